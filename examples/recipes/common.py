@@ -1,0 +1,52 @@
+"""What the recipes of the shipped weights share."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import seed_everything
+
+import indzoo
+from indzoo.data.base import DataModule
+from indzoo.models.base import Model
+
+
+def parse_options(description: str | None, epochs: dict[str, int], needs_data: bool = True) -> argparse.Namespace:
+    """`epochs` gives the shipped run's length for each weights name."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("name", choices=epochs)
+    if needs_data:
+        parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, default=Path("out"), help="the folder for NAME.safetensors")
+    parser.add_argument("--epochs", type=int, help="fewer than the shipped run's, for a trial")
+    parser.add_argument("--workers", type=int, default=0)
+    options = parser.parse_args()
+    options.epochs = options.epochs or epochs[options.name]
+    options.paper = options.name.endswith("-paper")
+    seed_everything(0)
+    return options
+
+
+def train(
+    model: Model[Any],
+    data: DataModule[Any],
+    options: argparse.Namespace,
+    card: dict[str, Any],
+    fine_tuning_rate: float | None = None,
+    half: bool = False,
+    **trainer_options: Any,
+) -> None:
+    """Trains, and saves the best weights with their card. A user's own fit then starts at `fine_tuning_rate`."""
+    path = options.out / f"{options.name}.safetensors"
+    started = time.monotonic()
+    trainer = indzoo.fit(model, data, path, max_epochs=options.epochs, benchmark=True, **trainer_options)
+    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
+    model.card = card | {
+        "training": f"{trainer.global_step} steps of {data.batch_size} at a rate of {model.hparams['learning_rate']}, "
+        f"{time.monotonic() - started:.0f} s on {hardware}"
+    }
+    model.hparams["learning_rate"] = fine_tuning_rate or model.hparams["learning_rate"]
+    model.save(path, half=half)
+    print(path, model.card["training"], {name: round(float(v), 4) for name, v in trainer.callback_metrics.items()})

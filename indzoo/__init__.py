@@ -1,0 +1,45 @@
+"""A PyTorch Lightning model zoo for industrial inspection."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from indzoo.errors import InputError
+from indzoo.weights.catalogue import CLASS_MODULES, list_weights
+
+if TYPE_CHECKING:
+    from indzoo import losses, metrics
+    from indzoo.data.tool import ToolDataModule
+    from indzoo.images import read_image
+    from indzoo.models.loading import load
+    from indzoo.models.tool_sr import FastToolSR, ToolSR
+    from indzoo.training import fit
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `indzoo --help` and `indzoo list` don't wait for torch.
+_LAZY = {"fit": "indzoo.training", "load": "indzoo.models.loading", "read_image": "indzoo.images", **CLASS_MODULES}
+
+__all__ = [
+    "FastToolSR",
+    "InputError",
+    "ToolDataModule",
+    "ToolSR",
+    "fit",
+    "list_weights",
+    "load",
+    "losses",
+    "metrics",
+    "read_image",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("losses", "metrics"):
+        return import_module(f"indzoo.{name}")
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'indzoo' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,125 @@
+"""A camera's set-up, and the frames that it delivers."""
+
+import math
+import os
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from indzoo.errors import InputError
+from indzoo.images import ImageLike, name_of, read_image, swap_red_and_blue, to_display, to_float, to_grey
+
+Box = tuple[int, int, int, int]
+
+
+class CameraOptions(TypedDict, total=False):
+    """The keyword arguments of `predict` and `stream`. A model uses those that bear on its job."""
+
+    roi: Box | None
+    """Look only at (x0, y0, x1, y1). Coordinates in results stay those of the whole image."""
+    bit_depth: int | None
+    """How many bits of a 16-bit image the camera uses."""
+    bgr: bool
+    """Arrays are in OpenCV's channel order. Files are never affected."""
+    mm_per_pixel: float | None
+    """Give sizes in millimetres."""
+    direction: float | None
+    """The direction of travel in degrees: 0 is to the right, 90 is up."""
+    threshold: float | None
+    """The confidence that a finding needs, in place of the model's default."""
+
+
+@dataclass(eq=False)
+class Frame:
+    """One image with what is known of it. `pixels` are grey or RGB(A), and cut to the region of interest."""
+
+    pixels: np.ndarray
+    white: int = 255
+    source: Path | None = None
+    index: int = 0
+    time: float | None = None
+    origin: tuple[int, int] = (0, 0)
+    was_bgr: bool = False
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    def grey(self, part: tuple[slice, slice] = (slice(None), slice(None))) -> np.ndarray:
+        """HxW float32 in [0, 1]."""
+        return to_float(to_grey(self.pixels[part]), self.white)
+
+    def display(self) -> np.ndarray:
+        return to_display(self.pixels, self.white)
+
+
+@dataclass
+class Camera:
+    """Turns one source's images into frames. The bit depth, once settled, holds for the rest of the source."""
+
+    roi: Box | None = None
+    bit_depth: int | None = None
+    bgr: bool = False
+    mm_per_pixel: float | None = None
+    direction: float | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.roi is not None and (len(self.roi) != 4 or not all(isinstance(v, Integral) for v in self.roi)):
+            raise InputError(f"roi must be four whole numbers (x0, y0, x1, y1), not {self.roi}.")
+        if self.bit_depth is not None and self.bit_depth not in range(8, 17):
+            raise InputError(f"bit_depth must be a whole number from 8 to 16, not {self.bit_depth!r}.")
+        if self.mm_per_pixel is not None and not 0 < self.mm_per_pixel < math.inf:
+            raise InputError(f"mm_per_pixel must be above 0, not {self.mm_per_pixel}.")
+        if self.direction is not None and (isinstance(self.direction, str) or not math.isfinite(self.direction)):
+            raise InputError(f"direction must be an angle in degrees (0 is right, 90 is up), not {self.direction!r}.")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise InputError(f"threshold must lie between 0 and 1, not {self.threshold}.")
+
+    def capture(self, image: ImageLike | Frame) -> Frame:
+        if isinstance(image, Frame):
+            return image
+        source = Path(image) if isinstance(image, str | os.PathLike) else None
+        pixels = read_image(image)
+        swap = self.bgr and isinstance(image, np.ndarray)
+        frame = self.develop(swap_red_and_blue(pixels) if swap else pixels, name_of(image))
+        if source is None and not swap:
+            frame.pixels = frame.pixels.copy()  # a live camera reuses its buffer, and results outlive it
+        frame.source, frame.was_bgr = source, swap
+        return frame
+
+    def develop(self, pixels: np.ndarray, name: str) -> Frame:
+        """A frame from pixels that are already checked and in RGB order."""
+        white = self._white(pixels, name)
+        if self.roi is None:
+            return Frame(pixels, white)
+        x0, y0, x1, y1 = map(int, self.roi)
+        height, width = pixels.shape[:2]
+        if not (0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height):
+            raise InputError(f"roi {self.roi} is not a box (x0, y0, x1, y1) inside {name}, which is {width}x{height}.")
+        return Frame(pixels[y0:y1, x0:x1], white, origin=(x0, y0))
+
+    def _white(self, pixels: np.ndarray, name: str) -> int:
+        if pixels.dtype != np.uint16:
+            return 255 if pixels.dtype == np.uint8 else 1
+        channels = np.atleast_3d(pixels)
+        brightest = int(channels[..., : 3 if channels.shape[2] >= 3 else 1].max())  # alpha says nothing of depth
+        if self.bit_depth is None:
+            if brightest == 0:  # black at any depth
+                return 65535
+            if brightest < 2**14:
+                raise InputError(
+                    f"{name} is a 16-bit image whose brightest pixel is only {brightest}: either 10, 12 or 14-bit "
+                    "camera data, or a dark frame. Say which with bit_depth (--bit-depth), 16 for a dark frame."
+                )
+            self.bit_depth = 16
+        if brightest >= 2**self.bit_depth:
+            raise InputError(
+                f"{name} has pixels up to {brightest}, more than {self.bit_depth} bits hold. "
+                "Give this camera's bit_depth (--bit-depth)."
+            )
+        return 2 ** int(self.bit_depth) - 1

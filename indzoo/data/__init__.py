@@ -1,0 +1,1 @@
+"""DataModules, label formats, splits and simulators."""

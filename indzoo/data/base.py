@@ -1,0 +1,195 @@
+"""What every DataModule does alike: find the splits, and feed the Trainer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from lightning import LightningDataModule
+from numpy.random import Generator
+from torch.utils.data import DataLoader, DistributedSampler
+
+from indzoo.camera import Frame
+from indzoo.data.sampling import RunningNumbers, Samples
+from indzoo.data.splits import SPLITS, assign_splits, merge_identical, sources_of, split_folders
+from indzoo.data.stored import ImageStore, StoredImage
+from indzoo.errors import InputError
+from indzoo.files import PathLike
+
+
+@dataclass(eq=False)
+class Example:
+    """An image of a data set. Subclasses add its labels."""
+
+    image: StoredImage
+
+
+ExampleT = TypeVar("ExampleT", bound=Example)
+
+
+class DataModule(LightningDataModule, Generic[ExampleT]):
+    """A subclass reads a folder into examples, and makes samples of them.
+
+    Args:
+        root: the data folder. Its train, val and test folders are used if it has them.
+        batch_size: samples a step, on each device.
+        epoch_samples: the freshly augmented samples that make up an epoch, over all devices.
+        group: a regular expression that picks an image's source (tool, weld, coil) out of its path.
+        bit_depth: how many bits of a 16-bit image the camera uses.
+        num_workers: loader processes.
+        seed: fixes the split and every augmentation.
+    """
+
+    enough_sources: ClassVar[int] = 2
+    """With fewer sources than this, all of them are needed for training and none is held out."""
+    evaluation_batch: ClassVar[int] = 1
+
+    def __init__(
+        self,
+        root: PathLike | None,
+        batch_size: int,
+        epoch_samples: int,
+        group: str | None = None,
+        bit_depth: int | None = None,
+        num_workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        if batch_size < 1 or epoch_samples < 1:
+            raise InputError("batch_size and epoch_samples must be at least 1.")
+        self.root = None if root is None else Path(root).expanduser()
+        if self.root and not self.root.exists():
+            raise InputError(f"{self.root} does not exist.")
+        self.batch_size, self.epoch_samples, self.group = batch_size, epoch_samples, group
+        self.bit_depth, self.num_workers, self.seed = bit_depth, num_workers, seed
+        self.splits: dict[str, list[ExampleT]] = {}
+        self.own_splits: set[str] = set()
+
+    @classmethod
+    def simulated(cls) -> Self:
+        """A DataModule of drawn images, which needs no files."""
+        raise NotImplementedError
+
+    def read_folder(self, folder: Path, store: ImageStore) -> list[ExampleT]:
+        raise NotImplementedError
+
+    def training_sample(self, rng: Generator) -> Any:
+        """One randomly chosen and augmented sample."""
+        raise NotImplementedError
+
+    def evaluation_sample(self, example: ExampleT, rng: Generator) -> Any:
+        raise NotImplementedError
+
+    def stratum(self, example: ExampleT) -> str:
+        """Examples of each stratum are split on their own, so that every split gets its share of them."""
+        return ""
+
+    def prediction_frame(self, example: ExampleT, rng: Generator) -> Frame:
+        return example.image.frame()
+
+    def model_setting(self, name: str) -> Any:
+        """An attribute of the model that is being trained or tested, if there is one."""
+        return getattr(self.trainer and self.trainer.lightning_module, name, None)
+
+    def setup(self, stage: str | None = None) -> None:
+        if not self.splits:
+            if self.root is None:
+                raise InputError(f"{type(self).__name__} needs a data folder. For drawn images, use `.simulated()`.")
+            store = ImageStore(self.bit_depth or self.model_setting("bit_depth"))
+            self.use_splits(self.read_splits(self.root, store))
+            self.bit_depth = store.camera.bit_depth
+        if stage == "fit" and not self.splits["train"]:
+            raise InputError(f"{self.root} has a val or test folder, but no train folder with images.")
+
+    def read_splits(self, root: Path, store: ImageStore) -> dict[str, list[ExampleT]]:
+        if not root.is_dir():
+            raise InputError(f"{root} is not a folder.")
+        folders = split_folders(root) or {"all": root}
+        return {split: self.read_folder(folder, store) for split, folder in folders.items()}
+
+    def use_splits(self, given: dict[str, list[ExampleT]]) -> None:
+        """Keeps the given train, val and test examples as they are, and splits "all" or a lone "train" further."""
+        self.own_splits = given.keys() - {"all"}
+        self.splits = {split: given.get(split, []) for split in SPLITS}
+        if "val" in given:
+            return
+        strata: dict[str, list[ExampleT]] = defaultdict(list)
+        for example in given.get("all") or given.get("train", []):
+            strata[self.stratum(example)].append(example)
+        self.splits["train"] = []
+        wanted = ["val"] if self.own_splits else ["val", "test"]
+        for examples in strata.values():
+            paths = [Path(str(e.image.path)).relative_to(self.data_folder) for e in examples]
+            sources = sources_of(paths, self.group, self.enough_sources)
+            sources = merge_identical(sources, [e.image.digest for e in examples])
+            splits = assign_splits(sources, wanted, self.enough_sources, self.seed)
+            for example, split in zip(examples, splits, strict=True):
+                self.splits[split].append(example)
+
+    @property
+    def data_folder(self) -> Path:
+        assert self.root is not None
+        return self.root
+
+    @property
+    def learnt_digests(self) -> list[str]:
+        """The files that a fit learns from or picks its checkpoint by."""
+        return [e.image.digest for e in self.splits["train"] + self.splits["val"] if e.image.path]
+
+    def test_examples(self) -> list[ExampleT]:
+        """The user's test folder; or else every image that is new to the model; or else the validation images."""
+        if self.own_splits or self.trainer is None:
+            examples = self.splits["test"]
+        else:
+            seen = set(self.model_setting("seen") or ())
+            examples = [e for split in SPLITS for e in self.splits[split] if e.image.digest not in seen]
+        if not (examples := examples or self.splits["val"]):
+            raise InputError(f"{self.root} has nothing to test on but training images. Add a test folder.")
+        return examples
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        samples = Samples(self._training_sample, self.epoch_samples)
+        run = self.trainer
+        numbers = RunningNumbers(samples, *((run.world_size, run.global_rank, run.current_epoch) if run else ()))
+        return DataLoader(
+            samples,
+            self.batch_size,
+            sampler=numbers,
+            num_workers=self.num_workers,
+            persistent_workers=self.num_workers > 0,
+            pin_memory=run is not None and run.strategy.root_device.type == "cuda",
+        )
+
+    def val_dataloader(self) -> DataLoader[Any] | list[Any]:
+        return self._evaluation_loader(self.splits["val"]) if self.splits["val"] else []
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        return self._evaluation_loader(self.test_examples())
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        """Lists of frames: the user's test folder, or else every image."""
+        examples = self.splits["test"] if "test" in self.own_splits else [e for s in SPLITS for e in self.splits[s]]
+        frames = Samples(partial(self._prediction_frame, examples), len(examples))
+        return DataLoader(frames, self.evaluation_batch, collate_fn=list)
+
+    def _evaluation_loader(self, examples: Sequence[ExampleT]) -> DataLoader[Any]:
+        samples = Samples(partial(self._evaluation_sample, examples), len(examples))
+        # Every rank scores every image. Dealing them out would pad with repeats and skew the figures.
+        return DataLoader(samples, self.evaluation_batch, sampler=DistributedSampler(samples, 1, 0, shuffle=False))
+
+    def _training_sample(self, number: int) -> Any:
+        return self.training_sample(np.random.default_rng([self.seed, 0, number]))
+
+    def _evaluation_sample(self, examples: Sequence[ExampleT], number: int) -> Any:
+        return self.evaluation_sample(examples[number], np.random.default_rng([self.seed, 1, number]))
+
+    def _prediction_frame(self, examples: Sequence[ExampleT], number: int) -> Frame:
+        frame = self.prediction_frame(examples[number], np.random.default_rng([self.seed, 1, number]))
+        frame.index = number
+        return frame
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"trainer": None}  # spawned workers get the DataModule, and have no use for its Trainer

@@ -1,0 +1,57 @@
+"""Ways to make a low-resolution image from a sharp one. Images are HxW float32 in [0, 1]."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from indzoo.data.simulate.fields import to_bytes
+from indzoo.images import to_float
+from indzoo.pixels import shrink
+
+
+def bicubic(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
+    """Antialiased bicubic and nothing else, as in the literature."""
+    return to_float(to_bytes(_shrunk(sharp, scale)), 255)
+
+
+def paper(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
+    """Gaussian noise of 5 grey levels on the sharp image, then bicubic."""
+    return bicubic(sharp + _noise(sharp, rng) * (5 / 255), scale, rng)
+
+
+def camera(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
+    """A random camera: from perfect, to soft optics, square pixels, sensor noise and JPEG."""
+    if rng.random() < 0.15:
+        sharp = cv2.GaussianBlur(sharp, (0, 0), rng.uniform(0.1, 0.4) * scale)
+    if rng.random() < 0.15:
+        low = cv2.resize(sharp, (sharp.shape[1] // scale, sharp.shape[0] // scale), interpolation=cv2.INTER_AREA)
+    else:
+        low = _shrunk(sharp, scale)
+    if rng.random() < 0.6:
+        noise = _noise(low, rng) * (rng.uniform(0, 8 if rng.random() < 0.9 else 16) / 255)
+        if rng.random() < 0.2:  # shot noise grows with the light
+            noise *= np.sqrt(2 * low.clip(0.02, 1))
+        low = low + noise
+    pixels = to_bytes(low)
+    if rng.random() < 0.1:
+        jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))])[1]
+        pixels = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
+    return to_float(pixels, 255)
+
+
+DEGRADATIONS: dict[str, Callable[[np.ndarray, int, Generator], np.ndarray]] = {
+    "camera": camera,
+    "paper": paper,
+    "bicubic": bicubic,
+}
+
+
+def _shrunk(sharp: np.ndarray, scale: int) -> np.ndarray:
+    return shrink(torch.from_numpy(np.ascontiguousarray(sharp))[None, None], scale)[0, 0].numpy()
+
+
+def _noise(like: np.ndarray, rng: Generator) -> np.ndarray:
+    return rng.standard_normal(like.shape, dtype=np.float32)

@@ -1,0 +1,37 @@
+"""Training samples as a pure function of (seed, epoch, position).
+
+Workers, ranks and epochs therefore never repeat each other, and a resumed run draws what an unbroken one would.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.utils.data import Dataset, DistributedSampler
+
+
+class Samples(Dataset[Any]):
+    """A data set that makes sample number n by calling `make(n)`."""
+
+    def __init__(self, make: Callable[[int], Any], length: int) -> None:
+        self.make, self.length = make, length
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, number: int) -> Any:
+        return self.make(number)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.make, range(self.length))
+
+
+class RunningNumbers(DistributedSampler[int]):
+    """Counts on from epoch to epoch, dealing the numbers out among ranks. Lightning leaves this kind as it is."""
+
+    def __init__(self, samples: Samples, ranks: int = 1, rank: int = 0, epoch: int = 0) -> None:
+        super().__init__(samples, ranks, rank, shuffle=False)
+        self.set_epoch(epoch)
+
+    def __iter__(self) -> Iterator[int]:
+        start = self.epoch * self.total_size
+        return iter(range(start + self.rank, start + self.total_size, self.num_replicas))

@@ -1,0 +1,1 @@
+"""Simulators that draw images with exact truth, each from a NumPy random generator."""

@@ -1,0 +1,173 @@
+"""ToolSR's data: sharp images that are degraded on the fly, or real low and high-resolution pairs."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from indzoo.camera import Frame
+from indzoo.data.base import DataModule, Example
+from indzoo.data.degrade import DEGRADATIONS
+from indzoo.data.simulate.tool import draw_tool
+from indzoo.data.stored import ImageStore, StoredImage
+from indzoo.errors import InputError, raise_all, suggest
+from indzoo.files import PathLike, find_files, subfolder
+
+_SCORED_SIDE = 900  # validation and test score a centre crop of at most this size
+_SMALLEST_SIDE = 24
+
+
+@dataclass(eq=False)
+class ToolExample(Example):
+    """A sharp image, and its real low-resolution partner if it has one."""
+
+    low: StoredImage | None = None
+
+
+class ToolDataModule(DataModule[ToolExample]):
+    """A folder of sharp images, or folders `low` and `high` with pairs of the same name.
+
+    Args:
+        root: the data folder.
+        scale: 2, 3 or 4; by default the model's.
+        degradation: how sharp images are made small: "camera", "paper" or "bicubic".
+        patch: the side of a training patch, in low-resolution pixels.
+        vary: whether zoom, contrast and brightness are varied, beside quarter turns and flips.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule.
+    """
+
+    def __init__(
+        self,
+        root: PathLike | None,
+        scale: int | None = None,
+        degradation: str = "camera",
+        patch: int = 48,
+        vary: bool = True,
+        batch_size: int = 16,
+        epoch_samples: int = 1600,
+        group: str | None = None,
+        bit_depth: int | None = None,
+        num_workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
+        if degradation not in DEGRADATIONS:
+            raise InputError(f"There is no degradation {degradation!r}. {suggest(degradation, DEGRADATIONS)}")
+        self.given_scale, self.scale = scale, scale or 3
+        self.degradation, self.patch, self.vary = degradation, patch, vary
+        self.cumulative_detail = np.empty(0)
+
+    @classmethod
+    def simulated(cls, images: int = 16, size: int = 288, **options: Any) -> Self:
+        """Drawn end mills: `images` to train on, and a quarter as many each to validate and test."""
+        data = cls(None, **options)
+        rng = np.random.default_rng(data.seed)
+        counts = {"train": images, "val": max(1, images // 4), "test": max(1, images // 4)}
+        data.use_splits(
+            {
+                split: [ToolExample(StoredImage.of(Frame(draw_tool(rng, size)))) for _ in range(count)]
+                for split, count in counts.items()
+            }
+        )
+        return data
+
+    def read_folder(self, folder: Path, store: ImageStore) -> list[ToolExample]:
+        low, high = subfolder(folder, "low", "lr"), subfolder(folder, "high", "hr")
+        if low and high:
+            lows, highs = _match_pairs(low, high)
+            examples = [ToolExample(*pair) for pair in zip(store.read(highs), store.read(lows), strict=True)]
+        elif low:
+            raise InputError(f"{low} needs a folder `high` beside it, with the sharp image of each pair.")
+        else:
+            examples = [ToolExample(image) for image in store.read(find_files(folder))]
+        if not examples:
+            raise InputError(f"No images found in {folder}.")
+        return examples
+
+    def setup(self, stage: str | None = None) -> None:
+        super().setup(stage)
+        model_scale = self.model_setting("scale")
+        if model_scale and self.given_scale and model_scale != self.given_scale:
+            raise InputError(f"The model enlarges x{model_scale}, but the data has scale={self.given_scale}.")
+        self.scale = model_scale or self.scale
+        problems = [problem for split in self.splits.values() for e in split if (problem := self._size_problem(e))]
+        raise_all("Some images have the wrong size:", problems)
+        if stage in ("fit", None) and self.splits["train"]:
+            # Patches go where there is something to learn, not to images that are mostly smooth backdrop.
+            detail = [np.abs(np.diff(e.image.frame().grey()[::4])).sum() + 1e-6 for e in self.splits["train"]]
+            self.cumulative_detail = np.cumsum(detail, dtype=np.float64)
+
+    def _size_problem(self, example: ToolExample) -> str | None:
+        high, low = example.image, example.low
+        if low and tuple(side * self.scale for side in low.size) != high.size:
+            return f"{high} is not {self.scale} times the size of {low}."
+        if min(high.size) < _SMALLEST_SIDE:
+            return f"{high} is under {_SMALLEST_SIDE} pixels a side."
+        return None
+
+    def training_sample(self, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+        chosen = np.searchsorted(self.cumulative_detail, rng.random() * self.cumulative_detail[-1])
+        example = self.splits["train"][chosen]
+        rows, columns = (side // self.scale for side in example.image.size)
+        zoomed = self.vary and example.low is None and rng.random() < 0.3
+        side = max(self.patch, min(round(self.patch * rng.uniform(1.2, 2)), rows, columns)) if zoomed else self.patch
+        top, left = (int(rng.integers(max(0, length - side) + 1)) for length in (rows, columns))
+        turns, flip = int(rng.integers(4)), rng.choice([1, -1])
+
+        def cut(image: StoredImage, scale: int) -> np.ndarray:
+            patch = image.frame().grey(_box(top, left, min(side, rows), min(side, columns), scale))
+            missing = [(0, side * scale - length) for length in patch.shape]
+            patch = np.pad(patch, missing, mode="symmetric") if side > min(rows, columns) else patch
+            return np.rot90(patch, turns)[::flip].copy()
+
+        high = cut(example.image, self.scale)
+        if example.low:
+            return cut(example.low, 1)[None], high[None]
+        if zoomed:
+            high = cv2.resize(high, (self.patch * self.scale,) * 2, interpolation=cv2.INTER_AREA)
+        if self.vary and rng.random() < 0.5:
+            mean = high.mean()
+            high = ((high - mean) * 2 ** rng.uniform(-1, 0.7) + mean + rng.uniform(-0.2, 0.3)).clip(0, 1)
+        return DEGRADATIONS[self.degradation](high, self.scale, rng)[None], high[None]
+
+    def evaluation_sample(self, example: ToolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+        size = example.image.size
+        rows, columns = (min(side, _SCORED_SIDE) // self.scale for side in size)
+        if example.low:
+            top, left = (example.low.size[0] - rows) // 2, (example.low.size[1] - columns) // 2
+            high = example.image.frame().grey(_box(top, left, rows, columns, self.scale))
+            return example.low.frame().grey(_box(top, left, rows, columns))[None], high[None]
+        rows, columns = rows * self.scale, columns * self.scale
+        high = example.image.frame().grey(_box((size[0] - rows) // 2, (size[1] - columns) // 2, rows, columns))
+        return DEGRADATIONS[self.degradation](high, self.scale, rng)[None], high[None]
+
+    def prediction_frame(self, example: ToolExample, rng: Generator) -> Frame:
+        if example.image.path is None:  # a drawn tool stands for the truth, not for a camera's picture
+            return Frame(self.evaluation_sample(example, rng)[0][0], white=1)
+        return (example.low or example.image).frame()
+
+
+def _box(top: int, left: int, rows: int, columns: int, scale: int = 1) -> tuple[slice, slice]:
+    return slice(top * scale, (top + rows) * scale), slice(left * scale, (left + columns) * scale)
+
+
+def _match_pairs(low: Path, high: Path) -> tuple[list[Path], list[Path]]:
+    """Pairs files by name, apart from the suffix and an ending such as `x3` or `_LR`."""
+    problems = []
+    lows: dict[Path, Path] = {}
+    highs: dict[Path, Path] = {}
+    for folder, named in ((low, lows), (high, highs)):
+        for path in find_files(folder):
+            name = path.relative_to(folder).parent / re.sub(
+                r"(?i)([-_](lr|hr|low|high)|(?<=[\d_-])x[234])$", "", path.stem
+            )
+            if named.setdefault(name, path) != path:
+                problems.append(f"{path} and {named[name]} have the same name.")
+    problems += [f"{path} has no partner in {high}." for name, path in lows.items() if name not in highs]
+    problems += [f"{path} has no partner in {low}." for name, path in highs.items() if name not in lows]
+    raise_all("The low and high-resolution images don't pair up:", problems)
+    return [lows[name] for name in highs], list(highs.values())

@@ -1,0 +1,25 @@
+"""Every model on simulated images, offline."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import indzoo
+from indzoo.files import free_paths
+from indzoo.results.figure import save_figure
+from indzoo.weights.catalogue import FAMILIES
+
+_PICTURES = 4
+
+
+def run_demo(folder: Path) -> Iterator[Path]:
+    """Writes a few pictures for each model, and yields each path when it is done."""
+    for family in FAMILIES:
+        model, data = indzoo.load(family.name), getattr(indzoo, family.data).simulated()
+        frames = (frame for batch in data.predict_dataloader() for frame in batch)
+        for number, result in enumerate(model.stream(islice(frames, _PICTURES)), 1):
+            figure = result.plot()
+            figure.suptitle(f"{family.name} {family.job} (simulated)")
+            [path] = free_paths(folder, f"{family.name}_{number}", [".png"])
+            save_figure(figure, path)
+            yield path

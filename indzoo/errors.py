@@ -1,0 +1,22 @@
+"""The one error that a user's file or argument can cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file or an argument can't be used. The message names it, the cause and the remedy."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names closest to a mistyped one, or all of them."""
+    known = list(known)
+    close = get_close_matches(name.lower().replace("_", "-"), known) or get_close_matches(name, known)
+    return f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {', '.join(known)}."
+
+
+def raise_all(heading: str, problems: list[str], most: int = 20) -> None:
+    """Report every problem of a data set at once, so that the user can mend them in one go."""
+    if problems:
+        rest = [f"and {len(problems) - most} more"] if len(problems) > most else []
+        raise InputError("\n  ".join([heading, *problems[:most], *rest]))

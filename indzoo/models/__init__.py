@@ -1,0 +1,1 @@
+"""One LightningModule a paper, and the base that they share."""

@@ -1,0 +1,166 @@
+"""What every model does alike: predict, stream, save and describe itself."""
+
+import inspect
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar, Unpack
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+
+from indzoo.camera import Camera, CameraOptions, Frame
+from indzoo.errors import InputError
+from indzoo.files import PathLike
+from indzoo.images import ImageLike
+from indzoo.precision import has_fast_bf16
+from indzoo.results.base import Result
+from indzoo.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
+from indzoo.weights.format import FORMAT_VERSION, KEY, SUFFIX, Header, checked_header, write_weights
+
+ResultT = TypeVar("ResultT", bound=Result)
+
+
+class Model(LightningModule, Generic[ResultT]):
+    """A subclass gives `forward` (float NCHW in [0, 1], any size), the Trainer's steps, and `predict_frames`."""
+
+    monitor: ClassVar[str]
+    """The logged validation figure, higher is better, by which `indzoo.fit` picks its checkpoint."""
+    fit_epochs: ClassVar[int]
+    """How long `indzoo.fit` trains unless told otherwise."""
+    stream_batch: ClassVar[int] = 1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.card: dict[str, Any] = {}
+        """Where the weights come from: data, terms and scores."""
+        self.bit_depth: int | None = None
+        """The bit depth of the 16-bit images that it was trained on, and so the default for `predict`."""
+        self.seen: list[str] = []
+        """Digests of the images that it was trained or validated on, which a test must leave out."""
+        self.mixed_precision = True
+        """Whether `predict` and `stream` use bfloat16 where the hardware has it."""
+
+    def predict_frames(self, frames: list[Frame], camera: Camera) -> Iterable[ResultT]:
+        """One result a frame. The frames may differ in size."""
+        raise NotImplementedError
+
+    def predict(self, image: ImageLike, **camera: Unpack[CameraOptions]) -> ResultT:
+        """The result for one path, NumPy array (grey or RGB), PIL image or CHW tensor."""
+        if isinstance(image, str | os.PathLike) and (is_video(Path(image)) or Path(image).is_dir()):
+            raise InputError(f"{image} holds many images, and `predict` takes one. Use `stream`.")
+        set_up = self._camera(camera)
+        return self._run([set_up.capture(image)], set_up)[0]
+
+    def stream(
+        self,
+        source: Source,
+        batch_size: int | None = None,
+        on_error: ErrorHandler | None = None,
+        **camera: Unpack[CameraOptions],
+    ) -> Iterator[ResultT]:
+        """Results for a folder, glob, video, list or iterator of images: lazily and in order.
+
+        An iterator's frames are answered one by one, as they come. A bad file raises, or goes to `on_error`.
+        """
+        set_up = self._camera(camera)
+        size = batch_size or (1 if is_live(source) else self.stream_batch)
+        batches = batched(read_frames(source, set_up, on_error), size)
+        return (result for batch in batches for result in self._run(batch, set_up))
+
+    def _camera(self, options: CameraOptions) -> Camera:
+        if options.get("bit_depth") is None:
+            options["bit_depth"] = self.bit_depth
+        return Camera(**options)
+
+    def _run(self, frames: list[Frame], camera: Camera) -> list[ResultT]:
+        with self.inferring():
+            return list(self.predict_frames(frames, camera))
+
+    @contextmanager
+    def inferring(self) -> Iterator[None]:
+        """Evaluation mode, no gradients, and the fastest safe precision unless the caller has chosen one."""
+        kind = self.device.type
+        training = [module for module in self.modules() if module.training] if self.training else []
+        for module in training:
+            module.training = False
+        chosen = torch.is_autocast_enabled(kind)
+        fast = self.mixed_precision and self.dtype == torch.float32 and has_fast_bf16(self.device)
+        dtype = torch.get_autocast_dtype(kind) if chosen else torch.bfloat16
+        try:
+            with torch.no_grad(), torch.autocast(kind, dtype, enabled=chosen or fast):
+                yield
+        finally:
+            for module in training:
+                module.training = True
+
+    def to_batch(self, images: Sequence[np.ndarray]) -> Tensor:
+        """NCHW on the model's device, from float HxW or HxWxC arrays of one size."""
+        batch = torch.from_numpy(images[0][None] if len(images) == 1 else np.stack(images)).to(self.device)
+        return batch[:, None] if batch.ndim == 3 else batch.permute(0, 3, 1, 2)
+
+    def setup(self, stage: str) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if stage == "fit":
+            self.train()  # a loaded model is in evaluation mode, and the Trainer would leave it there
+            self.bit_depth = getattr(data, "bit_depth", None) or self.bit_depth
+            self.seen = sorted({*self.seen, *getattr(data, "learnt_digests", ())})
+            if "scores" in self.card:  # they describe the weights that training is about to change
+                self.card = {"fine_tuned_from": {key: self.card[key] for key in self.card if key != "scores"}}
+
+    def predict_step(self, batch: Source, batch_idx: int = 0, dataloader_idx: int = 0) -> list[ResultT]:
+        return list(self.stream(batch))
+
+    def cosine_schedule(self, optimizer: Optimizer, warm_up: float = 0.0) -> OptimizerLRSchedulerConfig:
+        """Anneals to zero over the Trainer's run, after rising for the share `warm_up` of it."""
+        steps = self.trainer.estimated_stepping_batches
+
+        def factor(step: int) -> float:
+            if not 0 < steps < math.inf:  # a run without a known end
+                return 1.0
+            return min(1.0, (step + 1) / (warm_up * steps + 1)) * (1 + math.cos(math.pi * min(1.0, step / steps))) / 2
+
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
+
+    def save(self, path: PathLike, half: bool = False) -> None:
+        """Writes one file that `indzoo.load` opens. `half` rounds the parameters to float16, halving its size."""
+        if Path(path).suffix != SUFFIX:
+            raise InputError(f"A weights file's name must end in {SUFFIX}, which {path} does not.")
+        tensors = self.state_dict()
+        if half:
+            tensors |= {name: parameter.half() for name, parameter in self.named_parameters()}
+        write_weights(Path(path), self.header(), tensors)
+
+    def header(self) -> Header:
+        accepted = inspect.signature(type(self).__init__).parameters
+        header = {
+            "format": FORMAT_VERSION,
+            "class": type(self).__name__,
+            "arguments": {name: value for name, value in self.hparams.items() if name in accepted},
+            "card": self.card,
+            "bit_depth": self.bit_depth,
+            "seen": self.seen,
+        }
+        # NumPy values among the arguments would save well and then be refused by a weights-only load.
+        return json.loads(json.dumps(header, default=lambda value: value.tolist()))
+
+    def restore(self, header: Header) -> None:
+        self.card, self.bit_depth, self.seen = header["card"], header["bit_depth"], header["seen"]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[KEY] = self.header()
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = dict(checkpoint[KEY]["arguments"])
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        header = checked_header(checkpoint.get(KEY), "This checkpoint")
+        if header["class"] != type(self).__name__ and checkpoint["state_dict"].keys() != self.state_dict().keys():
+            raise InputError(f"This checkpoint holds a {header['class']}. Open it with that class or `indzoo.load`.")
+        self.restore(header)

@@ -1,0 +1,67 @@
+"""Rebuilding a model from a catalogue name, a weights file or a Lightning checkpoint."""
+
+import pickle
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load as load_tensors
+
+from indzoo.errors import InputError, suggest
+from indzoo.files import PathLike
+from indzoo.models.base import Model
+from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED
+from indzoo.weights.format import KEY, SUFFIX, Header, checked_header, read_header
+
+
+def load(source: PathLike, **arguments: Any) -> Model[Any]:
+    """The model in a shipped weights file (see `list_weights`), a .safetensors file or a .ckpt, on the CPU.
+
+    `arguments` replace saved ones, such as `learning_rate`. No pickled code runs and nothing is downloaded.
+    """
+    header, tensors = read_weights(source)
+    model = model_class(header["class"])(**header["arguments"] | arguments)
+    model.restore(header)
+    try:
+        model.load_state_dict(tensors)
+    except RuntimeError:
+        changed = f" built with {arguments}. To change a network's shape, train one from scratch" if arguments else ""
+        raise InputError(f"The tensors in {source} don't fit a {header['class']}{changed}.") from None
+    return model.eval()
+
+
+def read_weights(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
+    path = SHIPPED.get(str(source), Path(source).expanduser())
+    if not path.is_file():
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"There is no weights file {path}.")
+        raise InputError(f"There are no weights named {str(source)!r}. {suggest(str(source), SHIPPED)}")
+    if path.suffix.lower() == SUFFIX:
+        # Read, not mapped: the user may save over this file while the model lives.
+        return read_header(path), load_tensors(path.read_bytes())
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(f"{path} was not saved by indzoo: it holds pickled code or is no checkpoint.") from None
+    except (RuntimeError, EOFError, OSError, LookupError, ValueError):
+        raise InputError(f"{path} is cut off or damaged, or is not a checkpoint.") from None
+    header = checked_header(checkpoint.get(KEY) if isinstance(checkpoint, dict) else None, path)
+    return header, checkpoint["state_dict"]
+
+
+def model_class(name: str) -> type[Model[Any]]:
+    """One of indzoo's classes, or a user's subclass that is already imported. A file never picks what is imported."""
+    if name in MODEL_CLASSES:
+        return getattr(import_module(CLASS_MODULES[name]), name)
+    known = {cls.__name__: cls for cls in _subclasses(Model)}
+    if name not in known:
+        raise InputError(f"These weights are for a class {name!r}. Import your own class first, or upgrade indzoo.")
+    return known[name]
+
+
+def _subclasses(cls: type) -> Iterator[Any]:
+    for subclass in cls.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

@@ -1,0 +1,1 @@
+"""Plain nn.Modules, which know nothing of Lightning or files."""

@@ -1,0 +1,100 @@
+"""ToolSR's networks. Each predicts the detail that bicubic enlargement misses."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from indzoo.pixels import enlarge, luma
+
+
+class DetailNet(nn.Module):
+    """Enlarges grey or RGB images. `reach` is how many input pixels away an output pixel can be influenced from."""
+
+    def __init__(self, scale: int, reach: int) -> None:
+        super().__init__()
+        self.scale, self.reach = scale, reach
+
+    def detail(self, grey: Tensor) -> Tensor:
+        """N x scale² x H x W."""
+        raise NotImplementedError
+
+    def forward(self, images: Tensor) -> Tensor:
+        return enlarge(images, self.scale, self.detail(luma(images)))
+
+
+def _conv_prelu(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), nn.PReLU(outputs))
+
+
+class SubPixelDeconv(nn.ConvTranspose2d):
+    """A 9x9 transposed conv to one channel, computed as the equal small conv. A pixel shuffle completes it."""
+
+    def __init__(self, channels: int, scale: int) -> None:
+        super().__init__(channels, 1, 9, stride=scale, padding=(10 - scale) // 2, output_padding=(scale + 1) % 2)
+        self.reach = -(-int(self.padding[0]) // scale)
+
+    def forward(self, features: Tensor, output_size: list[int] | None = None) -> Tensor:
+        scale, taps = self.stride[0], 2 * self.reach + 1
+        before = self.reach * scale - int(self.padding[0])
+        after = taps * scale - 9 - before
+        kernel = F.pad(self.weight, (before, after, before, after))
+        kernel = F.pixel_unshuffle(kernel, scale).transpose(0, 1).flip(2, 3)
+        assert self.bias is not None
+        return F.conv2d(features, kernel, self.bias.expand(scale**2), padding=self.reach)
+
+
+class ResidualSRNet(DetailNet):
+    """The paper's network: extract, shrink, residual blocks, expand, transposed conv."""
+
+    def __init__(self, scale: int = 3, features: int = 168, shrunk: int = 36, blocks: int = 3) -> None:
+        deconv = SubPixelDeconv(features, scale)
+        super().__init__(scale, reach=1 + 2 * blocks + deconv.reach)
+        self.extract = _conv_prelu(1, features, 3)
+        self.shrink = _conv_prelu(features, shrunk, 1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(_conv_prelu(shrunk, shrunk, 3), _conv_prelu(shrunk, shrunk, 3)) for _ in range(blocks)
+        )
+        self.expand = _conv_prelu(shrunk, features, 1)
+        self.deconv = deconv
+        nn.init.normal_(deconv.weight, std=1e-3)  # start at bicubic
+        nn.init.zeros_(deconv.get_parameter("bias"))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def detail(self, grey: Tensor) -> Tensor:
+        x = self.shrink(self.extract(((grey - 0.5) * 4).to(self.deconv.weight.dtype)))
+        for block in self.blocks:
+            x = x + block(x)
+        return self.deconv(self.expand(x)) / 4
+
+
+class PlainSRNet(DetailNet):
+    """A plain stack of 3x3 convs, narrow enough to stay in cache, on the high-passed image.
+
+    It never sees the absolute grey level, so lighting can't mislead it and bfloat16 has digits to spare.
+    """
+
+    GAIN = 8  # brings fine texture to about unit size
+
+    def __init__(self, scale: int = 3, features: int = 32, layers: int = 6) -> None:
+        super().__init__(scale, reach=layers + 4)
+        widths = [1, *[features] * (layers + 1)]
+        self.convs = nn.ModuleList(nn.Conv2d(inputs, features, 3, padding=1) for inputs in widths[:-1])
+        self.head = nn.Conv2d(features, scale**2, 3, padding=1)
+        with torch.no_grad():
+            # Starting near the identity trains as well as skip connections do, and costs nothing afterwards.
+            for conv in self.convs[1:]:
+                weight = conv.get_parameter("weight")
+                weight.mul_(0.5).add_(nn.init.dirac_(torch.empty_like(weight)))
+            for conv in (*self.convs, self.head):
+                conv.get_parameter("bias").zero_()
+            self.head.weight.mul_(0.1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def detail(self, grey: Tensor) -> Tensor:
+        padded = F.pad(grey, (2, 2, 2, 2), mode="replicate")
+        rows = sum(padded[..., shift : shift + grey.shape[-2], :] for shift in range(5))
+        local_mean = sum(rows[..., shift : shift + grey.shape[-1]] for shift in range(5)) / 25  # type: ignore[index]
+        x = ((grey - local_mean) * self.GAIN).to(self.head.weight.dtype)
+        for conv in self.convs:
+            x = conv(x).relu_()
+        return self.head(x) / self.GAIN

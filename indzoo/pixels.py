@@ -1,0 +1,53 @@
+"""Tensor operations on images that networks, losses, metrics and data must all do the same way."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from indzoo.precision import full_precision
+
+
+def luma(images: Tensor) -> Tensor:
+    """BT.601 Y of N x (1 or 3) x H x W, in float32. Grey stored as RGB comes out unchanged, bit for bit."""
+    if images.ndim != 4 or images.shape[1] not in (1, 3) or not images.is_floating_point():
+        raise ValueError(f"Expected float NCHW in [0, 1] with 1 or 3 channels, not {images.dtype} {[*images.shape]}.")
+    if images.shape[1] == 1:
+        return images.float()
+    red, green, blue = images.float().split(1, dim=1)
+    return green + 0.299 * (red - green) + 0.114 * (blue - green)
+
+
+def shrink(images: Tensor, scale: int) -> Tensor:
+    """The antialiased bicubic reduction of the super-resolution literature."""
+    size = (images.shape[-2] // scale, images.shape[-1] // scale)
+    return F.interpolate(images, size, mode="bicubic", antialias=True)
+
+
+def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
+    """Bicubic enlargement in float32, as OpenCV's, with `detail` added to every channel.
+
+    `detail` has the input's size and one channel for each of the scale x scale output pixels. Bicubic enlargement is
+    linear, so adding the same detail to R, G and B is exactly sharpening Y beside bicubic chroma.
+    """
+    batch, channels, height, width = images.shape
+    with full_precision(images):
+        taps = torch.tensor(_cubic_taps(scale), device=images.device)
+        kernels = (taps[:, None, :, None] * taps[None, :, None, :]).reshape(scale**2, 1, 5, 5)
+        planes = F.pad(images.float().reshape(batch * channels, 1, height, width), (2, 2, 2, 2), mode="replicate")
+        # Several times faster than F.interpolate, whose bicubic kernel is not vectorised.
+        phases = F.conv2d(planes, kernels).reshape(batch, channels, scale**2, height, width)
+        if detail is not None:
+            phases = phases + detail[:, None].float()
+        return F.pixel_shuffle(phases.flatten(1, 2), scale)
+
+
+@cache
+def _cubic_taps(scale: int) -> list[list[float]]:
+    """For each output pixel within an input pixel, the weights of the five nearest input pixels."""
+
+    def keys(x: float, a: float = -0.75) -> float:
+        return ((a + 2) * x - a - 3) * x * x + 1 if x < 1 else a * (((x - 5) * x + 8) * x - 4) if x < 2 else 0.0
+
+    return [[keys(abs((phase + 0.5) / scale - 0.5 - tap)) for tap in range(-2, 3)] for phase in range(scale)]

@@ -1,0 +1,22 @@
+"""Where 16-bit arithmetic pays, and where it must be kept out."""
+
+from functools import cache
+
+import torch
+
+
+@cache
+def has_fast_bf16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16 itself. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    features = torch.cpu.get_capabilities()
+    native = features.get("avx512_bf16") or features.get("amx_bf16")
+    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def full_precision(like: torch.Tensor) -> torch.autocast:
+    """Turns autocast off, for losses, metrics and anything that carries the image's own grey levels."""
+    return torch.autocast(like.device.type, enabled=False)

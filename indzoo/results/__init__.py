@@ -1,0 +1,1 @@
+"""What `predict` returns: results that measure, plot and save."""

@@ -1,0 +1,95 @@
+"""What every result does alike."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+
+from indzoo.camera import Frame
+from indzoo.errors import InputError
+from indzoo.files import IMAGE_SUFFIXES, PathLike, free_paths
+from indzoo.images import write_image
+
+if TYPE_CHECKING:
+    from indzoo.results.figure import NotebookFigure
+
+_PLOT_PIXELS = 1600  # a longer side is shrunk first: Matplotlib would need gigabytes for a whole scan
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """A subclass gives `figures`, `pictures` and `panels`."""
+
+    frame: Frame
+
+    @property
+    def source(self) -> Path | None:
+        """The file that the image came from."""
+        return self.frame.source
+
+    @property
+    def index(self) -> int:
+        """The image's place in its folder, list or video, from 0."""
+        return self.frame.index
+
+    @property
+    def time(self) -> float | None:
+        """Seconds from the start of the video."""
+        return self.frame.time
+
+    def figures(self) -> dict[str, Any]:
+        """This kind of result's own columns in results.csv."""
+        raise NotImplementedError
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        """What `save` writes, by the ending of its file name. The first is the main one."""
+        raise NotImplementedError
+
+    def panels(self) -> dict[str, np.ndarray]:
+        """The 8-bit RGB pictures that `plot` shows, by title."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result's row in results.csv."""
+        source = str(self.source) if self.source else None
+        return {"source": source, "index": self.index, "time": self.time, **self.figures()}
+
+    def save(self, target: PathLike) -> list[Path]:
+        """Writes the pictures into a folder under names that are still free, and returns their paths.
+
+        Given the name of an image file instead, it writes the main picture there.
+        """
+        target, pictures = Path(target), self.pictures()
+        if target.suffix.lower() in IMAGE_SUFFIXES and not target.is_dir():
+            if self.source and target.resolve() == self.source.resolve():
+                raise InputError(f"{target} is the input image. Save the result under another name.")
+            paths = [target]
+        else:
+            stem = self.source.stem if self.source else "image"
+            if self.time is not None or not self.source:
+                stem += f"_{self.index:06d}"
+            paths = free_paths(target, stem, [f"_{ending}.png" for ending in pictures])
+        for path, picture in zip(paths, pictures.values(), strict=False):
+            write_image(path, picture)
+        return paths
+
+    def plot(self) -> "NotebookFigure":
+        """A Matplotlib figure of the input and the result. It needs no display."""
+        from indzoo.results.figure import side_by_side
+
+        return side_by_side({title: _shrunk(picture) for title, picture in self.panels().items()})
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
+
+    def __repr__(self) -> str:
+        known = (f"{name}={value!r}" for name, value in self.to_dict().items() if value is not None)
+        return f"{type(self).__name__}({', '.join(known)})"
+
+
+def _shrunk(picture: np.ndarray) -> np.ndarray:
+    factor = _PLOT_PIXELS / max(picture.shape[:2])
+    size = [max(1, round(side * factor)) for side in picture.shape[1::-1]]
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA) if factor < 1 else picture

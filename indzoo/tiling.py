@@ -1,0 +1,40 @@
+"""Cutting a large image into overlapping tiles whose results join without seams."""
+
+import math
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+from tqdm.auto import tqdm
+
+Part = tuple[slice, slice]
+
+
+class Tile(NamedTuple):
+    """`read` from the input; of the network's output `keep` this part, and `write` it there."""
+
+    read: Part
+    keep: Part
+    write: Part
+
+
+def tiles(height: int, width: int, size: int, halo: int, scale: int = 1, multiple: int = 1) -> Iterable[Tile]:
+    """Near-equal tiles of about `size`, each read with `halo` more pixels on its inner sides.
+
+    With a halo as wide as the network sees, the joined result equals that of the whole image. The output is `scale`
+    times the input; a strided network needs its tiles to start at a `multiple` of its stride.
+    """
+    rows, columns = (_spans(length, size, halo, scale, multiple) for length in (height, width))
+    grid = [Tile(*zip(row, column, strict=True)) for row in rows for column in columns]
+    return tqdm(grid, unit="tile", delay=2, leave=False, disable=None) if len(grid) > 50 else grid
+
+
+def _spans(length: int, size: int, halo: int, scale: int, multiple: int) -> list[tuple[slice, slice, slice]]:
+    step = math.ceil(length / math.ceil(length / size) / multiple) * multiple
+    halo = math.ceil(halo / multiple) * multiple
+    spans = []
+    for start, stop in pairwise([*range(0, length, step), length]):
+        first = max(0, start - halo)
+        read = slice(first, min(length, stop + halo))
+        spans.append((read, slice((start - first) * scale, (stop - first) * scale), slice(start * scale, stop * scale)))
+    return spans

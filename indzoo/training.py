@@ -1,0 +1,91 @@
+"""Training with defaults that work: the best checkpoint is kept, and a killed run goes on where it stopped."""
+
+import hashlib
+import io
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+
+from indzoo.data.base import DataModule
+from indzoo.errors import InputError
+from indzoo.files import PathLike, replacing
+from indzoo.models.base import Model
+from indzoo.models.loading import read_weights
+from indzoo.precision import has_fast_bf16
+from indzoo.weights.format import SUFFIX
+
+
+class SafeCheckpointIO(TorchCheckpointIO):
+    """Writes beside the target and renames. Lightning's own moves across disks, and can destroy the old file."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: PathLike, storage_options: Any = None) -> None:
+        data = io.BytesIO()
+        torch.save(checkpoint, data)
+        with replacing(Path(path)) as partial:
+            partial.write_bytes(data.getbuffer())
+
+
+class _BestCheckpoint(ModelCheckpoint):
+    """Keeps the best epoch, when the data has anything to validate on."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if self.monitor in trainer.callback_metrics:
+            super().on_train_epoch_end(trainer, pl_module)
+
+
+def fit(model: Model[Any], data: DataModule[Any], out: PathLike, **trainer_options: Any) -> Trainer:
+    """Trains `model`, leaves it with the weights that validated best, and saves them as `out`.
+
+    Logs and checkpoints go to the folder `<out>.run`. `trainer_options` replace the Trainer's defaults.
+    """
+    out = Path(out)
+    if out.suffix != SUFFIX:
+        raise InputError(f"A weights file's name must end in {SUFFIX}, which {out} does not.")
+    # Only the very same job may resume, so its checkpoints live under a name made from its settings.
+    folder = out.with_suffix(".run")
+    checkpoints = folder / f"checkpoints-{_job_name(model, data, trainer_options)}"
+    in_place = {"dirpath": checkpoints, "enable_version_counter": False, "save_on_train_epoch_end": True}
+    best = _BestCheckpoint(filename="best", monitor=model.monitor, mode="max", **in_place)  # type: ignore[arg-type]
+    callbacks = [best, ModelCheckpoint(filename="last", **in_place), *trainer_options.pop("callbacks", [])]  # type: ignore[arg-type]
+    if trainer_options.get("enable_progress_bar", True):
+        callbacks.append(TQDMProgressBar(refresh_rate=5))
+    on_gpu = torch.cuda.is_available() and trainer_options.get("accelerator") != "cpu"
+    defaults = {
+        "accelerator": "cuda" if on_gpu else "cpu",
+        "devices": 1,
+        "precision": "bf16-mixed" if has_fast_bf16(torch.device("cuda" if on_gpu else "cpu")) else "32-true",
+        "max_epochs": -1 if "max_steps" in trainer_options else model.fit_epochs,
+        "logger": CSVLogger(folder, name="logs"),
+        "log_every_n_steps": 10,
+        "num_sanity_val_steps": 0,
+        "enable_model_summary": False,
+        "plugins": [SafeCheckpointIO()],
+    }
+    trainer = Trainer(callbacks=callbacks, **defaults | trainer_options)
+    last = checkpoints / "last.ckpt"
+    trainer.fit(model, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True)
+    trainer.strategy.barrier()
+    if best.best_model_path:
+        # The last epoch is not yet validated when a limit on steps or time cuts it short.
+        final = trainer.validate(model, datamodule=data, verbose=False)[0][model.monitor]
+        if best.best_model_score is not None and best.best_model_score > final:
+            model.load_state_dict(read_weights(best.best_model_path)[1])
+    trainer.strategy.barrier()
+    if trainer.is_global_zero:
+        model.save(out)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+    model.eval()
+    return trainer
+
+
+def _job_name(model: Model[Any], data: DataModule[Any], trainer_options: dict[str, Any]) -> str:
+    settings = [model.header(), str(data.root and data.root.resolve()), vars(data), trainer_options]
+    plain = json.dumps(settings, default=lambda value: type(value).__name__)
+    return hashlib.sha256(plain.encode()).hexdigest()[:8]

@@ -1,0 +1,1 @@
+"""The catalogue, the file format and the shipped files."""

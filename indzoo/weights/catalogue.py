@@ -1,0 +1,51 @@
+"""The models that indzoo knows, and their shipped weights. Imports no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from indzoo.weights.format import SUFFIX, read_header
+
+
+@dataclass(frozen=True)
+class Family:
+    """One paper: classes `model` and `Fast<model>`, weights `name` and `<name>-paper`, and a DataModule."""
+
+    name: str
+    job: str
+    model: str
+    model_module: str
+    data: str
+    data_module: str
+
+
+FAMILIES = (Family("tool-sr", "sharpens tool-wear images", "ToolSR", "tool_sr", "ToolDataModule", "tool"),)
+
+MODEL_CLASSES = {prefix + family.model: family for family in FAMILIES for prefix in ("", "Fast")}
+CLASS_MODULES = {name: f"indzoo.models.{family.model_module}" for name, family in MODEL_CLASSES.items()} | {
+    family.data: f"indzoo.data.{family.data_module}" for family in FAMILIES
+}
+SHIPPED = {
+    name: Path(__file__).with_name(name + SUFFIX)
+    for family in FAMILIES
+    for name in (family.name, f"{family.name}-paper")
+}
+
+
+def family_of(model_class: type) -> Family:
+    return next(MODEL_CLASSES[c.__name__] for c in model_class.__mro__ if c.__name__ in MODEL_CLASSES)
+
+
+def list_weights() -> dict[str, dict[str, Any]]:
+    """The card of each shipped weights file, by the name that `indzoo.load` takes."""
+    cards = {}
+    for name, path in SHIPPED.items():
+        header = read_header(path)
+        cards[name] = {
+            "class": header["class"],
+            "job": MODEL_CLASSES[header["class"]].job,
+            "arguments": header["arguments"],
+            "megabytes": round(path.stat().st_size / 1e6, 2),
+            **header["card"],
+        }
+    return cards
