@@ -11,8 +11,10 @@ import numpy as np
 
 from indzoo.errors import InputError
 from indzoo.images import ImageLike, name_of, read_image, swap_red_and_blue, to_display, to_float, to_grey
+from indzoo.tiling import Part
 
 Box = tuple[int, int, int, int]
+_WHOLE = (slice(None), slice(None))
 
 
 class CameraOptions(TypedDict, total=False):
@@ -49,9 +51,23 @@ class Frame:
         """Height and width."""
         return self.pixels.shape[0], self.pixels.shape[1]
 
-    def grey(self, part: tuple[slice, slice] = (slice(None), slice(None))) -> np.ndarray:
+    def grey(self, part: Part = _WHOLE) -> np.ndarray:
         """HxW float32 in [0, 1]."""
         return to_float(to_grey(self.pixels[part]), self.white)
+
+    def rgb(self, part: Part = _WHOLE) -> np.ndarray:
+        """HxWx3 float32 in [0, 1]."""
+        pixels = np.atleast_3d(self.pixels[part])
+        return to_float(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]], self.white)
+
+    def box_of(self, part: Part) -> Box:
+        """A part of `pixels` as a box in the whole image."""
+        (rows, columns), (x, y) = part, self.origin
+        return x + columns.start, y + rows.start, x + columns.stop, y + rows.stop
+
+    def part_of(self, box: Box) -> Part:
+        x, y = self.origin
+        return slice(box[1] - y, box[3] - y), slice(box[0] - x, box[2] - x)
 
     def display(self) -> np.ndarray:
         return to_display(self.pixels, self.white)

@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 import indzoo
 from indzoo.errors import InputError, suggest
+from indzoo.files import free_paths
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
 if TYPE_CHECKING:
@@ -103,19 +104,30 @@ def fit(
 
 
 @app.command(context_settings=TAKES_ANY_OPTION)
-def test(context: typer.Context, model: ModelName, data: DataFolder) -> None:
+def test(
+    context: typer.Context,
+    model: ModelName,
+    data: DataFolder,
+    out: Annotated[Path, Option(help="The folder for pictures, such as a confusion matrix.")] = Path(),
+) -> None:
     """Score a model on the data's test folder, or else on the images that it was not trained on.
 
     Takes the same further options as fit.
     """
     from lightning import Trainer
 
+    from indzoo.results.figure import save_figure
+
     if model in MODEL_CLASSES:
         raise InputError(f"{model} is a class, with no trained weights. Give a name from `indzoo list`, or a file.")
     network, datamodule, trainer_options = _build(model, data, context.args)
     trainer = Trainer(**{"devices": 1, "logger": False} | trainer_options)
     for name, value in trainer.test(network, datamodule=datamodule, verbose=False)[0].items():
-        print(f"{name.removeprefix('test_'):32}{value:.4f}")
+        print(f"{name.removeprefix('test_'):48}{value:.4f}")
+    for name, figure in network.pictures.items():
+        [path] = free_paths(out, name, [".png"])
+        save_figure(figure, path)
+        print(f"Saved {path}")
 
 
 def _build(name: str, data: Path, words: list[str]) -> "tuple[Model[Any], Any, dict[str, Any]]":

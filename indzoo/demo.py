@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from lightning import Trainer
+
 import indzoo
 from indzoo.files import free_paths
 from indzoo.results.figure import save_figure
@@ -16,6 +18,11 @@ def run_demo(folder: Path) -> Iterator[Path]:
     """Writes a few pictures for each model, and yields each path when it is done."""
     for family in FAMILIES:
         model, data = indzoo.load(family.name), getattr(indzoo, family.data).simulated()
+        if family.demo_fits:
+            quiet = dict.fromkeys(
+                ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
+            )
+            Trainer(accelerator="cpu", max_epochs=1, **quiet).fit(model, data)  # type: ignore[arg-type]
         frames = (frame for batch in data.predict_dataloader() for frame in batch)
         for number, result in enumerate(model.stream(islice(frames, _PICTURES)), 1):
             figure = result.plot()

@@ -51,3 +51,21 @@ def _cubic_taps(scale: int) -> list[list[float]]:
         return ((a + 2) * x - a - 3) * x * x + 1 if x < 1 else a * (((x - 5) * x + 8) * x - 4) if x < 2 else 0.0
 
     return [[keys(abs((phase + 0.5) / scale - 0.5 - tap)) for tap in range(-2, 3)] for phase in range(scale)]
+
+
+def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """Antialiased bilinear resizing in float32, for networks that work at a size of their own."""
+    if not torch.compiler.is_exporting() and images.shape[-2:] == size:
+        return images
+    with full_precision(images):
+        return F.interpolate(images.float(), size, mode="bilinear", antialias=True)
+
+
+def outline(masks: Tensor) -> Tensor:
+    """The pixels of boolean NCHW regions that have an outside pixel beside them: a closed line one pixel wide.
+
+    The frame's own border is no edge.
+    """
+    padded = F.pad(masks.float(), (1, 1, 1, 1), value=1) > 0
+    core = padded[..., :-2, 1:-1] & padded[..., 2:, 1:-1] & padded[..., 1:-1, :-2] & padded[..., 1:-1, 2:]
+    return masks & ~core

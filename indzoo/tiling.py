@@ -38,3 +38,16 @@ def _spans(length: int, size: int, halo: int, scale: int, multiple: int) -> list
         read = slice(first, min(length, stop + halo))
         spans.append((read, slice((start - first) * scale, (stop - first) * scale), slice(start * scale, stop * scale)))
     return spans
+
+
+def windows(size: tuple[int, int], window: tuple[int, int]) -> list[Part]:
+    """Half-overlapping windows that cover an image. A side up to 1.6 windows long is taken whole."""
+
+    def spans(length: int, side: int) -> list[slice]:
+        if length <= 1.6 * side:
+            return [slice(0, length)]
+        gaps = math.ceil((length - side) / (side / 2))
+        starts = (round(place * (length - side) / gaps) for place in range(gaps + 1))
+        return [slice(start, start + side) for start in starts]
+
+    return [(rows, columns) for rows in spans(size[0], window[0]) for columns in spans(size[1], window[1])]

@@ -1,7 +1,9 @@
 """What the recipes of the shipped weights share."""
 
 import argparse
+import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -36,17 +38,28 @@ def train(
     card: dict[str, Any],
     fine_tuning_rate: float | None = None,
     half: bool = False,
+    finish: Callable[[], None] | None = None,
     **trainer_options: Any,
 ) -> None:
     """Trains, and saves the best weights with their card. A user's own fit then starts at `fine_tuning_rate`."""
     path = options.out / f"{options.name}.safetensors"
     started = time.monotonic()
-    trainer = indzoo.fit(model, data, path, max_epochs=options.epochs, benchmark=True, **trainer_options)
+    trainer = indzoo.fit(
+        model,
+        data,
+        path,
+        max_epochs=options.epochs,
+        benchmark=True,
+        enable_progress_bar=sys.stdout.isatty(),
+        **trainer_options,
+    )
     hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
     model.card = card | {
         "training": f"{trainer.global_step} steps of {data.batch_size} at a rate of {model.hparams['learning_rate']}, "
         f"{time.monotonic() - started:.0f} s on {hardware}"
     }
+    if finish:
+        finish()
     model.hparams["learning_rate"] = fine_tuning_rate or model.hparams["learning_rate"]
     model.save(path, half=half)
     print(path, model.card["training"], {name: round(float(v), 4) for name, v in trainer.callback_metrics.items()})

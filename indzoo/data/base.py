@@ -1,16 +1,17 @@
 """What every DataModule does alike: find the splits, and feed the Trainer."""
 
-from collections import defaultdict
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+import torch
 from lightning import LightningDataModule
 from numpy.random import Generator
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
 from indzoo.camera import Frame
 from indzoo.data.sampling import RunningNumbers, Samples
@@ -25,6 +26,8 @@ class Example:
     """An image of a data set. Subclasses add its labels."""
 
     image: StoredImage
+    source: str | None = field(default=None, kw_only=True)
+    """Its tool, weld or coil, where the labels name one."""
 
 
 ExampleT = TypeVar("ExampleT", bound=Example)
@@ -46,6 +49,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     enough_sources: ClassVar[int] = 2
     """With fewer sources than this, all of them are needed for training and none is held out."""
     evaluation_batch: ClassVar[int] = 1
+    keeps_colour: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -67,6 +71,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         self.bit_depth, self.num_workers, self.seed = bit_depth, num_workers, seed
         self.splits: dict[str, list[ExampleT]] = {}
         self.own_splits: set[str] = set()
+        self.drawing_device = torch.device("cpu")
 
     @classmethod
     def simulated(cls) -> Self:
@@ -80,6 +85,10 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         """One randomly chosen and augmented sample."""
         raise NotImplementedError
 
+    def training_batch(self, rngs: list[Generator]) -> Any:
+        """A sample for each generator. A simulator may draw them all at once instead."""
+        return default_collate([self.training_sample(rng) for rng in rngs])
+
     def evaluation_sample(self, example: ExampleT, rng: Generator) -> Any:
         raise NotImplementedError
 
@@ -90,6 +99,9 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     def prediction_frame(self, example: ExampleT, rng: Generator) -> Frame:
         return example.image.frame()
 
+    def before_loading(self) -> None:
+        """Takes what the samples depend on from the model, which workers can't reach."""
+
     def model_setting(self, name: str) -> Any:
         """An attribute of the model that is being trained or tested, if there is one."""
         return getattr(self.trainer and self.trainer.lightning_module, name, None)
@@ -98,10 +110,10 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         if not self.splits:
             if self.root is None:
                 raise InputError(f"{type(self).__name__} needs a data folder. For drawn images, use `.simulated()`.")
-            store = ImageStore(self.bit_depth or self.model_setting("bit_depth"))
+            store = ImageStore(self.bit_depth or self.model_setting("bit_depth"), self.keeps_colour)
             self.use_splits(self.read_splits(self.root, store))
             self.bit_depth = store.camera.bit_depth
-        if stage == "fit" and not self.splits["train"]:
+        if stage == "fit" and self.root and not self.splits["train"]:
             raise InputError(f"{self.root} has a val or test folder, but no train folder with images.")
 
     def read_splits(self, root: Path, store: ImageStore) -> dict[str, list[ExampleT]]:
@@ -116,23 +128,19 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         self.splits = {split: given.get(split, []) for split in SPLITS}
         if "val" in given:
             return
-        strata: dict[str, list[ExampleT]] = defaultdict(list)
-        for example in given.get("all") or given.get("train", []):
-            strata[self.stratum(example)].append(example)
-        self.splits["train"] = []
+        examples = given.get("all") or given.get("train", [])
+        if not examples:
+            return
+        paths = [Path(os.path.relpath(str(e.image.path), self.root)) for e in examples]
+        strata = [self.stratum(example) for example in examples]
+        guessed = sources_of(paths, strata, self.group, self.enough_sources)
+        sources = [example.source or guess for example, guess in zip(examples, guessed, strict=True)]
+        sources = merge_identical(sources, [example.image.digest for example in examples])
         wanted = ["val"] if self.own_splits else ["val", "test"]
-        for examples in strata.values():
-            paths = [Path(str(e.image.path)).relative_to(self.data_folder) for e in examples]
-            sources = sources_of(paths, self.group, self.enough_sources)
-            sources = merge_identical(sources, [e.image.digest for e in examples])
-            splits = assign_splits(sources, wanted, self.enough_sources, self.seed)
-            for example, split in zip(examples, splits, strict=True):
-                self.splits[split].append(example)
-
-    @property
-    def data_folder(self) -> Path:
-        assert self.root is not None
-        return self.root
+        self.splits["train"] = []
+        splits = assign_splits(sources, strata, wanted, self.enough_sources, self.seed)
+        for example, split in zip(examples, splits, strict=True):
+            self.splits[split].append(example)
 
     @property
     def learnt_digests(self) -> list[str]:
@@ -151,16 +159,20 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         return examples
 
     def train_dataloader(self) -> DataLoader[Any]:
-        samples = Samples(self._training_sample, self.epoch_samples)
+        self.before_loading()
+        samples = Samples(self._training_rng, self.epoch_samples)
         run = self.trainer
+        device = run.strategy.root_device if run else torch.device("cpu")
+        self.drawing_device = torch.device("cpu") if self.num_workers else device
         numbers = RunningNumbers(samples, *((run.world_size, run.global_rank, run.current_epoch) if run else ()))
         return DataLoader(
             samples,
             self.batch_size,
             sampler=numbers,
+            collate_fn=self.training_batch,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
-            pin_memory=run is not None and run.strategy.root_device.type == "cuda",
+            pin_memory=self.num_workers > 0 and device.type == "cuda",
         )
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
@@ -176,12 +188,13 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         return DataLoader(frames, self.evaluation_batch, collate_fn=list)
 
     def _evaluation_loader(self, examples: Sequence[ExampleT]) -> DataLoader[Any]:
+        self.before_loading()
         samples = Samples(partial(self._evaluation_sample, examples), len(examples))
         # Every rank scores every image. Dealing them out would pad with repeats and skew the figures.
         return DataLoader(samples, self.evaluation_batch, sampler=DistributedSampler(samples, 1, 0, shuffle=False))
 
-    def _training_sample(self, number: int) -> Any:
-        return self.training_sample(np.random.default_rng([self.seed, 0, number]))
+    def _training_rng(self, number: int) -> Generator:
+        return np.random.default_rng([self.seed, 0, number])
 
     def _evaluation_sample(self, examples: Sequence[ExampleT], number: int) -> Any:
         return self.evaluation_sample(examples[number], np.random.default_rng([self.seed, 1, number]))

@@ -1,7 +1,7 @@
 """Splitting by source, so that no tool, weld or original image lands on two sides."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,8 +26,12 @@ def split_folders(root: Path) -> dict[str, Path]:
     return {split: folder for split, folder in found.items() if folder}
 
 
-def sources_of(paths: Sequence[Path], pattern: str | None, enough: int) -> list[str]:
-    """Names each file's source: by `pattern` if given, or else by the coarsest sign that gives `enough` sources.
+def split_named(name: str) -> str | None:
+    return next((split for split, names in _FOLDER_NAMES.items() if name.lower() in names), None)
+
+
+def sources_of(paths: Sequence[Path], strata: Sequence[str], pattern: str | None, enough: int) -> list[str]:
+    """Names each file's source: by `pattern` if given, or else by the coarsest sign that gives a stratum `enough`.
 
     The signs are its folder, its name less a trailing number, and its name less the marks of a copy.
     """
@@ -37,10 +41,11 @@ def sources_of(paths: Sequence[Path], pattern: str | None, enough: int) -> list[
             raise InputError(f"group={pattern!r} matches nothing in {paths[matches.index(None)]}.")
         return [match[min(1, len(match.groups()))] for match in matches if match]
     originals = [_COPY_ENDING.sub("", path.stem) for path in paths]
-    for names in ([str(path.parent) for path in paths], [_FRAME_NUMBER.sub("", name) for name in originals]):
-        if len(set(names)) >= enough:
-            return names
-    return originals
+    sources = [f"{stratum}/{name}" for stratum, name in zip(strata, originals, strict=True)]
+    for signs in ([_FRAME_NUMBER.sub("", name) for name in originals], [str(path.parent) for path in paths]):
+        distinct = Counter(stratum for stratum, _ in set(zip(strata, signs, strict=True)))
+        sources = [a if distinct[s] >= enough else b for s, a, b in zip(strata, signs, sources, strict=True)]
+    return sources
 
 
 def merge_identical(sources: Sequence[str], digests: Sequence[str]) -> list[str]:
@@ -60,22 +65,28 @@ def merge_identical(sources: Sequence[str], digests: Sequence[str]) -> list[str]
     return [root(source) for source in sources]
 
 
-def assign_splits(sources: Sequence[str], wanted: Sequence[str], enough: int, seed: int) -> list[str]:
-    """A split for each image: about 15% to each of `wanted`, in whole sources, and the rest to train.
+def assign_splits(
+    sources: Sequence[str], strata: Sequence[str], wanted: Sequence[str], enough: int, seed: int
+) -> list[str]:
+    """A split for each image: about 15% of each stratum to each of `wanted`, in whole sources; the rest to train.
 
-    Nothing is held out of fewer than `enough` sources, and a second split only out of twice as many.
+    Nothing is held out of a stratum with fewer than `enough` sources, and a second split only with twice as many.
     """
-    sizes = Counter(sources)
-    names = sorted(sizes)
-    remaining = [names[i] for i in np.random.default_rng(seed).permutation(len(names))]
-    goal = _HELD_OUT_SHARE * len(sources)
+    members: dict[str, Counter[str]] = defaultdict(Counter)
+    for source, stratum in zip(sources, strata, strict=True):
+        members[stratum][source] += 1
+    rng = np.random.default_rng(seed)
     split_of: dict[str, str] = {}
-    for split in wanted[: len(names) // enough]:
-        taken, held = [], 0
-        for name in remaining:
-            if abs(held + sizes[name] - goal) < abs(held - goal):
-                taken.append(name)
-                held += sizes[name]
-        split_of |= dict.fromkeys(taken or [min(remaining, key=sizes.__getitem__)], split)
-        remaining = [name for name in remaining if name not in split_of]
-    return [split_of.get(source, "train") for source in sources]
+    for sizes in sorted(members.values(), key=len):  # a source may span strata, so the scarcest chooses first
+        free = [str(name) for name in rng.permutation(sorted(sizes)) if name not in split_of]
+        goal = _HELD_OUT_SHARE * sizes.total()
+        for split in wanted[: len(sizes) // enough]:
+            held = sum(size for name, size in sizes.items() if split_of.get(name) == split)
+            for name in free[1:]:
+                if name not in split_of and abs(held + sizes[name] - goal) < abs(held - goal):
+                    split_of[name], held = split, held + sizes[name]
+            left = [name for name in free if name not in split_of]
+            if held == 0 and len(left) > 1:
+                split_of[min(left, key=sizes.__getitem__)] = split
+        split_of |= {name: "train" for name in free if name not in split_of}
+    return [split_of[source] for source in sources]

@@ -17,31 +17,35 @@ _MEMORY_BYTES = 2**31
 
 @dataclass(eq=False)
 class StoredImage:
-    """A grey image. Without `pixels`, it is read again from `path` on each use."""
+    """A grey or RGB image. Without `pixels`, it is read again from `path` on each use."""
 
     path: Path | None
     pixels: np.ndarray | None
     white: int
     size: tuple[int, int]
     digest: str
+    is_colour: bool
 
     @classmethod
-    def of(cls, frame: Frame) -> "StoredImage":
-        grey = np.ascontiguousarray(to_grey(frame.pixels))
-        return cls(frame.source, grey, frame.white, frame.size, hashlib.sha256(grey.data).hexdigest()[:12])
+    def of(cls, frame: Frame, keep_colour: bool = False) -> "StoredImage":
+        grey, channels = np.ascontiguousarray(to_grey(frame.pixels)), np.atleast_3d(frame.pixels)
+        colour = keep_colour and channels.shape[2] >= 3 and bool((channels[..., :3] != channels[..., :1]).any())
+        pixels = np.ascontiguousarray(channels[..., :3]) if colour else grey
+        return cls(frame.source, pixels, frame.white, frame.size, hashlib.sha256(pixels.data).hexdigest()[:12], colour)
 
     def __str__(self) -> str:
         return f"{self.path} ({self.size[1]}x{self.size[0]})"
 
     def frame(self) -> Frame:
-        pixels = self.pixels if self.pixels is not None else to_grey(read_image(str(self.path)))
+        pixels = self.pixels if self.pixels is not None else read_image(str(self.path))
         return Frame(pixels, self.white, self.path)
 
 
 class ImageStore:
     """Reads the files of one data set, which share a bit depth and a memory budget."""
 
-    def __init__(self, bit_depth: int | None) -> None:
+    def __init__(self, bit_depth: int | None, keep_colour: bool) -> None:
+        self.keep_colour = keep_colour
         self.camera = Camera(bit_depth=bit_depth)
         self.room = _MEMORY_BYTES
 
@@ -49,7 +53,7 @@ class ImageStore:
         images, problems = [], []
         for path in tqdm(paths, "Reading", unit="image", delay=2, leave=False, disable=None):
             try:
-                image = StoredImage.of(self.camera.capture(path))
+                image = StoredImage.of(self.camera.capture(path), self.keep_colour)
             except InputError as error:
                 problems.append(str(error))
                 continue

@@ -1,5 +1,7 @@
 """Losses that work in anyone's model. They compute in float32, also under autocast."""
 
+from indzoo.losses.balanced_edge import BalancedEdgeLoss
 from indzoo.losses.canny import CannyEdgeL1
+from indzoo.losses.kernel_correlation import KernelCorrelation
 
-__all__ = ["CannyEdgeL1"]
+__all__ = ["BalancedEdgeLoss", "CannyEdgeL1", "KernelCorrelation"]

@@ -18,7 +18,7 @@ class CannyEdgeL1(nn.Module):
     `low` and `high` are OpenCV's thresholds divided by 255.
     """
 
-    def __init__(self, edge_weight: float = 0.3, low: float = 0.1, high: float = 0.3, sigma: float = 1.0) -> None:
+    def __init__(self, edge_weight: float = 0.3, low: float = 0.3, high: float = 0.9, sigma: float = 1.0) -> None:
         super().__init__()
         if not 0 <= edge_weight <= 1:
             raise ValueError(f"edge_weight must lie between 0 and 1, not {edge_weight}.")

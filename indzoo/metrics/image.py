@@ -5,26 +5,18 @@ from functools import cache
 
 import torch
 from torch import Tensor, nn
-from torchmetrics import Metric
 from torchmetrics.functional.image import structural_similarity_index_measure
 
 from indzoo.errors import InputError
+from indzoo.metrics.mean import MeanScore
 from indzoo.pixels import luma
 from indzoo.precision import full_precision
 
 
-class PairMetric(Metric):
+class PairMetric(MeanScore):
     """The mean of `score` over pairs of NCHW images in [0, 1]."""
 
-    full_state_update = False
     higher_is_better = True
-    total: Tensor
-    count: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.add_state("total", torch.tensor(0.0), dist_reduce_fx="sum")
-        self.add_state("count", torch.tensor(0), dist_reduce_fx="sum")
 
     def score(self, output: Tensor, target: Tensor) -> Tensor:
         """One figure an image."""
@@ -37,11 +29,7 @@ class PairMetric(Metric):
             raise ValueError("Images must lie in [0, 1], not in 0-255.")
         with full_precision(output):
             scores = self.score(output.float().clamp(0, 1), target.float().clamp(0, 1))
-        self.total += scores.sum()
-        self.count += scores.numel()
-
-    def compute(self) -> Tensor:
-        return self.total / self.count
+        self.add(scores)
 
 
 class _LumaMetric(PairMetric):

@@ -7,11 +7,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack
 
 import numpy as np
 import torch
 from lightning import LightningModule
+from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.optim import Optimizer
@@ -25,6 +26,9 @@ from indzoo.precision import has_fast_bf16
 from indzoo.results.base import Result
 from indzoo.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
 from indzoo.weights.format import FORMAT_VERSION, KEY, SUFFIX, Header, checked_header, write_weights
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 ResultT = TypeVar("ResultT", bound=Result)
 
@@ -46,6 +50,8 @@ class Model(LightningModule, Generic[ResultT]):
         """The bit depth of the 16-bit images that it was trained on, and so the default for `predict`."""
         self.seen: list[str] = []
         """Digests of the images that it was trained or validated on, which a test must leave out."""
+        self.pictures: dict[str, Figure] = {}
+        """The latest pictures from validation and test, by name."""
         self.mixed_precision = True
         """Whether `predict` and `stream` use bfloat16 where the hardware has it."""
 
@@ -118,6 +124,17 @@ class Model(LightningModule, Generic[ResultT]):
 
     def predict_step(self, batch: Source, batch_idx: int = 0, dataloader_idx: int = 0) -> list[ResultT]:
         return list(self.stream(batch))
+
+    def log_figure(self, name: str, figure: "Figure") -> None:
+        """Keeps a picture in `pictures`, and puts it beside the Trainer's logs and into TensorBoard."""
+        from indzoo.results.figure import save_figure
+
+        self.pictures[name] = figure
+        for logger in self.loggers if self.trainer.is_global_zero else ():
+            if isinstance(logger, TensorBoardLogger):
+                logger.experiment.add_figure(name, figure, self.global_step, close=False)
+            if folder := logger.log_dir or logger.save_dir:
+                save_figure(figure, Path(folder, f"{name}.png"))
 
     def cosine_schedule(self, optimizer: Optimizer, warm_up: float = 0.0) -> OptimizerLRSchedulerConfig:
         """Anneals to zero over the Trainer's run, after rising for the share `warm_up` of it."""

@@ -39,7 +39,7 @@ class ToolSR(Model[Sharpened]):
 
     monitor = "val_psnr"
     fit_epochs = 20
-    cpu_tile = 160  # the widest maps then stay in cache
+    cpu_tile = 200  # the widest maps then stay in cache
 
     def __init__(
         self,
@@ -48,8 +48,8 @@ class ToolSR(Model[Sharpened]):
         shrunk: int = 36,
         blocks: int = 3,
         edge_weight: float = 0.3,
-        canny_low: float = 0.1,
-        canny_high: float = 0.3,
+        canny_low: float = 0.3,
+        canny_high: float = 0.9,
         learning_rate: float = 1e-3,
         lpips: bool = False,
     ) -> None:

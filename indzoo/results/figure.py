@@ -34,3 +34,20 @@ def side_by_side(panels: dict[str, np.ndarray]) -> NotebookFigure:
 def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as partial:
         figure.savefig(partial)
+
+
+def confusion_figure(matrix: np.ndarray, classes: list[str]) -> NotebookFigure:
+    """Counts, with truth by rows, shaded by their share of the row."""
+    side = 3.5 + 0.5 * len(classes)
+    figure = NotebookFigure(figsize=(side, side), layout="constrained")
+    axes = figure.subplots()
+    shares = matrix / matrix.sum(1, keepdims=True).clip(1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", parse_math=False)
+    axes.set_yticks(range(len(classes)), classes, parse_math=False)
+    axes.set(xlabel="predicted", ylabel="true")
+    for (row, column), count in np.ndenumerate(matrix):
+        if count:
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, str(count), ha="center", va="center", color=colour)
+    return figure

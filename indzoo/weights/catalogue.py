@@ -17,9 +17,23 @@ class Family:
     model_module: str
     data: str
     data_module: str
+    demo_fits: bool = False
+    """The shipped weights know other classes than the simulator draws, so the demo must learn those first."""
 
 
-FAMILIES = (Family("tool-sr", "sharpens tool-wear images", "ToolSR", "tool_sr", "ToolDataModule", "tool"),)
+FAMILIES = (
+    Family("tool-sr", "sharpens tool-wear images", "ToolSR", "tool_sr", "ToolDataModule", "tool"),
+    Family(
+        "sheet-defect-net",
+        "names sheet-metal defects",
+        "SheetDefectNet",
+        "sheet_defect_net",
+        "SheetDataModule",
+        "sheet",
+        demo_fits=True,
+    ),
+    Family("pool-hed", "outlines and measures a weld pool", "PoolHED", "pool_hed", "PoolDataModule", "pool"),
+)
 
 MODEL_CLASSES = {prefix + family.model: family for family in FAMILIES for prefix in ("", "Fast")}
 CLASS_MODULES = {name: f"indzoo.models.{family.model_module}" for name, family in MODEL_CLASSES.items()} | {

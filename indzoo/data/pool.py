@@ -1,0 +1,157 @@
+"""PoolHED's data: labelled frames, or an endless supply of simulated ones."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from indzoo.camera import Frame
+from indzoo.data.augment import A, apply
+from indzoo.data.base import DataModule, Example
+from indzoo.data.pool_labels import find_labelled, read_region
+from indzoo.data.simulate.fields import to_bytes
+from indzoo.data.simulate.pool import FAR, draw_pools
+from indzoo.data.stored import ImageStore, StoredImage
+from indzoo.errors import InputError, raise_all
+from indzoo.files import PathLike
+from indzoo.pixels import resize
+
+PAPER_SIDES = (512, 384, 256)
+_REMINDERS = 48  # simulated frames that are kept for mixing in
+
+
+@dataclass(eq=False)
+class PoolExample(Example):
+    packed_mask: np.ndarray
+
+    @classmethod
+    def of(cls, image: StoredImage, mask: np.ndarray) -> "PoolExample":
+        return cls(image, np.packbits(mask, axis=1))
+
+    def distance(self, side: int | None = None) -> np.ndarray:
+        """Signed distance to the outline, positive inside, in the image resized to `side` x `side` if given."""
+        mask = np.unpackbits(self.packed_mask, axis=1, count=self.image.size[1]).astype(np.float32)
+        return _signed_distance(cv2.resize(mask, (side, side), interpolation=cv2.INTER_AREA) if side else mask)
+
+
+class PoolDataModule(DataModule[PoolExample]):
+    """Images with LabelMe polygons beside them, or folders `images` and `masks` (regions or one-pixel edges).
+
+    A batch is (images, signed distances to the outline), so edges are derived after any warping and stay whole.
+
+    Args:
+        root: the data folder.
+        augmentation: "wide" (zoom, turn, shift and lighting) or "paper" (three sizes, quarter turns and flips).
+        simulated_share: the share of simulated frames among "wide" samples. They keep a model that learns from a few
+            frames from forgetting other welds, and frames with no pool.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule.
+    """
+
+    enough_sources = 5
+
+    def __init__(
+        self,
+        root: PathLike | None,
+        augmentation: str = "wide",
+        simulated_share: float = 0.25,
+        batch_size: int = 4,
+        epoch_samples: int = 240,
+        group: str | None = None,
+        bit_depth: int | None = None,
+        num_workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
+        if augmentation not in ("wide", "paper"):
+            raise InputError(f"augmentation must be 'wide' or 'paper', not {augmentation!r}.")
+        self.augmentation, self.simulated_share = augmentation, simulated_share
+        self.side = 384
+        self.endless = False
+        self.reminders: list[PoolExample] = []
+        self.lighting = A.Compose(
+            [
+                A.RandomGamma((70, 140), p=0.7),
+                A.RandomBrightnessContrast(0.06, 0.4, p=0.8),
+                A.GaussianBlur(sigma_limit=(0.3, 1.2), blur_limit=5, p=0.3),
+                A.GaussNoise(std_range=(0, 0.02), p=0.3),
+            ],
+            strict=True,
+        )
+
+    @classmethod
+    def simulated(cls, images: int = 8, size: int = 384, **options: Any) -> Self:
+        """Fresh frames at every step, drawn on the training device; `images` of `size` each to validate and test."""
+        data = cls(None, **options)
+        data.endless = True
+        data.use_splits({split: _drawn([data.seed, n], images, size) for n, split in enumerate(("val", "test"))})
+        return data
+
+    def read_folder(self, folder: Path, store: ImageStore) -> list[PoolExample]:
+        pairs = find_labelled(folder)
+        examples, problems = [], []
+        for (path, label), image in zip(pairs, store.read([path for path, _ in pairs]), strict=True):
+            try:
+                examples.append(PoolExample.of(image, read_region(label, image.size, path)))
+            except InputError as error:
+                problems.append(str(error))
+        raise_all("Some labels can't be used:", problems)
+        return examples
+
+    def before_loading(self) -> None:
+        self.side = self.model_setting("size") or self.side
+
+    def train_dataloader(self) -> Any:
+        loader = super().train_dataloader()
+        if self.simulated_share and self.augmentation == "wide" and not self.endless and not self.reminders:
+            self.reminders = _drawn([self.seed, 2], _REMINDERS, self.side, empty=0.3)
+        return loader
+
+    def training_batch(self, rngs: list[Generator]) -> tuple[Tensor, Tensor]:
+        side = int(rngs[0].choice(PAPER_SIDES)) if self.augmentation == "paper" else self.side
+        if self.endless:
+            return draw_pools(int(rngs[0].integers(2**62)), len(rngs), side, device=self.drawing_device)
+        images, distances = zip(*(self._augmented(rng, side) for rng in rngs), strict=True)
+        return torch.from_numpy(np.stack(images))[:, None], torch.from_numpy(np.stack(distances))[:, None]
+
+    def _augmented(self, rng: Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
+        examples = self.reminders if self.reminders and rng.random() < self.simulated_share else self.splits["train"]
+        example = examples[rng.integers(len(examples))]
+        image = resize(torch.from_numpy(example.image.frame().grey())[None, None], (side, side))[0, 0].numpy()
+        distance = example.distance(side)
+        if self.augmentation == "wide":
+            warp = np.vstack([cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 15), 1), [0, 0, 1]])
+            zoom = 2 ** (rng.uniform(-0.5, 0.35) + rng.uniform(-0.25, 0.25, 2))
+            warp = np.column_stack([np.diag(zoom), side * ((1 - zoom) / 2 + rng.uniform(-0.1, 0.1, 2))]) @ warp
+            # A mirrored border would show a second pool, and a black one an unlabelled edge.
+            image, distance = (
+                cv2.warpAffine(plane, warp, (side, side), borderMode=cv2.BORDER_REPLICATE)
+                for plane in (image, distance)
+            )
+            image = apply(self.lighting, rng, image=image.clip(0, 1))["image"]
+            distance = distance * np.float32(zoom.mean())
+        turns, flip = int(rng.integers(4)), rng.choice([1, -1])
+        return np.rot90(image, turns)[::flip], np.rot90(distance, turns)[::flip]
+
+    def evaluation_sample(self, example: PoolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+        return example.image.frame().grey()[None], example.distance()[None]
+
+
+def _drawn(seed: list[int], count: int, size: int, empty: float = 0.1) -> list[PoolExample]:
+    examples = []
+    for own_seed in np.random.default_rng(seed).integers(2**62, size=count):
+        image, distance = (plane[0, 0].numpy() for plane in draw_pools(int(own_seed), 1, size, empty))
+        examples.append(PoolExample.of(StoredImage.of(Frame(to_bytes(image))), distance > 0))
+    return examples
+
+
+def _signed_distance(cover: np.ndarray) -> np.ndarray:
+    """From the share of each pixel that lies inside the pool."""
+    mask = (cover > 0.5).astype(np.uint8)
+    within, without = (cv2.distanceTransform(m, cv2.DIST_L2, 5) for m in (mask, 1 - mask))
+    distance = np.where(mask, within - 0.5, 0.5 - without).clip(-FAR, FAR)
+    return np.where(np.abs(distance) < 1, cover - 0.5, distance)

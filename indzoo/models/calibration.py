@@ -1,0 +1,49 @@
+"""Fitting a classifier's ClassSpace and temperature, on images that it did not learn from."""
+
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from indzoo.networks.class_space import ClassSpace
+
+
+class Survey(NamedTuple):
+    """The features of several views of the training images. All views of an image share a fold."""
+
+    features: Tensor
+    labels: Tensor
+    folds: Tensor
+    unaugmented: Tensor
+
+
+class HeldOut(NamedTuple):
+    logits: Tensor
+    labels: Tensor
+    distances: Tensor
+
+
+def cross_validate(space: ClassSpace, survey: Survey) -> HeldOut | None:
+    """Scores each image in a space fitted without its fold, so that five images a class can calibrate themselves."""
+    trial, classes = deepcopy(space), len(space.means) - 1
+    parts = []
+    for fold in survey.folds.unique():
+        kept = survey.folds != fold
+        scored = ~kept & survey.unaugmented & (survey.labels < classes) & torch.isin(survey.labels, survey.labels[kept])
+        if scored.any():
+            trial.fit(survey.features[kept], survey.labels[kept], int(survey.unaugmented.sum()))
+            whitened = trial(survey.features[scored])
+            parts.append((F.linear(whitened, *trial.discriminant()), survey.labels[scored], trial.distances(whitened)))
+    return HeldOut(*map(torch.cat, zip(*parts, strict=True))) if parts else None
+
+
+def best_temperature(logits: Tensor, labels: Tensor) -> Tensor:
+    """The divisor of the logits with the least cross-entropy.
+
+    n right answers out of n don't prove certainty, so the targets keep Platt's doubt of 1 / (n + 2).
+    """
+    candidates = torch.logspace(-1.5, 3.5, 200, device=logits.device)
+    losses = [F.cross_entropy(logits / t, labels, label_smoothing=1 / (len(labels) + 2)) for t in candidates]
+    return candidates[torch.stack(losses).argmin()]

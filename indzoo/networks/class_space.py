@@ -1,0 +1,76 @@
+"""A Gaussian model of feature vectors: which class is nearest, and how strange a vector is to all of them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from indzoo.precision import full_precision
+
+
+class ClassSpace(nn.Module):
+    """Whitens features by the spread within classes, and knows where each class lies.
+
+    Beside the `classes` it has one more place, for plain sheet: the nearest thing to a faint defect, and none of them.
+    """
+
+    centre: Tensor
+    whitening: Tensor
+    means: Tensor
+    limits: Tensor
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(features))
+        self.register_buffer("whitening", torch.eye(features))
+        self.register_buffer("means", torch.zeros(classes + 1, features))
+        self.register_buffer("limits", torch.ones(2))
+
+    def fit(self, features: Tensor, labels: Tensor, images: int) -> None:
+        """Closed form. `labels` may hold `classes` for plain sheet. Few distinct `images` get more shrinkage."""
+        features = features.double()
+        members = F.one_hot(labels, len(self.means)).double()
+        counts = members.sum(0)
+        means = members.T @ features / counts.clamp_min(1)[:, None]
+        centre = means[:-1][counts[:-1] > 0].mean(0)
+        spread = features.std(0) + 1e-3
+        residuals = (features - means[labels]) / spread
+        covariance = residuals.T @ residuals / len(residuals)
+        covariance.diagonal().add_((0.1 + 50 / images) * covariance.diagonal().mean() + 1e-6)
+        root = torch.linalg.cholesky(covariance)
+        whitening = torch.linalg.solve_triangular(root, torch.diag(1 / spread), upper=False).T
+        self.centre.copy_(centre)
+        self.whitening.copy_(whitening)
+        self.means.copy_((means - centre) @ whitening * (counts > 0)[:, None])
+
+    def forward(self, features: Tensor) -> Tensor:
+        with full_precision(features):
+            return (features.float() - self.centre.float()) @ self.whitening.float()
+
+    def discriminant(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias of the linear layer that picks the nearest class."""
+        return self.means[:-1], -self.means[:-1].square().sum(1) / 2
+
+    def distances(self, whitened: Tensor) -> Tensor:
+        """N x 2: the angle (as a chord) to the nearest class, and the distance to it.
+
+        The angle tells a new defect from a pronounced known one. The distance catches what is no sheet at all.
+        """
+        means = self.means[:-1].float()
+        cosine = (F.normalize(whitened) @ F.normalize(means).T).amax(1)
+        return torch.stack([(2 - 2 * cosine).clamp_min(0).sqrt(), self._gaps(whitened)[:, :-1].amin(1)], 1)
+
+    def strangeness(self, whitened: Tensor) -> Tensor:
+        """Above 1 for a vector that is further out than nearly all held-out ones were."""
+        return (self.distances(whitened) / self.limits.float()).amax(1)
+
+    def is_plain(self, whitened: Tensor) -> Tensor:
+        gaps = self._gaps(whitened)
+        return (gaps[:, -1] < gaps[:, :-1].amin(1)) & (self.means[-1] != 0).any()
+
+    def set_limits(self, distances: Tensor, flagged: float = 0.025) -> None:
+        """From the `distances` of held-out images, of which the share `flagged` is to count as strange."""
+        angle, distance = distances.quantile(1 - flagged, dim=0, interpolation="higher")
+        self.limits.copy_(torch.stack([angle, 1.5 * distance]).clamp_min(1e-3))
+
+    def _gaps(self, whitened: Tensor) -> Tensor:
+        return (whitened[:, None] - self.means.float()).square().sum(2).sqrt()

@@ -1,0 +1,27 @@
+"""Merging batch norms into convs: faster, and a handful of images can't upset their statistics."""
+
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+
+def fold_batch_norms(network: nn.Module, probe: Tensor) -> None:
+    """Changes `network` in place. It is run once on `probe`, to see which norm follows which conv."""
+    made: list[tuple[Tensor, nn.Conv2d]] = []
+    pairs: dict[nn.Module, nn.Conv2d] = {}
+
+    def watch(module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+        if isinstance(module, nn.Conv2d):
+            made[:] = [(output, module)]
+        elif made and inputs[0] is made[0][0]:
+            pairs[module] = made[0][1]
+
+    hooks = [m.register_forward_hook(watch) for m in network.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+    network(probe)
+    for hook in hooks:
+        hook.remove()
+    for parent in list(network.modules()):
+        for name, norm in parent.named_children():
+            if norm in pairs:
+                fused = fuse_conv_bn_eval(pairs[norm], norm)  # type: ignore[arg-type]
+                pairs[norm].weight, pairs[norm].bias = fused.weight, fused.bias
+                setattr(parent, name, getattr(norm, "act", nn.Identity()))  # timm's norms carry their activation

@@ -1,0 +1,141 @@
+"""SheetDefectNet's result, and the rules that turn the network's figures into a verdict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+
+from indzoo.camera import Box, Frame
+from indzoo.results.base import Result
+
+Verdict = Literal["ok", "defect", "review"]
+_COLOURS = {"defect": (255, 40, 40), "review": (255, 190, 0)}
+
+
+@dataclass
+class Region:
+    """What the network makes of one part of a frame."""
+
+    box: Box
+    """(x0, y0, x1, y1) in the whole image."""
+    label: str
+    """The nearest class. It means little when `unfamiliar`."""
+    confidence: float
+    probabilities: dict[str, float]
+    strangeness: float
+    """Distance from the training images; above 1 is unfamiliar."""
+    verdict: Verdict
+    plain: bool
+    """Featureless sheet, for a model that was taught no class of good sheet."""
+
+    @property
+    def unfamiliar(self) -> bool:
+        return self.strangeness > 1
+
+
+@dataclass(eq=False, repr=False)
+class Classified(Result):
+    """A frame's class. A large frame is seen in windows, and takes the class of the one that matters most."""
+
+    label: str
+    confidence: float
+    """The calibrated probability of `label`. It falls towards chance for an unfamiliar image."""
+    probabilities: dict[str, float]
+    strangeness: float
+    """Distance from the training images; above 1 is unfamiliar."""
+    verdict: Verdict
+    regions: list[Region]
+    """Where there is a defect or something to review, defects first."""
+    explain: Callable[[Frame, list[Region]], np.ndarray]
+    explained: list[Region]
+
+    @property
+    def unfamiliar(self) -> bool:
+        return self.strangeness > 1
+
+    @cached_property
+    def heatmap(self) -> np.ndarray:
+        """HxW float32 in [0, 1]: where the evidence for the class lies. Computed on first use."""
+        return self.explain(self.frame, self.explained)
+
+    def figures(self) -> dict[str, Any]:
+        boxes = (f"{r.label if r.verdict == 'defect' else 'review'} {r.box}" for r in self.regions)
+        return {
+            "verdict": self.verdict,
+            "label": self.label,
+            "confidence": self.confidence,
+            "unfamiliar": self.unfamiliar,
+            "strangeness": self.strangeness,
+            "regions": "; ".join(boxes),
+            **{f"p_{name}": probability for name, probability in self.probabilities.items()},
+        }
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        picture = self.frame.display()
+        heat = cv2.applyColorMap((self.heatmap * 255).astype(np.uint8), cv2.COLORMAP_AUTUMN)[..., ::-1]
+        picture = cv2.blendLinear(picture, heat, 1 - 0.6 * self.heatmap, 0.6 * self.heatmap)
+        for region in self.regions:
+            first, last = np.reshape(region.box, (2, 2)) - self.frame.origin
+            cv2.rectangle(picture, first, last - 1, _COLOURS[region.verdict], 1 + max(self.frame.size) // 800)
+        return {"evidence": picture}
+
+    def panels(self) -> dict[str, np.ndarray]:
+        finding = "unfamiliar" if self.unfamiliar else f"{self.label}, {self.confidence:.0%}"
+        return {"input": self.frame.display(), f"{self.verdict}: {finding}": self.pictures()["evidence"]}
+
+
+def judge(
+    box: Box, probabilities: dict[str, float], strangeness: float, plain: bool, normal: str | None, threshold: float
+) -> Region:
+    """One window's verdict."""
+    strangeness = max(strangeness, 1.001) if plain else strangeness
+    if strangeness > 1:  # the classifier's own odds say nothing out here
+        trust = 0.25 / strangeness**4
+        probabilities = {name: trust * p + (1 - trust) / len(probabilities) for name, p in probabilities.items()}
+    label = max(probabilities, key=probabilities.__getitem__)
+    sure = strangeness <= 1 and probabilities[label] >= threshold
+    verdict: Verdict = "review" if not sure else "ok" if label == normal else "defect"
+    return Region(box, label, probabilities[label], probabilities, strangeness, verdict, plain)
+
+
+def conclude(frame: Frame, windows: list[Region], explain: Callable[[Frame, list[Region]], np.ndarray]) -> Classified:
+    """A defect anywhere decides; then anything to review; and a frame is ok only if every window is."""
+    defects = sorted((w for w in windows if w.verdict == "defect"), key=lambda w: w.strangeness)
+    doubts = sorted((w for w in windows if w.verdict == "review" and not w.plain), key=lambda w: -w.strangeness)
+    # Among hundreds of windows on something foreign, a few look like a defect by chance.
+    foreign = sum(w.unfamiliar for w in doubts) > max(len(windows) / 2, 8 * len(defects))
+    chief = ((doubts if foreign else defects or doubts) or [min(windows, key=lambda w: w.confidence)])[0]
+    regions = _merged(defects)
+    regions += [doubt for doubt in _merged(doubts) if not any(_overlap(doubt.box, r.box) for r in regions) or foreign]
+    return Classified(
+        frame,
+        chief.label,
+        chief.confidence,
+        chief.probabilities,
+        chief.strangeness,
+        chief.verdict,
+        regions,
+        explain,
+        explained=defects or [chief],
+    )
+
+
+def _merged(windows: list[Region]) -> list[Region]:
+    """Joins overlapping windows into one region each, which keeps the figures of its first window."""
+    regions: list[Region] = []
+    for window in windows:
+        touching = [region for region in regions if _overlap(region.box, window.box)]
+        if not touching:
+            regions.append(replace(window))
+            continue
+        x0, y0, x1, y1 = zip(window.box, *(region.box for region in touching), strict=True)
+        touching[0].box = (min(x0), min(y0), max(x1), max(y1))
+        regions = [region for region in regions if not any(region is other for other in touching[1:])]
+    return regions
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
