@@ -8,10 +8,12 @@ from indzoo.weights.catalogue import CLASS_MODULES, list_weights
 
 if TYPE_CHECKING:
     from indzoo import losses, metrics
+    from indzoo.data.belt import BeltDataModule
     from indzoo.data.pool import PoolDataModule
     from indzoo.data.sheet import SheetDataModule
     from indzoo.data.tool import ToolDataModule
     from indzoo.images import read_image
+    from indzoo.models.belt_cyclegan import BeltCycleGAN, FastBeltCycleGAN
     from indzoo.models.loading import load
     from indzoo.models.pool_hed import FastPoolHED, PoolHED
     from indzoo.models.sheet_defect_net import FastSheetDefectNet, SheetDefectNet
@@ -24,6 +26,9 @@ __version__ = "0.1.0"
 _LAZY = {"fit": "indzoo.training", "load": "indzoo.models.loading", "read_image": "indzoo.images", **CLASS_MODULES}
 
 __all__ = [
+    "BeltCycleGAN",
+    "BeltDataModule",
+    "FastBeltCycleGAN",
     "FastPoolHED",
     "FastSheetDefectNet",
     "FastToolSR",

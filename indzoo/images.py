@@ -163,12 +163,17 @@ def to_float(pixels: np.ndarray, white: int) -> np.ndarray:
     return np.divide(pixels, white, dtype=np.float32)
 
 
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    """uint8 from floats in [0, 1]."""
+    return np.rint(image.clip(0, 1) * 255).astype(np.uint8)
+
+
 def to_display(pixels: np.ndarray, white: int = 1) -> np.ndarray:
     """A new 8-bit RGB copy, to show or draw on."""
     pixels = np.atleast_3d(pixels)
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     if pixels.dtype != np.uint8:
-        pixels = np.rint(to_float(pixels, white).clip(0, 1) * 255).astype(np.uint8)
+        pixels = to_bytes(to_float(pixels, white))
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels.copy()
 
 

@@ -69,3 +69,10 @@ def outline(masks: Tensor) -> Tensor:
     padded = F.pad(masks.float(), (1, 1, 1, 1), value=1) > 0
     core = padded[..., :-2, 1:-1] & padded[..., 2:, 1:-1] & padded[..., 1:-1, :-2] & padded[..., 1:-1, 2:]
     return masks & ~core
+
+
+def padded_to(images: Tensor, multiple: int) -> Tensor:
+    """Extends the bottom and right edges until both sides are a multiple."""
+    height, width = images.shape[-2:]
+    below, beside = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
+    return F.pad(images, (0, beside, 0, below), mode="replicate")

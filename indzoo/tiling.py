@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 from tqdm.auto import tqdm
 
 Part = tuple[slice, slice]
@@ -16,6 +17,11 @@ class Tile(NamedTuple):
     read: Part
     keep: Part
     write: Part
+
+    def shrunk(self, stride: int) -> "Tile":
+        """The same tile in a map that is `stride` times smaller."""
+        spans = [slice(span.start // stride, -(-span.stop // stride)) for part in self for span in part]
+        return Tile(*zip(spans[::2], spans[1::2], strict=True))
 
 
 def tiles(height: int, width: int, size: int, halo: int, scale: int = 1, multiple: int = 1) -> Iterable[Tile]:
@@ -51,3 +57,9 @@ def windows(size: tuple[int, int], window: tuple[int, int]) -> list[Part]:
         return [slice(start, start + side) for start in starts]
 
     return [(rows, columns) for rows in spans(size[0], window[0]) for columns in spans(size[1], window[1])]
+
+
+def feathered(part: Part) -> np.ndarray:
+    """Weights that fall towards a window's sides, for blending the results of overlapping windows."""
+    rows, columns = (np.hanning(span.stop - span.start + 2)[1:-1].astype(np.float32) for span in part)
+    return rows[:, None] * columns + np.float32(1e-6)

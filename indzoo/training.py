@@ -72,7 +72,7 @@ def fit(model: Model[Any], data: DataModule[Any], out: PathLike, **trainer_optio
     last = checkpoints / "last.ckpt"
     trainer.fit(model, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True)
     trainer.strategy.barrier()
-    if best.best_model_path:
+    if model.monitor and best.best_model_path:
         # The last epoch is not yet validated when a limit on steps or time cuts it short.
         final = trainer.validate(model, datamodule=data, verbose=False)[0][model.monitor]
         if best.best_model_score is not None and best.best_model_score > final:

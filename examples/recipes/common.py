@@ -36,12 +36,12 @@ def train(
     data: DataModule[Any],
     options: argparse.Namespace,
     card: dict[str, Any],
-    fine_tuning_rate: float | None = None,
+    fine_tuning: dict[str, Any] | None = None,
     half: bool = False,
     finish: Callable[[], None] | None = None,
     **trainer_options: Any,
 ) -> None:
-    """Trains, and saves the best weights with their card. A user's own fit then starts at `fine_tuning_rate`."""
+    """Trains, and saves the best weights with their card. A user's own fit then has the arguments `fine_tuning`."""
     path = options.out / f"{options.name}.safetensors"
     started = time.monotonic()
     trainer = indzoo.fit(
@@ -60,6 +60,6 @@ def train(
     }
     if finish:
         finish()
-    model.hparams["learning_rate"] = fine_tuning_rate or model.hparams["learning_rate"]
+    model.hparams.update(fine_tuning or {})
     model.save(path, half=half)
     print(path, model.card["training"], {name: round(float(v), 4) for name, v in trainer.callback_metrics.items()})

@@ -4,6 +4,7 @@ python examples/recipes/pool_hed.py pool-hed
 """
 
 from common import parse_options, train
+from muon import use_muon
 
 import indzoo
 
@@ -18,13 +19,30 @@ CARD = {
 }
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, {"pool-hed": 20, "pool-hed-paper": 8}, needs_data=False)
+    options = parse_options(__doc__, {"pool-hed": 20, "pool-hed-paper": 7}, needs_data=False)
     if options.paper:
         # A quarter of VGG16's channels fits the package. With no ImageNet start at that width, it needs a higher rate.
         data = indzoo.PoolDataModule.simulated(32, augmentation="paper", batch_size=12, epoch_samples=12_000)
         card = CARD | {"narrowed": "A quarter of VGG16's channels (width=0.25)."}
-        train(indzoo.PoolHED(size=384, width=0.25, learning_rate=4e-4), data, options, card, 1e-4, half=True)
+        train(
+            indzoo.PoolHED(size=384, width=0.25, learning_rate=4e-4),
+            data,
+            options,
+            card,
+            {"learning_rate": 1e-4},
+            half=True,
+        )
     else:
         model = indzoo.FastPoolHED(learning_rate=3e-3)
+        use_muon(model)
         data = indzoo.PoolDataModule.simulated(32, batch_size=64, epoch_samples=32_000)
-        train(model, data, options, CARD, 1e-4, half=True, finish=model.fold_batch_norms, gradient_clip_val=5)
+        train(
+            model,
+            data,
+            options,
+            CARD,
+            {"learning_rate": 1e-4},
+            half=True,
+            finish=model.fold_batch_norms,
+            gradient_clip_val=5,
+        )

@@ -18,9 +18,9 @@ CARD = {
 BACKBONE = " Backbone: timm's mobilenetv3_small_100.lamb_in1k (R. Wightman; trained on ImageNet-1k), Apache-2.0."
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, {"sheet-defect-net": 2, "sheet-defect-net-paper": 20})
+    options = parse_options(__doc__, {"sheet-defect-net": 2, "sheet-defect-net-paper": 10})
     if options.paper:
-        # As many steps as the paper's 100 epochs of 4,107 images, validated after every five of them.
+        # Each epoch here is 27 passes over the training images; the paper made 100 over five times as many.
         data = indzoo.SheetDataModule(options.data, epoch_samples=20_480, num_workers=options.workers)
         train(indzoo.SheetDefectNet(), data, options, CARD, half=True)
     else:

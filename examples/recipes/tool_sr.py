@@ -21,7 +21,7 @@ CARD = {
 }
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, {"tool-sr": 40, "tool-sr-paper": 20})
+    options = parse_options(__doc__, {"tool-sr": 30, "tool-sr-paper": 15})
     model = indzoo.ToolSR() if options.paper else indzoo.FastToolSR(learning_rate=1.5e-3)
     data = indzoo.ToolDataModule(
         options.data, patch=56, batch_size=32, epoch_samples=32_000, num_workers=options.workers
@@ -29,4 +29,4 @@ if __name__ == "__main__":
     data.setup()
     # Drawn tools add the crisp, high-contrast outlines of a backlit set-up, which the real ones lack.
     data.splits["train"] += indzoo.ToolDataModule.simulated(images=48, size=384).splits["train"]
-    train(model, data, options, CARD, fine_tuning_rate=3e-4, gradient_clip_val=0.5)
+    train(model, data, options, CARD, {"learning_rate": 3e-4}, gradient_clip_val=0.5)

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from indzoo.data.simulate.fields import to_bytes
-from indzoo.images import to_float
+from indzoo.images import to_bytes, to_float
 from indzoo.pixels import shrink
 
 

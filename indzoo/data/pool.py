@@ -14,11 +14,11 @@ from indzoo.camera import Frame
 from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule, Example
 from indzoo.data.pool_labels import find_labelled, read_region
-from indzoo.data.simulate.fields import to_bytes
 from indzoo.data.simulate.pool import FAR, draw_pools
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
 from indzoo.files import PathLike
+from indzoo.images import to_bytes
 from indzoo.pixels import resize
 
 PAPER_SIDES = (512, 384, 256)
@@ -114,7 +114,10 @@ class PoolDataModule(DataModule[PoolExample]):
     def training_batch(self, rngs: list[Generator]) -> tuple[Tensor, Tensor]:
         side = int(rngs[0].choice(PAPER_SIDES)) if self.augmentation == "paper" else self.side
         if self.endless:
-            return draw_pools(int(rngs[0].integers(2**62)), len(rngs), side, device=self.drawing_device)
+            # Drawing costs more than learning, so each frame serves in all four quarter turns.
+            drawn = draw_pools(int(rngs[0].integers(2**62)), -(-len(rngs) // 4), side, device=self.drawing_device)
+            frames, truth = (torch.cat([x.rot90(turns, (2, 3)) for turns in range(4)])[: len(rngs)] for x in drawn)
+            return frames, truth
         images, distances = zip(*(self._augmented(rng, side) for rng in rngs), strict=True)
         return torch.from_numpy(np.stack(images))[:, None], torch.from_numpy(np.stack(distances))[:, None]
 

@@ -18,12 +18,11 @@ from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule, Example
 from indzoo.data.label_table import read_label_table
 from indzoo.data.sampling import Samples
-from indzoo.data.simulate.fields import to_bytes
 from indzoo.data.simulate.sheet import DEFECTS, draw_plain, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
 from indzoo.files import PathLike, find_files
-from indzoo.images import to_float
+from indzoo.images import to_bytes, to_float
 from indzoo.pixels import resize
 
 _SURVEY_PIXELS = 10_000 * 128**2  # bounds the time that a survey takes, whatever the data

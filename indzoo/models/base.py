@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack
@@ -36,8 +36,8 @@ ResultT = TypeVar("ResultT", bound=Result)
 class Model(LightningModule, Generic[ResultT]):
     """A subclass gives `forward` (float NCHW in [0, 1], any size), the Trainer's steps, and `predict_frames`."""
 
-    monitor: ClassVar[str]
-    """The logged validation figure, higher is better, by which `indzoo.fit` picks its checkpoint."""
+    monitor: ClassVar[str | None]
+    """The logged validation figure, higher is better, by which `indzoo.fit` picks its checkpoint; else the last."""
     fit_epochs: ClassVar[int]
     """How long `indzoo.fit` trains unless told otherwise."""
     stream_batch: ClassVar[int] = 1
@@ -136,16 +136,21 @@ class Model(LightningModule, Generic[ResultT]):
             if folder := logger.log_dir or logger.save_dir:
                 save_figure(figure, Path(folder, f"{name}.png"))
 
-    def cosine_schedule(self, optimizer: Optimizer, warm_up: float = 0.0) -> OptimizerLRSchedulerConfig:
-        """Anneals to zero over the Trainer's run, after rising for the share `warm_up` of it."""
+    def schedule(
+        self, optimizer: Optimizer, curve: Callable[[float], float], warm_up: float = 0.0
+    ) -> OptimizerLRSchedulerConfig:
+        """Scales the rate by `curve(share of the Trainer's run done)`, after rising for the share `warm_up` of it."""
         steps = self.trainer.estimated_stepping_batches
 
         def factor(step: int) -> float:
             if not 0 < steps < math.inf:  # a run without a known end
                 return 1.0
-            return min(1.0, (step + 1) / (warm_up * steps + 1)) * (1 + math.cos(math.pi * min(1.0, step / steps))) / 2
+            return min(1.0, (step + 1) / (warm_up * steps + 1)) * curve(min(1.0, step / steps))
 
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
+
+    def cosine_schedule(self, optimizer: Optimizer, warm_up: float = 0.0) -> OptimizerLRSchedulerConfig:
+        return self.schedule(optimizer, lambda done: (1 + math.cos(math.pi * done)) / 2, warm_up)
 
     def save(self, path: PathLike, half: bool = False) -> None:
         """Writes one file that `indzoo.load` opens. `half` rounds the parameters to float16, halving its size."""

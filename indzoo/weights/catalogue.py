@@ -33,6 +33,14 @@ FAMILIES = (
         demo_fits=True,
     ),
     Family("pool-hed", "outlines and measures a weld pool", "PoolHED", "pool_hed", "PoolDataModule", "pool"),
+    Family(
+        "belt-cyclegan",
+        "splits a tyre X-ray into cord layers",
+        "BeltCycleGAN",
+        "belt_cyclegan",
+        "BeltDataModule",
+        "belt",
+    ),
 )
 
 MODEL_CLASSES = {prefix + family.model: family for family in FAMILIES for prefix in ("", "Fast")}

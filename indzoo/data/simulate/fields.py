@@ -38,7 +38,3 @@ def inside(distance: np.ndarray, softness: float = 1.0) -> np.ndarray:
 
 def blend(ground: np.ndarray, paint: np.ndarray | float, cover: np.ndarray) -> np.ndarray:
     return ground + (paint - ground) * cover
-
-
-def to_bytes(image: np.ndarray) -> np.ndarray:
-    return np.rint(image.clip(0, 1) * 255).astype(np.uint8)

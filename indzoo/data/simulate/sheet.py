@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from indzoo.data.simulate.fields import blend, clouds, grid, inside, to_bytes, turned, wander
+from indzoo.data.simulate.fields import blend, clouds, grid, inside, turned, wander
+from indzoo.images import to_bytes
 
 DEFECTS = ("dent", "exposed_base", "powder_bump", "scratch")
 

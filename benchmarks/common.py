@@ -1,0 +1,77 @@
+"""What the benchmarks share: options, timing, tables and the weights' cards."""
+
+import argparse
+import logging
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load as load_tensors
+
+from indzoo.weights.catalogue import SHIPPED
+from indzoo.weights.format import read_header, write_weights
+
+QUIET: dict[str, Any] = dict.fromkeys(
+    ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
+)
+
+
+def run(description: str | None, **parts: Callable[[Path], dict[str, dict[str, Any]] | None]) -> None:
+    """Runs the parts that the command line names. A part may return scores for the cards of shipped weights."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets (see docs/benchmarks.md)")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--write-cards", action="store_true", help="record the scores in the shipped weights")
+    options = parser.parse_args()
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")
+    for part in options.only:
+        print(f"\n## {part}\n", flush=True)
+        scores = parts[part](options.data)
+        for name, own in scores.items() if scores and options.write_cards else ():
+            header = read_header(SHIPPED[name])
+            header["card"].setdefault("scores", {}).update(own)
+            write_weights(SHIPPED[name], header, load_tensors(SHIPPED[name].read_bytes()))
+
+
+def seconds(work: Callable[[], object], budget: float = 2.0) -> float:
+    """The median time of at least three runs, after one to warm up."""
+    times: list[float] = []
+    with torch.no_grad():
+        work()
+        while len(times) < 3 or sum(times) < budget:
+            start = time.perf_counter()
+            work()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def peak_megabytes(name: str, height: int, width: int, channels: int = 1) -> float:
+    """How far one `predict` raises the peak memory of a fresh process, beyond its imports (Linux)."""
+    script = f"""
+import re, numpy, indzoo, indzoo.models.loading
+def status(field): return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
+before = status("VmRSS")
+image = numpy.random.default_rng(0).integers(60, 180, ({height}, {width}, {channels}), numpy.uint8)
+indzoo.load({name!r}).predict(image)
+print(status("VmHWM") - before)"""
+    return int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) / 1024
+
+
+def table(rows: dict[str, dict[str, Any]], digits: int = 3) -> None:
+    """Prints Markdown."""
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    lines = [["", *columns], ["---"] * (len(columns) + 1)]
+    for name, row in rows.items():
+        cells = (row.get(column, "") for column in columns)
+        lines.append([name, *(f"{cell:.{digits}f}" if isinstance(cell, float) else str(cell) for cell in cells)])
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)

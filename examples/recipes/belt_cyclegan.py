@@ -1,0 +1,30 @@
+"""Trains belt-cyclegan or belt-cyclegan-paper on the simulator.
+
+python examples/recipes/belt_cyclegan.py belt-cyclegan
+"""
+
+from common import parse_options, train
+from muon import use_muon
+
+import indzoo
+
+CARD = {
+    "recipe": "examples/recipes/belt_cyclegan.py",
+    "data": "Simulated only: fresh tyres from indzoo's X-ray simulator at every step.",
+    "terms": "Apache-2.0.",
+    "limits": "The tyre must run down the image, with a cord pitch of 3 to 16 pixels and belt cords 5 to 70 degrees "
+    "from the vertical. Foreign matter is put in the carcass layer. Three scans from one real scanner have been "
+    "looked at, and they also guided the simulator.",
+}
+
+if __name__ == "__main__":
+    options = parse_options(__doc__, {"belt-cyclegan": 20, "belt-cyclegan-paper": 9}, needs_data=False)
+    if options.paper:
+        data = indzoo.BeltDataModule.simulated(8, epoch_samples=500)
+        card = CARD | {"narrowed": "16 base channels in place of 64. Carcass layer only."}
+        train(indzoo.BeltCycleGAN(width=16), data, options, card, half=True)
+    else:
+        model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=2e-3)
+        use_muon(model)
+        data = indzoo.BeltDataModule.simulated(32, batch_size=96, epoch_samples=48_000)
+        train(model, data, options, CARD, {"learning_rate": 5e-5, "tile": 128}, half=True, gradient_clip_val=0.3)

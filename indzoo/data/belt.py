@@ -1,0 +1,190 @@
+"""BeltCycleGAN's data: tiles in CycleGAN's folders, whole scans, or simulated tyres."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from indzoo.camera import Frame
+from indzoo.data.base import DataModule, Example
+from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.data.stored import ImageStore, StoredImage
+from indzoo.defects import LAYERS
+from indzoo.errors import InputError, raise_all
+from indzoo.files import PathLike, find_files, subfolder
+from indzoo.images import to_bytes
+
+Columns = tuple[int, int]
+
+_SCORED_ROWS = 1024  # of a long scan, validation and test score the middle
+
+
+@dataclass(eq=False)
+class BeltExample(Example):
+    """A scan or a tile, with the columns that show belt and those that show one layer alone (sidewall)."""
+
+    belt: Sequence[Columns] = ()
+    sidewall: Sequence[Columns] = ()
+    truth: dict[str, Tensor] | None = None
+
+
+class BeltDataModule(DataModule[BeltExample]):
+    """Folders trainA (belt tiles), trainB (one layer alone), testA and testB; or a folder of whole scans.
+
+    A training batch is a dict. `simulated`, `layers` and `defects` are simulated scans with their truth. `scan` and
+    `layer` are the two unpaired domains; for a model of all three layers there is only `scan`, and only from files.
+
+    Args:
+        root: the data folder.
+        belt: the columns (x0, x1) of the belt in whole scans; found automatically unless given.
+        sidewall: likewise the columns of bare carcass.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule. The batch size is by
+            default the paper's 1 for a model of one layer, and 4 for a model of all.
+    """
+
+    enough_sources = 5
+
+    def __init__(
+        self,
+        root: PathLike | None,
+        belt: Columns | None = None,
+        sidewall: Columns | None = None,
+        batch_size: int | None = None,
+        epoch_samples: int = 500,
+        group: str | None = None,
+        bit_depth: int | None = None,
+        num_workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            root, 1 if batch_size is None else batch_size, epoch_samples, group, bit_depth, num_workers, seed
+        )
+        self.belt, self.sidewall, self.given_batch_size = belt, sidewall, batch_size
+        self.tile = 128
+        self.layer: str | None = "carcass"
+        self.in_tiles = False
+        self.places: dict[str, list[tuple[StoredImage, Columns]]] = {}
+
+    @classmethod
+    def simulated(cls, images: int = 4, size: int = 256, **options: Any) -> Self:
+        """Fresh tyres at every step, drawn on the training device; `images` of `size` each to validate and test."""
+        data = cls(None, **options)
+        splits: dict[str, list[BeltExample]] = {"val": [], "test": []}
+        for number, examples in enumerate(splits.values()):
+            for seed in np.random.default_rng([data.seed, number]).integers(2**62, size=images):
+                tyre = draw_tyres(int(seed), 1, size, belt_only=len(examples) % 2 == 0)
+                truth = {"layers": tyre.layers[0], "defects": tyre.defects[0]}
+                examples.append(BeltExample(StoredImage.of(Frame(to_bytes(tyre.scans[0, 0].numpy()))), truth=truth))
+        data.use_splits(splits)
+        return data
+
+    def read_splits(self, root: Path, store: ImageStore) -> dict[str, list[BeltExample]]:
+        def tiles(name: str) -> list[StoredImage]:
+            folder = subfolder(root, name)
+            return store.read(find_files(folder)) if folder else []
+
+        self.in_tiles = root.is_dir() and subfolder(root, "traina", "testa") is not None
+        if not self.in_tiles:
+            return super().read_splits(root, store)
+        train = [BeltExample(image, belt=[(0, image.size[1])]) for image in tiles("traina")]
+        train += [BeltExample(image, sidewall=[(0, image.size[1])]) for image in tiles("trainb")]
+        return {"train": train, "val": [], "test": [BeltExample(image) for image in tiles("testa")]}
+
+    def read_folder(self, folder: Path, store: ImageStore) -> list[BeltExample]:
+        examples = []
+        for image in store.read(find_files(folder)):
+            for given in filter(None, (self.belt, self.sidewall)):
+                if len(given) != 2 or not 0 <= given[0] < given[1] <= image.size[1]:
+                    raise InputError(f"{given} are not columns (x0, x1) inside {image}.")
+            belt, sidewall = find_regions(image.frame().grey(_middle_rows(image)))
+            examples.append(
+                BeltExample(image, [self.belt] if self.belt else belt, [self.sidewall] if self.sidewall else sidewall)
+            )
+        if not examples:
+            raise InputError(f"No images found in {folder}.")
+        return examples
+
+    def before_loading(self) -> None:
+        if self.trainer:
+            self.tile, self.layer = self.model_setting("tile"), self.model_setting("layer")
+        self.batch_size = self.given_batch_size or (1 if self.layer else 4)
+
+    def train_dataloader(self) -> Any:
+        loader = super().train_dataloader()
+        if self.root is None:
+            return loader
+        examples = self.splits["train"]
+        small = [
+            f"{e.image} is smaller than the model's tile of {self.tile}."
+            for e in examples
+            if min(e.image.size) < self.tile
+        ]
+        raise_all("Some images are too small:", small)
+        for name, folder in (("belt", "trainA"), ("sidewall", "trainB")):
+            spans = [(e.image, span) for e in examples for span in getattr(e, name)]
+            self.places[name] = [(image, span) for image, span in spans if span[1] - span[0] >= self.tile]
+            if not self.places[name] and (self.layer or name == "belt"):
+                remedy = f"Put tiles in {folder}." if self.in_tiles else f"Give its columns, as in {name}=(200, 700)."
+                raise InputError(f"Found no {name} at least {self.tile} pixels wide in {self.root}. {remedy}")
+        return loader
+
+    def training_batch(self, rngs: list[Generator]) -> dict[str, Tensor]:
+        count, seed = len(rngs), int(rngs[0].integers(2**62))
+        pairs = draw_tyres(seed, count, self.tile, device=self.drawing_device)
+        batch = {"simulated": pairs.scans, "layers": pairs.layers, "defects": pairs.defects}
+        if self.layer is None:
+            if self.root is not None:
+                batch["scan"] = self._cut(rngs, self.places["belt"] * 2 + self.places["sidewall"] * (not self.in_tiles))
+            return batch
+        if self.root is not None and (self.in_tiles or self.layer == "carcass"):
+            return batch | {
+                "scan": self._cut(rngs, self.places["belt"]),
+                "layer": self._cut(rngs, self.places["sidewall"]),
+            }
+        # As in the paper, both domains are free of defects, and unpaired.
+        drawn = draw_tyres(seed + 1, 2 * count, self.tile, flawed=0, belt_only=True, device=self.drawing_device)
+        scans = drawn.scans[:count]
+        if self.root is not None:  # the paper's two drawn oblique layers over real sidewall, with noise
+            noise = torch.from_numpy(rngs[0].normal(0, 0.01, scans.shape).astype(np.float32))
+            obliques = drawn.layers[:count, 1:].prod(1, keepdim=True).cpu()
+            scans = (self._cut(rngs, self.places["sidewall"]) * obliques + noise).clamp(0, 1)
+        return batch | {"scan": scans, "layer": drawn.layers[count:, [LAYERS.index(self.layer)]]}
+
+    def _cut(self, rngs: list[Generator], places: list[tuple[StoredImage, Columns]]) -> Tensor:
+        tiles = []
+        for rng in rngs:
+            image, (first, last) = places[rng.integers(len(places))]
+            top, left = rng.integers(image.size[0] - self.tile + 1), rng.integers(first, last - self.tile + 1)
+            tile = image.frame().grey((slice(top, top + self.tile), slice(left, left + self.tile)))
+            tiles.append(np.rot90(tile, 2 * rng.integers(2)))  # a flip would turn rising cords into falling ones
+        return torch.from_numpy(np.stack(tiles))[:, None]
+
+    def evaluation_sample(self, example: BeltExample, rng: Generator) -> dict[str, Any]:
+        if example.truth:
+            return {"scan": example.image.frame().grey()[None], **example.truth}
+        return {"scan": example.image.frame().grey(_middle_rows(example.image))[None]}
+
+
+def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
+    """The runs of columns that show belt, where grey changes across the scan too, and bare carcass, where only down."""
+    logs = np.log(scan + 0.01)
+    down, across = (np.median(np.abs(np.gradient(logs, axis=axis)), axis=0) for axis in (0, 1))
+    down, across = (cv2.blur(change[None], (15, 1))[0] for change in (down, across))
+    cords = np.hypot(down, across) > 0.25 * np.hypot(down, across).max()
+
+    def runs(chosen: np.ndarray) -> list[Columns]:
+        bounds = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+        return [(int(first), int(last)) for first, last in bounds]
+
+    return runs(cords & (across > 0.5 * down)), runs(cords & (across < 0.35 * down))
+
+
+def _middle_rows(image: StoredImage) -> tuple[slice, slice]:
+    top = max(0, image.size[0] - _SCORED_ROWS) // 2
+    return slice(top, top + _SCORED_ROWS), slice(None)

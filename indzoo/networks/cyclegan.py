@@ -1,0 +1,87 @@
+"""The original CycleGAN's networks, for grey images in [0, 1]."""
+
+import torch
+from torch import Tensor, nn
+
+
+def _norm(channels: int) -> nn.Module:
+    return nn.GroupNorm(channels, channels, affine=False)  # instance norm, in the form that keeps channels-last
+
+
+def _initialise(network: nn.Module) -> None:
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            nn.init.normal_(module.weight, std=0.02)
+            nn.init.zeros_(module.get_parameter("bias"))
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect")
+
+
+class ResnetGenerator(nn.Module):
+    """Takes sides that are multiples of 4, and at least 8."""
+
+    def __init__(self, width: int = 64, blocks: int = 6) -> None:
+        super().__init__()
+        self.down = nn.Sequential(_reflected(1, width, 7), _norm(width), nn.ReLU())
+        self.up = nn.Sequential()
+        for channels in (width, 2 * width):
+            self.down.extend([nn.Conv2d(channels, 2 * channels, 3, 2, 1), _norm(2 * channels), nn.ReLU()])
+        deep = 4 * width
+        self.blocks = nn.ModuleList(
+            nn.Sequential(_reflected(deep, deep, 3), _norm(deep), nn.ReLU(), _reflected(deep, deep, 3), _norm(deep))
+            for _ in range(blocks)
+        )
+        for channels in (2 * width, width):
+            self.up.extend([nn.ConvTranspose2d(2 * channels, channels, 3, 2, 1, 1), _norm(channels), nn.ReLU()])
+        self.up.append(_reflected(width, 1, 7))
+        _initialise(self)
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = self.down((images * 2 - 1).to(next(self.parameters()).dtype))
+        for block in self.blocks:
+            x = x + block(x)
+        return (self.up(x).float().tanh() + 1) / 2
+
+
+class PatchGAN(nn.Module):
+    """One verdict for each 70x70 patch."""
+
+    def __init__(self, channels: int = 1, width: int = 64) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1), nn.LeakyReLU(0.2))
+        for inputs, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
+            self.layers.extend([nn.Conv2d(inputs, 2 * inputs, 4, stride, 1), _norm(2 * inputs), nn.LeakyReLU(0.2)])
+        self.layers.append(nn.Conv2d(8 * width, 1, 4, 1, 1))
+        _initialise(self)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images * 2 - 1)
+
+
+def frozen(network: nn.Module, images: Tensor) -> Tensor:
+    """`network(images)`, with a gradient for the images but none for the network's own weights."""
+    weights = {name: weight.detach() for name, weight in network.named_parameters()}
+    return torch.func.functional_call(network, weights, (images,))
+
+
+class ImageHistory:
+    """Shows a discriminator a mix of new and earlier generated images, so that it doesn't chase only the latest."""
+
+    def __init__(self, size: int = 50) -> None:
+        self.size = size
+        self.images: list[Tensor] = []
+
+    def exchange(self, images: Tensor, seed: int) -> Tensor:
+        """Each image or, half the time once the history is full, an earlier one whose place it takes."""
+        places = torch.randint(2 * max(1, self.size), (len(images),), generator=torch.Generator().manual_seed(seed))
+        shown = list(images.detach())
+        self.images = [image for image in self.images if image.shape == images.shape[1:]]
+        for number, place in enumerate(places.tolist()):
+            if len(self.images) < self.size:
+                self.images.append(shown[number].clone())
+            elif place < self.size:
+                shown[number], self.images[place] = self.images[place].to(images.device), shown[number].clone()
+        return torch.stack(shown)

@@ -1,0 +1,88 @@
+"""Small networks that split a tyre X-ray into layers and find defects in those. Neither normalises over its tile."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from indzoo.precision import full_precision
+
+STRIDE = 4
+MULTIPLE = 16  # the sides of an input must be multiples of this
+
+
+class _Block(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+        nn.init.zeros_(self.second.weight)  # starting as the identity takes the place of a norm
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.second(self.first(x).relu_()).add_(x)
+
+
+class _UNet(nn.Module):
+    """Residual blocks at strides 4, 8 and 16. `blocks` counts them at each, on the way down and then back up."""
+
+    def __init__(self, inputs: int, outputs: int, widths: tuple[int, int, int], blocks: tuple[int, ...]) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(inputs, widths[0], 3 * STRIDE, STRIDE, STRIDE)
+        self.stages = nn.ModuleList(
+            nn.Sequential(*(_Block(width) for _ in range(count)))
+            for width, count in zip((*widths, widths[1], widths[0]), blocks, strict=True)
+        )
+        self.down = nn.ModuleList(nn.Conv2d(finer, coarser, 2, 2) for finer, coarser in pairwise(widths))
+        self.up = nn.ModuleList(nn.ConvTranspose2d(coarser, finer, 2, 2) for finer, coarser in pairwise(widths))
+        self.head = nn.Conv2d(widths[0], outputs, 3, padding=1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, x: Tensor) -> Tensor:
+        fine = self.stages[0](self.stem(x.to(self.stem.weight.dtype).contiguous(memory_format=torch.channels_last)))
+        middle = self.stages[1](self.down[0](fine))
+        middle = self.stages[3](self.up[1](self.stages[2](self.down[1](middle))).add_(middle))
+        return self.head(self.stages[4](self.up[0](middle).add_(fine)))
+
+
+def log_contrast(scans: Tensor) -> Tensor:
+    """The log of each pixel over its surroundings. Layers that multiply now add, and the scanner's gain is gone."""
+    with full_precision(scans):
+        logs = (scans.float().clamp_min(0) + 0.01).log()
+        return logs - F.interpolate(F.avg_pool2d(logs, MULTIPLE), scale_factor=float(MULTIPLE), mode="bilinear")
+
+
+class LayerNet(nn.Module):
+    """N x 1 x H x W scans to N x 3 x H x W layers, about 1 between the cords."""
+
+    reach = 128
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.body = _UNet(1, 3 * STRIDE**2, (width, 3 * width // 2, 2 * width), blocks=(1, 1, 1, 1, 2))
+
+    def forward(self, scans: Tensor) -> Tensor:
+        return F.pixel_shuffle(self.body(log_contrast(scans) * 3), STRIDE).float() * 0.25 + 0.75
+
+
+class DefectNet(nn.Module):
+    """Separated layers to each one's defect logits, at stride 4."""
+
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        self.body = _UNet(layers, layers, (32, 48, 64), blocks=(1, 1, 1, 0, 0))
+
+    def forward(self, layers: Tensor) -> Tensor:
+        return self.body((layers - 0.75) * 4).float() - 4  # defects are rare, so start from there
+
+
+def recombine(layers: Tensor, scans: Tensor) -> Tensor:
+    """The way back, by X-ray physics: the `log_contrast` of the layers' product, to set beside that of `scans`.
+
+    How well each layer stops X-rays is fitted to each scan by least squares. Tread and gain drop out of the contrast.
+    """
+    with full_precision(layers):
+        parts = log_contrast(layers.clamp_min(0.05)).flatten(2)
+        ridge = 1e-3 * parts.shape[2] * torch.eye(parts.shape[1], device=parts.device)
+        with torch.no_grad():
+            strengths = torch.linalg.solve(parts @ parts.mT + ridge, parts @ log_contrast(scans).flatten(2).mT)
+        return (strengths.clamp_min(0).mT @ parts).view_as(scans)
