@@ -71,8 +71,13 @@ def outline(masks: Tensor) -> Tensor:
     return masks & ~core
 
 
-def padded_to(images: Tensor, multiple: int) -> Tensor:
+def padded_to(images: Tensor, multiple: int, mode: str = "replicate") -> Tensor:
     """Extends the bottom and right edges until both sides are a multiple."""
     height, width = images.shape[-2:]
     below, beside = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
-    return F.pad(images, (0, beside, 0, below), mode="replicate")
+    return F.pad(images, (0, beside, 0, below), mode=mode)
+
+
+def cropped_like(images: Tensor, other: Tensor) -> Tensor:
+    """Undoes `padded_to`."""
+    return images.narrow(2, 0, other.shape[2]).narrow(3, 0, other.shape[3])

@@ -41,17 +41,18 @@ def train(
     finish: Callable[[], None] | None = None,
     **trainer_options: Any,
 ) -> None:
-    """Trains, and saves the best weights with their card. A user's own fit then has the arguments `fine_tuning`."""
+    """Trains, and saves the weights with their card. A user's own fit then has the arguments `fine_tuning`."""
     path = options.out / f"{options.name}.safetensors"
     started = time.monotonic()
+    # Validating once keeps the last, fully annealed weights: a small validation set would pick among epochs by luck.
+    defaults = {"check_val_every_n_epoch": options.epochs, "log_every_n_steps": 100, "benchmark": True}
     trainer = indzoo.fit(
         model,
         data,
         path,
         max_epochs=options.epochs,
-        benchmark=True,
         enable_progress_bar=sys.stdout.isatty(),
-        **trainer_options,
+        **defaults | trainer_options,
     )
     hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
     model.card = card | {

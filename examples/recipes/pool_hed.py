@@ -19,7 +19,7 @@ CARD = {
 }
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, {"pool-hed": 20, "pool-hed-paper": 7}, needs_data=False)
+    options = parse_options(__doc__, {"pool-hed": 74, "pool-hed-paper": 6}, needs_data=False)
     if options.paper:
         # A quarter of VGG16's channels fits the package. With no ImageNet start at that width, it needs a higher rate.
         data = indzoo.PoolDataModule.simulated(32, augmentation="paper", batch_size=12, epoch_samples=12_000)
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     else:
         model = indzoo.FastPoolHED(learning_rate=3e-3)
         use_muon(model)
-        data = indzoo.PoolDataModule.simulated(32, batch_size=64, epoch_samples=32_000)
+        data = indzoo.PoolDataModule.simulated(32, batch_size=64, epoch_samples=6400)
         train(
             model,
             data,

@@ -4,6 +4,7 @@ python examples/recipes/tool_sr.py tool-sr --data tools --workers 5
 """
 
 from common import parse_options, train
+from muon import use_muon
 
 import indzoo
 
@@ -21,8 +22,10 @@ CARD = {
 }
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, {"tool-sr": 30, "tool-sr-paper": 15})
-    model = indzoo.ToolSR() if options.paper else indzoo.FastToolSR(learning_rate=1.5e-3)
+    options = parse_options(__doc__, {"tool-sr": 29, "tool-sr-paper": 17})
+    model = indzoo.ToolSR() if options.paper else indzoo.FastToolSR(learning_rate=1e-3)
+    if not options.paper:
+        use_muon(model, weight_decay=0)
     data = indzoo.ToolDataModule(
         options.data, patch=56, batch_size=32, epoch_samples=32_000, num_workers=options.workers
     )

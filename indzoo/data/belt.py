@@ -136,8 +136,14 @@ class BeltDataModule(DataModule[BeltExample]):
 
     def training_batch(self, rngs: list[Generator]) -> dict[str, Tensor]:
         count, seed = len(rngs), int(rngs[0].integers(2**62))
-        pairs = draw_tyres(seed, count, self.tile, device=self.drawing_device)
-        batch = {"simulated": pairs.scans, "layers": pairs.layers, "defects": pairs.defects}
+        # Drawing costs more than learning, so each tyre serves in four flips. One flip alone swaps the belts.
+        pairs = draw_tyres(seed, -(-count // 4), self.tile, flawed=0.4, device=self.drawing_device)
+        rows, columns = self.tile - rngs[0].integers(16, size=2)  # few scans are a multiple of the networks' stride
+        batch = {}
+        for name, drawn in zip(("simulated", "layers", "defects"), pairs, strict=False):
+            mirrored = torch.cat([drawn[:, :1], drawn[:, 1:].flip(1)], 1).flip(3)
+            views = torch.cat([drawn, mirrored.flip(2, 3), mirrored, drawn.flip(2, 3)])
+            batch[name] = views[:count, :, :rows, :columns]
         if self.layer is None:
             if self.root is not None:
                 batch["scan"] = self._cut(rngs, self.places["belt"] * 2 + self.places["sidewall"] * (not self.in_tiles))
@@ -148,13 +154,13 @@ class BeltDataModule(DataModule[BeltExample]):
                 "layer": self._cut(rngs, self.places["sidewall"]),
             }
         # As in the paper, both domains are free of defects, and unpaired.
-        drawn = draw_tyres(seed + 1, 2 * count, self.tile, flawed=0, belt_only=True, device=self.drawing_device)
-        scans = drawn.scans[:count]
+        good = draw_tyres(seed + 1, 2 * count, self.tile, flawed=0, belt_only=True, device=self.drawing_device)
+        scans = good.scans[:count]
         if self.root is not None:  # the paper's two drawn oblique layers over real sidewall, with noise
             noise = torch.from_numpy(rngs[0].normal(0, 0.01, scans.shape).astype(np.float32))
-            obliques = drawn.layers[:count, 1:].prod(1, keepdim=True).cpu()
+            obliques = good.layers[:count, 1:].prod(1, keepdim=True).cpu()
             scans = (self._cut(rngs, self.places["sidewall"]) * obliques + noise).clamp(0, 1)
-        return batch | {"scan": scans, "layer": drawn.layers[count:, [LAYERS.index(self.layer)]]}
+        return batch | {"scan": scans, "layer": good.layers[count:, [LAYERS.index(self.layer)]]}
 
     def _cut(self, rngs: list[Generator], places: list[tuple[StoredImage, Columns]]) -> Tensor:
         tiles = []

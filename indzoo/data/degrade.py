@@ -23,19 +23,19 @@ def paper(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
 
 def camera(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
     """A random camera: from perfect, to soft optics, square pixels, sensor noise and JPEG."""
-    if rng.random() < 0.15:
+    if rng.random() < 0.06:
         sharp = cv2.GaussianBlur(sharp, (0, 0), rng.uniform(0.1, 0.4) * scale)
-    if rng.random() < 0.15:
+    if rng.random() < 0.08:
         low = cv2.resize(sharp, (sharp.shape[1] // scale, sharp.shape[0] // scale), interpolation=cv2.INTER_AREA)
     else:
         low = _shrunk(sharp, scale)
-    if rng.random() < 0.6:
-        noise = _noise(low, rng) * (rng.uniform(0, 8 if rng.random() < 0.9 else 16) / 255)
-        if rng.random() < 0.2:  # shot noise grows with the light
+    if rng.random() < 0.7:
+        noise = _noise(low, rng) * ((rng.triangular(0, 4, 8) if rng.random() < 0.93 else rng.uniform(0, 16)) / 255)
+        if rng.random() < 0.1:  # shot noise grows with the light
             noise *= np.sqrt(2 * low.clip(0.02, 1))
         low = low + noise
     pixels = to_bytes(low)
-    if rng.random() < 0.1:
+    if rng.random() < 0.05:
         jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))])[1]
         pixels = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
     return to_float(pixels, 255)

@@ -17,7 +17,7 @@ from indzoo.metrics import SSIM, Correlation, DefectScores
 from indzoo.models.base import Model
 from indzoo.networks.cyclegan import ImageHistory, PatchGAN, ResnetGenerator, frozen
 from indzoo.networks.layer_net import MULTIPLE, STRIDE, DefectNet, LayerNet, log_contrast, recombine
-from indzoo.pixels import luma, padded_to
+from indzoo.pixels import luma
 from indzoo.results.separated import Separated
 from indzoo.tiling import feathered, tiles, windows
 
@@ -37,6 +37,7 @@ class BeltCycleGAN(Model[Separated]):
         tile: the side of the training tiles. A scan is seen in blended windows of this size.
         cycle_norm: "l2" or "l1".
         cycle_weight: the paper's λ.
+        identity_share: the identity loss's weight, as a share of λ. Without it, cords and gaps may swap places.
         history: how many generated images the discriminators are reminded of.
         learning_rate: Adam's rate for the first half of the run; it then falls to zero.
     """
@@ -52,6 +53,7 @@ class BeltCycleGAN(Model[Separated]):
         tile: int = 128,
         cycle_norm: str = "l2",
         cycle_weight: float = 15.0,
+        identity_share: float = 0.5,
         history: int = 50,
         learning_rate: float = 2e-4,
     ) -> None:
@@ -63,9 +65,8 @@ class BeltCycleGAN(Model[Separated]):
         self.save_hyperparameters()
         self.layer, self.tile = layer, tile
         self.layers = (layer,) if layer else LAYERS
-        self.channels = [LAYERS.index(name) for name in self.layers]
         self.generators, self.discriminators = self.build_networks()
-        self.detector = DefectNet(len(self.layers))
+        self.detector = DefectNet()
         self.histories = {name: ImageHistory(history) for name in self.discriminators}
         self.gan_loss, self.cycle_loss = LSGANLoss(), CycleLoss(cycle_norm, cycle_weight)
         self.input_ssim, self.true_ssim, self.defect_scores = SSIM(), SSIM(), DefectScores()
@@ -79,13 +80,17 @@ class BeltCycleGAN(Model[Separated]):
 
     def forward(self, images: Tensor) -> Tensor:
         """One channel for each of `layers`."""
-        layers = self.generators["layer"](padded_to(luma(images), MULTIPLE))
-        return layers[..., : images.shape[-2], : images.shape[-1]].clamp(0, 1)
+        return self.generators["layer"](luma(images)).clamp(0, 1)
+
+    def defect_logits(self, layers: Tensor) -> Tensor:
+        """For each layer and each cell of 4x4 pixels. The detector is shown the layers that are not learnt as blank."""
+        if self.layer is None:
+            return self.detector(layers)
+        place = LAYERS.index(self.layer)
+        return self.detector(F.pad(layers, (0, 0, 0, 0, place, 2 - place), value=1))[:, place : place + 1]
 
     def defect_maps(self, layers: Tensor) -> Tensor:
-        """Each layer's defect probability, for cells of 4x4 pixels."""
-        rows, columns = ((side + STRIDE - 1) // STRIDE for side in layers.shape[-2:])
-        return self.detector(padded_to(layers, MULTIPLE))[..., :rows, :columns].sigmoid()
+        return self.defect_logits(layers).sigmoid()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         real = {"scan": batch["scan"], "layer": batch["layer"]}
@@ -94,6 +99,10 @@ class BeltCycleGAN(Model[Separated]):
             made = self.generators[goal](real[origin])
             # The original works in [-1, 1], which its λ is meant for.
             terms[f"cycle_{origin}"] = self.cycle_loss(2 * self.generators[origin](made), 2 * real[origin])
+            if share := self.hparams["identity_share"]:
+                terms[f"identity_{goal}"] = share * self.cycle_loss(
+                    2 * self.generators[goal](real[goal]), 2 * real[goal]
+                )
             terms |= self.adversarial_losses(goal, made, real[goal])
         with torch.no_grad():
             separated = self(batch["simulated"])
@@ -108,8 +117,11 @@ class BeltCycleGAN(Model[Separated]):
         }
 
     def defect_loss(self, separated: Tensor, batch: Batch) -> Tensor:
-        truth = F.avg_pool2d(batch["defects"][:, self.channels], STRIDE)
-        return F.binary_cross_entropy_with_logits(self.detector(separated), truth)
+        truth = F.avg_pool2d(self.own(batch["defects"]), STRIDE, ceil_mode=True)
+        return F.binary_cross_entropy_with_logits(self.defect_logits(separated), truth)
+
+    def own(self, three_layers: Tensor) -> Tensor:
+        return three_layers.narrow(1, LAYERS.index(self.layers[0]), len(self.layers))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         terms = self.losses(batch)
@@ -123,9 +135,9 @@ class BeltCycleGAN(Model[Separated]):
             layers = self.to_batch(list(result.layers.values()))
             self.input_ssim.update(layers, batch["scan"][number].expand_as(layers))
             if "layers" in batch:
-                truth = batch["layers"][number, self.channels, None]
+                truth = self.own(batch["layers"])[number, :, None]
                 self.true_ssim.update(layers, truth)
-                self.defect_scores.update(result.defects, batch["defects"][number, self.channels], self.layers)
+                self.defect_scores.update(result.defects, self.own(batch["defects"])[number], self.layers)
                 for correlation, layer, true in zip(self.correlations, layers, truth, strict=True):
                     correlation.update(layer[None], true[None])  # type: ignore[operator]
 
@@ -214,7 +226,7 @@ class FastBeltCycleGAN(BeltCycleGAN):
         real_weight: float = 0.01,
         learning_rate: float = 1e-3,
     ) -> None:
-        super().__init__(None, width, 0, tile, cycle_norm, cycle_weight, history, learning_rate)
+        super().__init__(None, width, 0, tile, cycle_norm, cycle_weight, 0, history, learning_rate)
 
     def build_networks(self) -> tuple[nn.ModuleDict, nn.ModuleDict]:
         return nn.ModuleDict({"layer": LayerNet(self.hparams["width"])}), nn.ModuleDict({"layer": PatchGAN(3, 16)})
@@ -230,7 +242,7 @@ class FastBeltCycleGAN(BeltCycleGAN):
         stress = 1 + 4 * batch["defects"]
         terms = {
             "layers": (F.smooth_l1_loss(separated, batch["layers"], reduction="none", beta=0.05) * stress).mean(),
-            "defects": 0.5 * self.defect_loss(separated.clamp(0, 1), batch),
+            "defects": self.defect_loss(separated.clamp(0, 1), batch),
         }
         if "scan" in batch:
             made = self.generators["layer"](batch["scan"])

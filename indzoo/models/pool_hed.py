@@ -174,7 +174,7 @@ class FastPoolHED(PoolHED):
         maps = self.network(images)
         truth = F.interpolate(distance, maps.distance.shape[-2:], mode="bilinear")
         region = (distance > 0).float()
-        near = (truth.abs() < 6).float()
+        near = (truth.abs() < 8).float()
         # The logarithm keeps rewarding the last tenth of a pixel, and forgives where the arc hides the edge.
         precision = (((maps.distance - truth).abs() * 2).log1p() * near).sum() / near.sum().clamp_min(1)
         regions = [
@@ -183,7 +183,7 @@ class FastPoolHED(PoolHED):
         ]
         edge = F.binary_cross_entropy_with_logits(maps.edge, (1 - truth.abs() / PoolNet.STRIDE).clamp_min(0))
         presence = F.binary_cross_entropy_with_logits(maps.presence, region.amax((1, 2, 3)))
-        return precision + 10 * regions[0] + 2 * sum(regions[1:]) + 5 * edge + 0.5 * presence
+        return precision + 10 * regions[0] + 2 * sum(regions[1:]) + 5 * edge + presence
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = torch.optim.AdamW(self.parameters(), self.hparams["learning_rate"], weight_decay=0.05)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from indzoo.pixels import cropped_like, padded_to
+
 
 def _norm(channels: int) -> nn.Module:
     return nn.GroupNorm(channels, channels, affine=False)  # instance norm, in the form that keeps channels-last
@@ -21,8 +23,6 @@ def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
 
 
 class ResnetGenerator(nn.Module):
-    """Takes sides that are multiples of 4, and at least 8."""
-
     def __init__(self, width: int = 64, blocks: int = 6) -> None:
         super().__init__()
         self.down = nn.Sequential(_reflected(1, width, 7), _norm(width), nn.ReLU())
@@ -40,10 +40,10 @@ class ResnetGenerator(nn.Module):
         _initialise(self)
 
     def forward(self, images: Tensor) -> Tensor:
-        x = self.down((images * 2 - 1).to(next(self.parameters()).dtype))
+        x = self.down(padded_to(images * 2 - 1, 8).to(next(self.parameters()).dtype))
         for block in self.blocks:
             x = x + block(x)
-        return (self.up(x).float().tanh() + 1) / 2
+        return (cropped_like(self.up(x), images).float().tanh() + 1) / 2
 
 
 class PatchGAN(nn.Module):

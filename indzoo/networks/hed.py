@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from indzoo.errors import InputError
 from indzoo.networks.pretrained import timm_model
+from indzoo.pixels import cropped_like
 
 _VGG16 = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # the channels and convs of each group
 
@@ -45,6 +46,6 @@ class HED(nn.Module):
             x = group(F.max_pool2d(x, 2, ceil_mode=True) if depth else x)
             # Enlarging by the stride and cropping keeps the maps aligned; stretching to the input's size would not.
             enlarged = F.interpolate(side(x).float(), scale_factor=2.0**depth, mode="bilinear")
-            sides.append(enlarged[..., : grey.shape[-2], : grey.shape[-1]])
+            sides.append(cropped_like(enlarged, grey))
         stacked = torch.cat(sides, 1)
         return torch.cat([stacked, stacked.sum(1, keepdim=True)], 1)

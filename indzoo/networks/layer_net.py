@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from indzoo.pixels import cropped_like, padded_to
 from indzoo.precision import full_precision
 
 STRIDE = 4
-MULTIPLE = 16  # the sides of an input must be multiples of this
+MULTIPLE = 16  # the coarsest stride
 
 
 class _Block(nn.Module):
@@ -38,7 +39,9 @@ class _UNet(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> Tensor:
-        fine = self.stages[0](self.stem(x.to(self.stem.weight.dtype).contiguous(memory_format=torch.channels_last)))
+        # Zeros, as the convs pad with: a repeated last row would look like a gap between cords.
+        x = padded_to(x.to(self.stem.weight.dtype), MULTIPLE, "constant")
+        fine = self.stages[0](self.stem(x.contiguous(memory_format=torch.channels_last)))
         middle = self.stages[1](self.down[0](fine))
         middle = self.stages[3](self.up[1](self.stages[2](self.down[1](middle))).add_(middle))
         return self.head(self.stages[4](self.up[0](middle).add_(fine)))
@@ -48,7 +51,8 @@ def log_contrast(scans: Tensor) -> Tensor:
     """The log of each pixel over its surroundings. Layers that multiply now add, and the scanner's gain is gone."""
     with full_precision(scans):
         logs = (scans.float().clamp_min(0) + 0.01).log()
-        return logs - F.interpolate(F.avg_pool2d(logs, MULTIPLE), scale_factor=float(MULTIPLE), mode="bilinear")
+        means = F.avg_pool2d(padded_to(logs, MULTIPLE), MULTIPLE)
+        return logs - cropped_like(F.interpolate(means, scale_factor=float(MULTIPLE), mode="bilinear"), logs)
 
 
 class LayerNet(nn.Module):
@@ -61,18 +65,19 @@ class LayerNet(nn.Module):
         self.body = _UNet(1, 3 * STRIDE**2, (width, 3 * width // 2, 2 * width), blocks=(1, 1, 1, 1, 2))
 
     def forward(self, scans: Tensor) -> Tensor:
-        return F.pixel_shuffle(self.body(log_contrast(scans) * 3), STRIDE).float() * 0.25 + 0.75
+        return cropped_like(F.pixel_shuffle(self.body(log_contrast(scans) * 3), STRIDE), scans).float() * 0.25 + 0.75
 
 
 class DefectNet(nn.Module):
-    """Separated layers to each one's defect logits, at stride 4."""
+    """The three separated layers to each one's defect logits, at stride 4."""
 
-    def __init__(self, layers: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.body = _UNet(layers, layers, (32, 48, 64), blocks=(1, 1, 1, 0, 0))
+        self.body = _UNet(3, 3, (32, 64, 64), blocks=(1, 1, 2, 1, 0))
 
     def forward(self, layers: Tensor) -> Tensor:
-        return self.body((layers - 0.75) * 4).float() - 4  # defects are rare, so start from there
+        logits = self.body((layers - 0.75) * 4).float() - 4  # defects are rare, so start from there
+        return cropped_like(logits, layers[..., ::STRIDE, ::STRIDE])
 
 
 def recombine(layers: Tensor, scans: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ class PoolNet(nn.Module):
             for finer, coarser in pairwise(widths)
         )
         self.narrow = nn.ModuleList(nn.Conv2d(coarser, finer, 1) for finer, coarser in pairwise(widths))
-        self.up = nn.ModuleList(conv(channels, channels) for channels in widths[:-1])
+        self.up = nn.ModuleList(nn.Sequential(conv(own, own), conv(own, own)) for own in widths[:-1])
         self.sides = nn.ModuleList(nn.Conv2d(channels, 1, 1) for channels in widths[1:])
         self.head = nn.Conv2d(width, 2, 1)
         self.presence = nn.Linear(widths[-1], 1)

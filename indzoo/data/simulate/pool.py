@@ -29,7 +29,7 @@ class _Weld(NamedTuple):
 
 
 def draw_pools(
-    seed: int, count: int, size: int = 384, empty: float = 0.1, device: torch.device | str = "cpu"
+    seed: int, count: int, size: int = 384, empty: float = 0.12, device: torch.device | str = "cpu"
 ) -> tuple[Tensor, Tensor]:
     """Frames in [0, 1], and each pixel's signed distance to the outline (positive inside), both N x 1 x size x size.
 

@@ -42,11 +42,11 @@ def draw_tyres(
     leans = [side * (lean * c.uniform(0.75, 1.25)).clamp(math.radians(5), math.radians(70)) for side in (1, -1)]
 
     view = c.uniform() * (not belt_only)
-    in_sidewall, at_bead = (view > 0.72).float(), (view > 0.87).float()
+    in_sidewall, at_bead = (view > 0.72).float(), (view > 0.84).float()
     half_width = size / 2 + c.uniform(80, 300)
-    middle = (view > 0.36) * c.sign() * (half_width + size * c.uniform(-0.4, 0.35))
+    middle = (view > 0.3) * c.sign() * (half_width + size * c.uniform(-0.4, 0.35))
     into_belt = half_width - (x - middle).abs() - 1e4 * in_sidewall
-    past_bead = c.sign() * x + size * c.uniform(-0.4, 0.4) - 1e4 * (1 - at_bead)
+    past_bead = c.sign() * x + c.uniform(-0.3 * size, 180) - 1e4 * (1 - at_bead)
     bundle_from, air_from = c.uniform(20, 130), c.uniform(160, 220)
     open_share = 1 - _shadows(c, not belt_only).maximum(inside(past_bead - bundle_from, c.scale(2, 30)))
 
@@ -58,33 +58,50 @@ def draw_tyres(
     carcass_pitch = c.scale(4, 16).lerp(c.uniform(5.5, 9), squeezed)
     carcass = draw_ply(c, tilt, carcass_pitch, sag, c.uniform(0.25, 0.55), flawed)
     plies = [_within(carcass, open_share, open_share * inside(-past_bead))]
+    # Towards its edges the belt curves away from the scanner, and its cords crowd together.
+    squeeze = (
+        ((x - middle) / half_width).clamp(-1, 1)
+        * c.chance(0.6)
+        * c.uniform(0, 14)
+        * (-into_belt.clamp(0, 400) / c.uniform(50, 90)).exp()
+    )
     for own_lean in leans:
         there = inside(into_belt - c.uniform(0, 40), 1.5) * open_share
-        plies.append(_within(_belt_ply(c, own_lean, pitch * c.uniform(1, 1.15), flawed), there, there))
+        plies.append(_within(_belt_ply(c, own_lean, pitch * c.uniform(1, 1.15), flawed, squeeze), there, there))
 
-    # A further ply belongs to the layer that leans its way. At the bead it is the chafer.
-    rising = c.chance(0.5)
-    further_lean = (2 * rising - 1) * (lean * c.uniform(0.6, 2.2)).clamp(0.09, 1.22).lerp(c.uniform(0.8, 1.25), at_bead)
-    further = _belt_ply(c, further_lean, (pitch * c.uniform(1, 1.6)).lerp(c.uniform(5, 14), at_bead), 0)
-    there = inside(into_belt - c.uniform(-10, 130), 1.5) * c.chance(0.5) + inside(past_bead, 3)
-    further_cover = further.cover * there * open_share
-    further_strength = c.uniform(0.4, 1)
+    # Further plies belong to the layer that leans their way. At the bead, one of them is the crumpled chafer.
+    further = []
+    chafer = c.chance(0.5)
+    for side, at_chafer in ((1, at_bead * chafer), (-1, at_bead * (1 - chafer))):
+        own_lean = side * (lean * c.uniform(0.6, 2.2)).clamp(0.09, 1.22).lerp(c.uniform(0.6, 1.3), at_bead)
+        own_pitch = (pitch * c.uniform(1, 1.6)).lerp(c.uniform(5, 14), at_bead)
+        crumple = at_bead * (c.uniform(0, 2.5) * c.clouds(size // 25 + 2) + c.uniform(0, 12) * c.wander(c.x / 50))
+        cover = _belt_ply(c, own_lean, own_pitch, 0, squeeze + crumple).cover
+        there = inside(into_belt - c.uniform(-10, 130), 1.5) * c.chance(0.3) + inside(past_bead, 3) * at_chafer
+        further.append(cover * there * open_share * c.uniform(0.4, 1))
+
+    # Two kinds of cord are in no layer: strips wound straight round the belt's edges, and the carcass's turn-up.
+    stray_lean = c.uniform(-0.03, 0.03).lerp(math.pi / 2 + c.uniform(-0.35, 0.35), at_bead)
+    stray_pitch = (pitch * c.uniform(0.7, 1.5)).lerp(carcass_pitch * c.uniform(0.9, 1.1), at_bead)
+    strip = inside(c.uniform(12, 35) - (into_belt - c.uniform(45, 90)).abs()) * c.chance(0.6) * squeezed
+    stray = _belt_ply(c, stray_lean, stray_pitch, 0, 0).cover * (strip + inside(past_bead - c.uniform(-30, 60), 3))
 
     matter, matter_mask = _foreign_matter(c, flawed / 3)
     matter = matter * open_share
     belt_opacity = c.uniform(0.45, 0.95)
     opacities = [c.uniform(0.4, 0.85), *((belt_opacity * c.uniform(0.85, 1.15)).clamp(max=1) for _ in leans)]
-    passed = (1 - matter) * (1 - further_cover * further_strength * belt_opacity)
+    passed = 1 - matter
+    for cover in (*further, stray):
+        passed = passed * (1 - cover * belt_opacity)
     for ply, opacity in zip(plies, opacities, strict=True):
         passed = passed * (1 - ply.cover * opacity)
-    passed = passed * _rubber(c, into_belt) * open_share
-    air = inside(past_bead - air_from, 3) * c.uniform(0.8, 1.6)
-    passed = passed + air * (1 - inside(c.clouds(size // 6 + 2) - c.uniform(1, 4), 0.2))  # with a ruler's lettering
+    passed = passed * _rubber(c, into_belt) * open_share * (1 - c.uniform(0, 0.75) * inside(past_bead + 40, 120))
+    passed = passed + _air(c, past_bead - air_from)
 
     layers = [1 - CORD_DARKNESS * ply.cover for ply in plies]
     layers[0] = layers[0] * (1 - matter)
-    for place, share in ((1, rising), (2, 1 - rising)):
-        layers[place] = layers[place] * (1 - CORD_DARKNESS * further_cover * further_strength * share)
+    for place, cover in enumerate(further, 1):
+        layers[place] = layers[place] * (1 - CORD_DARKNESS * cover)
     defects = [plies[0].flaw.maximum(matter_mask * open_share * inside(-past_bead)), plies[1].flaw, plies[2].flaw]
     softness = c.uniform(0.25, 0.6)
     return Tyres(
@@ -99,18 +116,27 @@ def _within(ply: Ply, cords: Tensor, flaws: Tensor) -> Ply:
     return Ply(ply.cover * cords, ply.flaw * flaws)
 
 
-def _belt_ply(c: Canvas, lean: Tensor, pitch: Tensor, flawed: float) -> Ply:
+def _belt_ply(c: Canvas, lean: Tensor, pitch: Tensor, flawed: float, shift: Tensor | float) -> Ply:
     # The tyre's curve squeezes columns together, which bends the cords and changes their pitch.
     bend = c.scale(80, 300)
     curve = c.uniform(0, 0.05) * bend * c.wander(c.x / bend) * lean.cos()
     waves = c.uniform(0, 1.2) * c.clouds(c.height // 90 + 2)
-    return draw_ply(c, lean, pitch, curve + waves, c.uniform(0.35, 0.68), flawed)
+    return draw_ply(c, lean, pitch, curve + waves + shift, c.uniform(0.35, 0.68), flawed)
 
 
 def _shadows(c: Canvas, wanted: bool) -> Tensor:
     """The dark bands between a scanner's panels, with a soft or a hard edge."""
     past = c.sign() * c.x - c.width * c.uniform(0, 0.45)
     return inside(past.minimum(c.scale(20, 400) - past), c.scale(1, 25)) * c.chance(0.2 * wanted)
+
+
+def _air(c: Canvas, outside: Tensor) -> Tensor:
+    """The brightness beside the tyre, with the ticks and lettering of a ruler."""
+    lettering = inside(0.25 - c.clouds(c.height // 5 + 2).abs(), 0.1) * (c.wander(c.y / 16) > 0.7)
+    ticks = (c.y + c.uniform(0, 99)) % c.uniform(30, 120) < 1.5
+    ruler = outside - c.uniform(10, 40)
+    ink = (lettering + ticks + (ruler < 1.5)).clamp(max=1) * (ruler > 0) * c.chance(0.6)
+    return inside(outside, c.scale(2, 10)) * c.uniform(1, 2.5) * (1 - ink)
 
 
 def _foreign_matter(c: Canvas, probability: float) -> tuple[Tensor, Tensor]:
