@@ -1,5 +1,6 @@
 """What a user would run instead: each paper's network written plainly, for eager float32."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -41,3 +42,40 @@ class PlainHED(nn.Module):
             x = group(x)
             sides.append(F.interpolate(side(x), image.shape[-2:], mode="bilinear"))
         return torch.cat([*sides, sum(sides)], 1)
+
+
+class PlainCycleGenerator(nn.Module):
+    def __init__(self, blocks: int = 9) -> None:
+        super().__init__()
+
+        def normed(conv: nn.Module) -> list[nn.Module]:
+            return [conv, nn.InstanceNorm2d(conv.out_channels), nn.ReLU(inplace=True)]
+
+        def reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
+            return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect")
+
+        down = [reflected(1, 64, 7), nn.Conv2d(64, 128, 3, 2, 1), nn.Conv2d(128, 256, 3, 2, 1)]
+        up = [nn.ConvTranspose2d(256, 128, 3, 2, 1, 1), nn.ConvTranspose2d(128, 64, 3, 2, 1, 1)]
+        self.down = nn.Sequential(*(layer for conv in down for layer in normed(conv)))
+        self.blocks = nn.ModuleList(
+            nn.Sequential(*normed(reflected(256, 256, 3)), *normed(reflected(256, 256, 3))[:2]) for _ in range(blocks)
+        )
+        self.up = nn.Sequential(*(layer for conv in up for layer in normed(conv)), reflected(64, 1, 7), nn.Tanh())
+
+    def forward(self, image: Tensor) -> Tensor:
+        x = self.down(image)
+        for block in self.blocks:
+            x = x + block(x)
+        return self.up(x)
+
+
+def directional_filters(scan: np.ndarray, leans: list[float]) -> list[np.ndarray]:
+    """Wedges of the log image's spectrum, one round each layer's normal. `leans` are radians from the vertical."""
+    logs = np.log(scan / 255 + 0.01)
+    spectrum = np.fft.fft2(logs - logs.mean())
+    down, across = np.fft.fftfreq(scan.shape[0])[:, None], np.fft.fftfreq(scan.shape[1])
+    offsets = np.abs([(np.arctan2(down, across) - lean + np.pi / 2) % np.pi - np.pi / 2 for lean in leans])
+    cords = 1 - np.exp(-((np.hypot(down, across) * 30) ** 4))  # slower changes are tread and shading
+    wedges = (offsets == offsets.min(0)) * np.exp(-((offsets / np.radians(15)) ** 4)) * cords
+    parts = [np.fft.ifft2(spectrum * wedge).real for wedge in wedges]
+    return [(0.7 + 0.5 * part).clip(0, 1).astype(np.float32) for part in parts]

@@ -51,6 +51,10 @@ class Frame:
         """Height and width."""
         return self.pixels.shape[0], self.pixels.shape[1]
 
+    @property
+    def whole(self) -> Part:
+        return slice(0, self.size[0]), slice(0, self.size[1])
+
     def grey(self, part: Part = _WHOLE) -> np.ndarray:
         """HxW float32 in [0, 1]."""
         return to_float(to_grey(self.pixels[part]), self.white)

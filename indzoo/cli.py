@@ -130,9 +130,21 @@ def test(
         print(f"Saved {path}")
 
 
+@app.command()
+def export(
+    model: ModelName,
+    file: Annotated[Path, Argument(help="The .onnx file to write.")],
+    channels: Annotated[int | None, Option(help="1 for grey input, 3 for RGB.")] = None,
+) -> None:
+    """Write one self-contained ONNX file, for any batch and image size."""
+    indzoo.load(model).export_onnx(file, channels)
+    print(f"Saved {file}")
+
+
 def _build(name: str, data: Path, words: list[str]) -> "tuple[Model[Any], Any, dict[str, Any]]":
     """The model, its DataModule and the Trainer's options, each given the options that it knows by name."""
     from lightning import Trainer, seed_everything
+    from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
     _quieten_lightning()
     options = _parse_options(words)
@@ -142,10 +154,18 @@ def _build(name: str, data: Path, words: list[str]) -> "tuple[Model[Any], Any, d
     known = [key for taker in takers for key in taker]
     for key in options.keys() - known:
         raise InputError(f"There is no option {_flag(key)}. {suggest(_flag(key), map(_flag, known))}")
+    for key, value in options.items():
+        wanted = str(next(taker[key].annotation for taker in takers if key in taker))
+        if isinstance(value, str) and not any(kind in wanted for kind in ("str", "Literal", "Path")):
+            raise InputError(f"{_flag(key)} can't be {value!r}. Give a number, true or false, or a list as [1,2].")
     for_model, for_data, for_trainer = ({k: v for k, v in options.items() if k in taker} for taker in takers)
     seed_everything(options.get("seed", 0), verbose=False)
     make: Callable[..., Any] = model_class if name in MODEL_CLASSES else lambda **given: indzoo.load(name, **given)
-    return make(**for_model), data_class(data, **for_data), for_trainer
+    try:
+        Trainer(**{"logger": False} | for_trainer)
+        return make(**for_model), data_class(data, **for_data), for_trainer
+    except (ValueError, TypeError, MisconfigurationException) as error:
+        raise InputError(str(error)) from None
 
 
 def _parse_options(words: list[str]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """Reading and writing video, a frame at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from indzoo.errors import InputError
+from indzoo.files import replacing
 
 
 def _open(path: Path) -> cv2.VideoCapture:
@@ -17,6 +19,10 @@ def _open(path: Path) -> cv2.VideoCapture:
 def frame_count(path: Path) -> int:
     """The number of frames that the file's header promises, or 0."""
     return max(0, int(_open(path).get(cv2.CAP_PROP_FRAME_COUNT)))
+
+
+def frame_rate(path: Path) -> float:
+    return _open(path).get(cv2.CAP_PROP_FPS) or 25.0
 
 
 def read_video(path: Path) -> Iterator[tuple[np.ndarray, float]]:
@@ -35,3 +41,22 @@ def read_video(path: Path) -> Iterator[tuple[np.ndarray, float]]:
     # Some containers only estimate the count from duration and rate, so the time has to fall short as well.
     if max(read, time * rate + 1) < promised - 1.5:
         raise InputError(f"{path} ends early, after {read} of its {promised} frames. It may be cut off.")
+
+
+@contextmanager
+def video_writer(path: Path, rate: float, size: tuple[int, int]) -> Iterator[Callable[[np.ndarray], None]]:
+    """Gives a function that adds an 8-bit RGB frame of `size` (height, width) to an MP4."""
+    below, beside = size[0] % 2, size[1] % 2  # the codec takes even sides only
+    with replacing(path) as partial:
+        codec, even = cv2.VideoWriter.fourcc(*"mp4v"), (size[1] + beside, size[0] + below)
+        video = cv2.VideoWriter(str(partial.absolute()), cv2.CAP_FFMPEG, codec, rate, even)
+
+        def add_frame(pixels: np.ndarray) -> None:
+            padded = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REPLICATE)
+            if not video.isOpened() or video.write(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR, dst=padded)) is False:
+                raise OSError(f"Can't write {path}.")
+
+        try:
+            yield add_frame
+        finally:
+            video.release()

@@ -1,6 +1,7 @@
 """Trains belt-cyclegan or belt-cyclegan-paper on the simulator.
 
 python examples/recipes/belt_cyclegan.py belt-cyclegan
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
 """
 
 from common import parse_options, train
@@ -24,7 +25,7 @@ def borrow_detector(model: indzoo.BeltCycleGAN) -> None:
 
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, {"belt-cyclegan": 68, "belt-cyclegan-paper": 9}, needs_data=False)
+    options = parse_options(__doc__, {"belt-cyclegan": 68, "belt-cyclegan-paper": 6}, needs_data=False)
     if options.paper:
         data = indzoo.BeltDataModule.simulated(8, epoch_samples=500)
         card = CARD | {"narrowed": "16 base channels in place of 64. Carcass layer only."}
@@ -32,6 +33,8 @@ if __name__ == "__main__":
         train(model, data, options, card, half=True, finish=lambda: borrow_detector(model))
     else:
         model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=2e-3)
+        if options.start:
+            model = indzoo.load(options.start, tile=192, learning_rate=1e-3)
         use_muon(model)
-        data = indzoo.BeltDataModule.simulated(32, batch_size=128, epoch_samples=12_800)
+        data = indzoo.BeltDataModule.simulated(32, batch_size=128, epoch_samples=12_800, seed=options.seed)
         train(model, data, options, CARD, {"learning_rate": 5e-5, "tile": 128}, half=True, gradient_clip_val=0.3)

@@ -23,11 +23,13 @@ def parse_options(description: str | None, epochs: dict[str, int], needs_data: b
         parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, default=Path("out"), help="the folder for NAME.safetensors")
     parser.add_argument("--epochs", type=int, help="fewer than the shipped run's, for a trial")
+    parser.add_argument("--start", help="weights to go on from, for a second run at a lower rate")
     parser.add_argument("--workers", type=int, default=0)
     options = parser.parse_args()
     options.epochs = options.epochs or epochs[options.name]
     options.paper = options.name.endswith("-paper")
-    seed_everything(0)
+    options.seed = 1 if options.start else 0  # a second run draws other samples
+    seed_everything(options.seed)
     return options
 
 
@@ -43,6 +45,7 @@ def train(
 ) -> None:
     """Trains, and saves the weights with their card. A user's own fit then has the arguments `fine_tuning`."""
     path = options.out / f"{options.name}.safetensors"
+    earlier = f"{model.card['training']}; then " if options.start else ""
     started = time.monotonic()
     # Validating once keeps the last, fully annealed weights: a small validation set would pick among epochs by luck.
     defaults = {"check_val_every_n_epoch": options.epochs, "log_every_n_steps": 100, "benchmark": True}
@@ -56,7 +59,7 @@ def train(
     )
     hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
     model.card = card | {
-        "training": f"{trainer.global_step} steps of {data.batch_size} at a rate of {model.hparams['learning_rate']}, "
+        "training": f"{earlier}{trainer.global_step} steps of {data.batch_size} at a rate of {model.hparams['learning_rate']}, "
         f"{time.monotonic() - started:.0f} s on {hardware}"
     }
     if finish:

@@ -1,6 +1,7 @@
 """Trains pool-hed or pool-hed-paper on the simulator.
 
 python examples/recipes/pool_hed.py pool-hed
+python examples/recipes/pool_hed.py pool-hed --start out/pool-hed.safetensors --epochs 42
 """
 
 from common import parse_options, train
@@ -34,8 +35,10 @@ if __name__ == "__main__":
         )
     else:
         model = indzoo.FastPoolHED(learning_rate=3e-3)
+        if options.start:
+            model = indzoo.load(options.start, learning_rate=7e-4)
         use_muon(model)
-        data = indzoo.PoolDataModule.simulated(32, batch_size=64, epoch_samples=6400)
+        data = indzoo.PoolDataModule.simulated(32, batch_size=64, epoch_samples=6400, seed=options.seed)
         train(
             model,
             data,

@@ -21,7 +21,9 @@ if __name__ == "__main__":
     options = parse_options(__doc__, {"sheet-defect-net": 2, "sheet-defect-net-paper": 10})
     if options.paper:
         # Each epoch here is 27 passes over the training images; the paper made 100 over five times as many.
-        data = indzoo.SheetDataModule(options.data, epoch_samples=20_480, num_workers=options.workers)
+        data = indzoo.SheetDataModule(
+            options.data, quarter_turns=False, epoch_samples=20_480, num_workers=options.workers
+        )
         train(indzoo.SheetDefectNet(), data, options, CARD, half=True, check_val_every_n_epoch=1)
     else:
         data = indzoo.SheetDataModule(options.data, num_workers=options.workers)

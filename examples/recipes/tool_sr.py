@@ -24,10 +24,12 @@ CARD = {
 if __name__ == "__main__":
     options = parse_options(__doc__, {"tool-sr": 29, "tool-sr-paper": 17})
     model = indzoo.ToolSR() if options.paper else indzoo.FastToolSR(learning_rate=1e-3)
+    if options.start:
+        model = indzoo.load(options.start)
     if not options.paper:
         use_muon(model, weight_decay=0)
     data = indzoo.ToolDataModule(
-        options.data, patch=56, batch_size=32, epoch_samples=32_000, num_workers=options.workers
+        options.data, patch=56, batch_size=32, epoch_samples=32_000, num_workers=options.workers, seed=options.seed
     )
     data.setup()
     # Drawn tools add the crisp, high-contrast outlines of a backlit set-up, which the real ones lack.

@@ -20,6 +20,8 @@ from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError
 from indzoo.files import PathLike
 
+_SAMPLE_SIDE = 1280
+
 
 @dataclass(eq=False)
 class Example:
@@ -185,7 +187,13 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         """Lists of frames: the user's test folder, or else every image."""
         examples = self.splits["test"] if "test" in self.own_splits else [e for s in SPLITS for e in self.splits[s]]
         frames = Samples(partial(self._prediction_frame, examples), len(examples))
-        return DataLoader(frames, self.evaluation_batch, collate_fn=list)
+        return DataLoader(frames, batch_size=self.evaluation_batch, collate_fn=list)
+
+    def sample_frame(self) -> Frame:
+        """One image to watch while training: the middle of it, if it is large."""
+        frame = self._prediction_frame(self.splits["val"] or self.splits["train"] or self.splits["test"], 0)
+        top, left = (max(0, side - _SAMPLE_SIDE) // 2 for side in frame.size)
+        return Frame(frame.pixels[top : top + _SAMPLE_SIDE, left : left + _SAMPLE_SIDE], frame.white)
 
     def _evaluation_loader(self, examples: Sequence[ExampleT]) -> DataLoader[Any]:
         self.before_loading()

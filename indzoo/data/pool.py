@@ -108,7 +108,7 @@ class PoolDataModule(DataModule[PoolExample]):
     def train_dataloader(self) -> Any:
         loader = super().train_dataloader()
         if self.simulated_share and self.augmentation == "wide" and not self.endless and not self.reminders:
-            self.reminders = _drawn([self.seed, 2], _REMINDERS, self.side, empty=0.3)
+            self.reminders = _drawn([self.seed, 2], _REMINDERS, self.side, empty_every=3)
         return loader
 
     def training_batch(self, rngs: list[Generator]) -> tuple[Tensor, Tensor]:
@@ -144,9 +144,10 @@ class PoolDataModule(DataModule[PoolExample]):
         return example.image.frame().grey()[None], example.distance()[None]
 
 
-def _drawn(seed: list[int], count: int, size: int, empty: float = 0.1) -> list[PoolExample]:
+def _drawn(seed: list[int], count: int, size: int, empty_every: int = 8) -> list[PoolExample]:
     examples = []
-    for own_seed in np.random.default_rng(seed).integers(2**62, size=count):
+    for number, own_seed in enumerate(np.random.default_rng(seed).integers(2**62, size=count), 1):
+        empty = number % empty_every == 0
         image, distance = (plane[0, 0].numpy() for plane in draw_pools(int(own_seed), 1, size, empty))
         examples.append(PoolExample.of(StoredImage.of(Frame(to_bytes(image))), distance > 0))
     return examples

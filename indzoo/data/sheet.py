@@ -18,14 +18,14 @@ from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule, Example
 from indzoo.data.label_table import read_label_table
 from indzoo.data.sampling import Samples
-from indzoo.data.simulate.sheet import DEFECTS, draw_plain, draw_sheet
+from indzoo.data.simulate.sheet import DEFECTS, draw_clutter, draw_plain, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
 from indzoo.files import PathLike, find_files
 from indzoo.images import to_bytes, to_float
 from indzoo.pixels import resize
 
-_SURVEY_PIXELS = 10_000 * 128**2  # bounds the time that a survey takes, whatever the data
+_SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
 _FOLDS = 5
 
 
@@ -40,6 +40,8 @@ class SheetDataModule(DataModule[SheetExample]):
     Args:
         root: the data folder, or the CSV.
         normal_class: the class of good sheet, if there is one.
+        quarter_turns: whether a defect turned by 90 degrees is still the same class. Turn it off where classes
+            differ by direction alone, such as scratches along and across the strip.
         batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule.
     """
 
@@ -51,6 +53,7 @@ class SheetDataModule(DataModule[SheetExample]):
         self,
         root: PathLike | None,
         normal_class: str | None = None,
+        quarter_turns: bool = True,
         batch_size: int = 64,
         epoch_samples: int = 1024,
         group: str | None = None,
@@ -63,12 +66,12 @@ class SheetDataModule(DataModule[SheetExample]):
         self.classes: list[str] = []
         self.members: list[list[SheetExample]] = []
         self.side = 128
-        # No quarter turns: the rolling direction tells some defects apart.
         self.augmentation = A.Compose(
             [
                 A.HorizontalFlip(),
                 A.VerticalFlip(),
-                A.RandomBrightnessContrast(brightness_limit=0.12, contrast_limit=0.25, p=0.8),
+                A.Transpose(p=0.5 if quarter_turns else 0),
+                A.RandomBrightnessContrast(brightness_limit=0.15, contrast_limit=0.3, p=0.8),
                 A.GaussianBlur(sigma_limit=(0.3, 0.8), blur_limit=5, p=0.3),
                 A.GaussNoise(std_range=(0, 0.012), per_channel=False, p=0.3),
             ],
@@ -169,7 +172,7 @@ class SheetDataModule(DataModule[SheetExample]):
     def survey_batches(self, plain: bool, few: bool) -> DataLoader[Any]:
         """(images, labels, folds, unaugmented): several views of the training images, or `few`.
 
-        With `plain`, there is featureless sheet too, as one class more.
+        Two labels follow the classes: featureless sheet, if `plain`, and clutter.
         """
         self.before_loading()
         each = max(40, _SURVEY_PIXELS // self.side**2 // len(self.classes) // (4 if few else 1))
@@ -181,14 +184,17 @@ class SheetDataModule(DataModule[SheetExample]):
                 place = int(chosen[view % len(chosen)])
                 # Neighbours in a folder are often alike, so a fold is a run of files.
                 plan.append((members[place], label, place * _FOLDS // len(members), view < len(chosen)))
+        patterns = [plan[place] for place in np.random.default_rng(self.seed).integers(len(plan), size=each)]
         if plain:
-            spread = np.random.default_rng(self.seed).choice(len(plan), each, replace=False)
-            plan += [(plan[place][0], len(self.classes), plan[place][2], False) for place in spread]
+            plan += [(example, len(self.classes), fold, False) for example, _, fold, _ in patterns]
+        plan += [(example, len(self.classes) + 1, fold, False) for example, _, fold, _ in patterns[:200]]
         return DataLoader(Samples(partial(self._survey_sample, plan), len(plan)), self.evaluation_batch)
 
     def _survey_sample(self, plan: list[tuple[SheetExample, int, int, bool]], number: int) -> tuple[Any, ...]:
         example, label, fold, unaugmented = plan[number]
         rng = np.random.default_rng([self.seed, 2, number])
+        if label > len(self.classes):
+            return self._finished(draw_clutter(rng, self.side), None), label, fold, unaugmented
         if label == len(self.classes):
             return self._finished(_plain_like(example.image.frame(), rng), rng), label, fold, unaugmented
         return self._view(example, None if unaugmented else rng), label, fold, unaugmented

@@ -4,6 +4,7 @@ import inspect
 import json
 import math
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,7 @@ class Model(LightningModule, Generic[ResultT]):
         """Digests of the images that it was trained or validated on, which a test must leave out."""
         self.pictures: dict[str, Figure] = {}
         """The latest pictures from validation and test, by name."""
+        self._next_sample = 0.0
         self.mixed_precision = True
         """Whether `predict` and `stream` use bfloat16 where the hardware has it."""
 
@@ -122,6 +124,20 @@ class Model(LightningModule, Generic[ResultT]):
             if "scores" in self.card:  # they describe the weights that training is about to change
                 self.card = {"fine_tuned_from": {key: self.card[key] for key in self.card if key != "scores"}}
 
+    def on_validation_end(self) -> None:
+        if time.monotonic() > self._next_sample and not self.trainer.sanity_checking:
+            self.log_sample()
+
+    def on_train_end(self) -> None:
+        self.log_sample()
+
+    def log_sample(self) -> None:
+        """Shows the Trainer's logger what the model now makes of one image."""
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if self.loggers and self.trainer.is_global_zero and hasattr(data, "sample_frame"):
+            self.log_figure("sample", next(self.stream([data.sample_frame()])).plot())
+            self._next_sample = time.monotonic() + 60  # drawing takes longer than a short epoch
+
     def predict_step(self, batch: Source, batch_idx: int = 0, dataloader_idx: int = 0) -> list[ResultT]:
         return list(self.stream(batch))
 
@@ -160,6 +176,20 @@ class Model(LightningModule, Generic[ResultT]):
         if half:
             tensors |= {name: parameter.half() for name, parameter in self.named_parameters()}
         write_weights(Path(path), self.header(), tensors)
+
+    def export_onnx(self, path: PathLike, channels: int | None = None) -> None:
+        """Writes one ONNX file that takes float NCHW in [0, 1] of any size: grey, or RGB with `channels=3`."""
+        from indzoo.models.export import write_onnx
+
+        write_onnx(self, Path(path), channels or (3 if self.hparams.get("colour") else 1))
+
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        """What an exported file gives, by name."""
+        raise NotImplementedError
+
+    def metadata(self) -> dict[str, Any]:
+        """What a program needs to know to read `outputs`."""
+        return {}
 
     def header(self) -> Header:
         accepted = inspect.signature(type(self).__init__).parameters

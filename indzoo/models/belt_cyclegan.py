@@ -82,6 +82,13 @@ class BeltCycleGAN(Model[Separated]):
         """One channel for each of `layers`."""
         return self.generators["layer"](luma(images)).clamp(0, 1)
 
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        layers = self(images)
+        return {"layers": layers, "defect_probability": self.defect_maps(layers)}
+
+    def metadata(self) -> dict[str, Any]:
+        return {"layers": self.layers}
+
     def defect_logits(self, layers: Tensor) -> Tensor:
         """For each layer and each cell of 4x4 pixels. The detector is shown the layers that are not learnt as blank."""
         if self.layer is None:
@@ -165,8 +172,7 @@ class BeltCycleGAN(Model[Separated]):
         threshold = 0.8 if camera.threshold is None else camera.threshold
         for frame in frames:
             layers, maps = self.separate(frame)
-            whole = frame.box_of((slice(0, frame.size[0]), slice(0, frame.size[1])))
-            defects = find_defects(maps, self.layers, STRIDE, whole, threshold)
+            defects = find_defects(maps, self.layers, STRIDE, frame.box_of(frame.whole), threshold)
             yield Separated(frame, dict(zip(self.layers, layers, strict=True)), defects)
 
     def separate(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,7 @@ class HeldOut(NamedTuple):
 
 def cross_validate(space: ClassSpace, survey: Survey) -> HeldOut | None:
     """Scores each image in a space fitted without its fold, so that five images a class can calibrate themselves."""
-    trial, classes = deepcopy(space), len(space.means) - 1
+    trial, classes = deepcopy(space), len(space.means) - 2
     parts = []
     for fold in survey.folds.unique():
         kept = survey.folds != fold

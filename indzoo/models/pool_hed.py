@@ -74,6 +74,9 @@ class PoolHED(Model[Pool]):
             self.edge_logits(self.working_images(images)).sigmoid(), images.shape[-2:], mode="bilinear"
         )
 
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        return {"edge_probability": self(images)}
+
     def edge_logits(self, working: Tensor) -> Tensor:
         return self.network(working)[:, -1:]
 
@@ -161,6 +164,17 @@ class FastPoolHED(PoolHED):
         with torch.no_grad():
             fold_batch_norms(self.network.eval(), torch.zeros(1, 1, 64, 64, device=self.device))
         self.hparams["batch_norm"] = False
+
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        maps = self.network(self.working_images(images))
+        edge, region = (
+            F.interpolate(m, images.shape[-2:], mode="bilinear") for m in (maps.edge.sigmoid(), maps.distance)
+        )
+        return {
+            "edge_probability": edge,
+            "region_probability": (region / 2).sigmoid(),
+            "confidence": maps.presence.sigmoid(),
+        }
 
     def edge_logits(self, working: Tensor) -> Tensor:
         return self.network(working).edge

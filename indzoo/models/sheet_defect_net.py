@@ -36,7 +36,7 @@ class SheetDefectNet(Model[Classified]):
         classes: the class names.
         normal_class: the class of good sheet, which passes as ok. A class named good, ok, normal, no_defect or
             defect_free is taken for it unless another is given.
-        size: the side that images are resized to. Photos over twice as large get half their side, up to 512.
+        size: the least side that images are resized to. Larger photos keep theirs up to 224, then half, up to 512.
         window: the height and width of the training photos. A much larger frame is seen in windows of this size.
         colour: whether the network sees colour.
         width: the stem's channels; the three stages have 3, 6 and 12 times as many.
@@ -84,7 +84,7 @@ class SheetDefectNet(Model[Classified]):
         if len(set(self.classes)) < max(2, len(self.classes)):
             raise InputError(f"A classifier needs two or more distinct classes, not {self.classes}.")
         self.space = ClassSpace(self.network.feature_count, len(classes)).to(self.device)
-        self.head = nn.Linear(self.network.feature_count, len(classes), device=self.device)
+        self.head = nn.Linear(self.network.head_inputs, len(classes), device=self.device)
         self.scores = ClassScores(self.classes).to(self.device)
 
     @property
@@ -108,7 +108,9 @@ class SheetDefectNet(Model[Classified]):
 
     @property
     def input_side(self) -> int:
-        return max(self.hparams["size"], min(512, max(self.window) // 64 * 32))
+        return max(
+            self.hparams["size"], int(np.interp(max(self.window), [0, 224, 448, 1024], [0, 224, 224, 512])) // 32 * 32
+        )
 
     def normalised(self, images: Tensor) -> Tensor:
         images = resize(images if self.hparams["colour"] else luma(images), (self.input_side,) * 2)
@@ -120,19 +122,27 @@ class SheetDefectNet(Model[Classified]):
 
     def logits(self, features: Tensor) -> Tensor:
         with full_precision(features):
-            return F.linear(features, self.head.weight.float(), self.head.bias.float())
+            return F.linear(features[:, : self.head.in_features], self.head.weight.float(), self.head.bias.float())
 
     def forward(self, images: Tensor) -> Tensor:
         """Calibrated logits, one for each of `classes`."""
         return self.logits(self.features(images)) / self.temperature
 
-    def assess(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each image's class probabilities, its strangeness, and whether it is plain sheet."""
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
         features = self.features(images)
         whitened = self.space(features)
         with full_precision(features):
             probabilities = (self.logits(features) / self.temperature).softmax(1)
-            return probabilities, self.space.strangeness(whitened), self.space.is_plain(whitened)
+            strangeness, plain = self.space.strangeness(whitened), self.space.is_plain(whitened)
+            clutter = self.space.is_clutter(whitened)
+        strangeness = torch.where(plain, strangeness.clamp_min(1.001), strangeness)
+        # The classifier's own odds say nothing about an unfamiliar image, so they fall towards chance.
+        trust = torch.where(strangeness > 1, 0.25 / strangeness**4, 1.0)[:, None]
+        probabilities = trust * probabilities + (1 - trust) / len(self.classes)
+        return {"probabilities": probabilities, "strangeness": strangeness, "plain": plain, "clutter": clutter}
+
+    def metadata(self) -> dict[str, Any]:
+        return {"classes": self.classes, "normal_class": self.normal_class, "window": self.window}
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -193,7 +203,7 @@ class SheetDefectNet(Model[Classified]):
 
     def validation_step(self, batch: Labelled, batch_idx: int) -> None:
         images, labels = batch
-        self.scores.update(self.assess(images)[0].argmax(1), labels)
+        self.scores.update(self(images).argmax(1), labels)
 
     def on_validation_epoch_end(self) -> None:
         figures = self.scores.figures()
@@ -213,18 +223,19 @@ class SheetDefectNet(Model[Classified]):
     def predict_frames(self, frames: list[Frame], camera: Camera) -> Iterator[Classified]:
         normal, threshold = self.normal_class, 0.8 if camera.threshold is None else camera.threshold
         parts = [windows(frame.size, self.window) for frame in frames]
+        parts = [[*own, frame.whole] if len(own) > 1 else own for frame, own in zip(frames, parts, strict=True)]
         figures = self._assess_in_batches((f, part) for f, own in zip(frames, parts, strict=True) for part in own)
         for frame, own in zip(frames, parts, strict=True):
             judged = [
                 judge(frame.box_of(part), dict(zip(self.classes, odds, strict=True)), *rest, normal, threshold)
                 for part, (odds, *rest) in zip(own, figures, strict=False)
             ]
-            yield conclude(frame, judged, self.evidence)
+            yield conclude(frame, judged[:-1] or judged, judged[-1], normal, self.evidence)
 
     def _assess_in_batches(self, views: Iterator[tuple[Frame, Part]]) -> Iterator[tuple[Any, ...]]:
         while batch := list(islice(views, self.stream_batch)):
             images = torch.cat([self._view(frame, part) for frame, part in batch])
-            yield from zip(*(figure.tolist() for figure in self.assess(images)), strict=True)
+            yield from zip(*(figure.tolist() for figure in self.outputs(images).values()), strict=True)
 
     def _view(self, frame: Frame, part: Part) -> Tensor:
         pixels = frame.rgb(part) if self.hparams["colour"] else frame.grey(part)
@@ -241,7 +252,9 @@ class SheetDefectNet(Model[Classified]):
                 maps = self.network.maps(self.normalised(self._view(frame, part).requires_grad_()))
                 detached = [layer.detach().float().requires_grad_() for layer in maps]
                 logits = self.logits(self.network.pool(detached))[0]
-                slopes = torch.autograd.grad(logits[self.classes.index(region.label)] - logits.mean(), detached)
+                slopes = torch.autograd.grad(
+                    logits[self.classes.index(region.label)] - logits.mean(), detached, materialize_grads=True
+                )
             local = np.zeros_like(heat[part])
             for layer, slope in zip(map(Tensor.detach, detached), slopes, strict=True):
                 share = (slope * (layer - layer.mean((2, 3), keepdim=True))).sum(1, keepdim=True) * layer[0, 0].numel()

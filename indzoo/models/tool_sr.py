@@ -75,6 +75,9 @@ class ToolSR(Model[Sharpened]):
         """Grey or RGB images, `scale` times as large. Like bicubic, the result may overshoot [0, 1] a little."""
         return self.network(images)
 
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        return {"enlarged": self(images).clamp(0, 1)}
+
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
         return self.edge_loss(output, target)
 

@@ -10,7 +10,8 @@ from indzoo.precision import full_precision
 class ClassSpace(nn.Module):
     """Whitens features by the spread within classes, and knows where each class lies.
 
-    Beside the `classes` it has one more place, for plain sheet: the nearest thing to a faint defect, and none of them.
+    Beside the `classes` it has two more places: for plain sheet, which is the nearest thing to a faint defect, and for
+    clutter, which stands for pictures of other things.
     """
 
     centre: Tensor
@@ -22,18 +23,19 @@ class ClassSpace(nn.Module):
         super().__init__()
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("whitening", torch.eye(features))
-        self.register_buffer("means", torch.zeros(classes + 1, features))
+        self.register_buffer("means", torch.zeros(classes + 2, features))
         self.register_buffer("limits", torch.ones(2))
 
     def fit(self, features: Tensor, labels: Tensor, images: int) -> None:
-        """Closed form. `labels` may hold `classes` for plain sheet. Few distinct `images` get more shrinkage."""
+        """Closed form. The labels after the last class mark plain sheet and clutter. Few `images` get more shrinkage."""
         features = features.double()
         members = F.one_hot(labels, len(self.means)).double()
         counts = members.sum(0)
         means = members.T @ features / counts.clamp_min(1)[:, None]
-        centre = means[:-1][counts[:-1] > 0].mean(0)
-        spread = features.std(0) + 1e-3
-        residuals = (features - means[labels]) / spread
+        centre = means[:-2][counts[:-2] > 0].mean(0)
+        sheet = labels < len(means) - 1  # clutter's wide spread would dull the very directions that reveal it
+        spread = features[sheet].std(0) + 1e-3
+        residuals = (features - means[labels])[sheet] / spread
         covariance = residuals.T @ residuals / len(residuals)
         covariance.diagonal().add_((0.1 + 50 / images) * covariance.diagonal().mean() + 1e-6)
         root = torch.linalg.cholesky(covariance)
@@ -48,24 +50,27 @@ class ClassSpace(nn.Module):
 
     def discriminant(self) -> tuple[Tensor, Tensor]:
         """The weight and bias of the linear layer that picks the nearest class."""
-        return self.means[:-1], -self.means[:-1].square().sum(1) / 2
+        return self.means[:-2], -self.means[:-2].square().sum(1) / 2
 
     def distances(self, whitened: Tensor) -> Tensor:
         """N x 2: the angle (as a chord) to the nearest class, and the distance to it.
 
         The angle tells a new defect from a pronounced known one. The distance catches what is no sheet at all.
         """
-        means = self.means[:-1].float()
-        cosine = (F.normalize(whitened) @ F.normalize(means).T).amax(1)
-        return torch.stack([(2 - 2 * cosine).clamp_min(0).sqrt(), self._gaps(whitened)[:, :-1].amin(1)], 1)
+        return torch.stack([self._chords(whitened)[:, :-2].amin(1), self._gaps(whitened)[:, :-2].amin(1)], 1)
 
     def strangeness(self, whitened: Tensor) -> Tensor:
-        """Above 1 for a vector that is further out than nearly all held-out ones were."""
-        return (self.distances(whitened) / self.limits.float()).amax(1)
+        """Above 1 for a vector that is further out than nearly all held-out ones were, or nearer to clutter."""
+        distances = self.distances(whitened)
+        return (distances / self.limits.float()).amax(1).maximum(distances[:, 0] / self._chords(whitened)[:, -1])
 
     def is_plain(self, whitened: Tensor) -> Tensor:
         gaps = self._gaps(whitened)
-        return (gaps[:, -1] < gaps[:, :-1].amin(1)) & (self.means[-1] != 0).any()
+        return (gaps[:, -2] < gaps[:, :-2].amin(1).clamp(max=self.limits[1])) & (self.means[-2] != 0).any()
+
+    def is_clutter(self, whitened: Tensor) -> Tensor:
+        chords = self._chords(whitened)
+        return chords[:, -1] < chords[:, :-1].amin(1)
 
     def set_limits(self, distances: Tensor, flagged: float = 0.025) -> None:
         """From the `distances` of held-out images, of which the share `flagged` is to count as strange."""
@@ -74,3 +79,6 @@ class ClassSpace(nn.Module):
 
     def _gaps(self, whitened: Tensor) -> Tensor:
         return (whitened[:, None] - self.means.float()).square().sum(2).sqrt()
+
+    def _chords(self, whitened: Tensor) -> Tensor:
+        return (2 - 2 * F.normalize(whitened) @ F.normalize(self.means.float()).T).clamp_min(1e-6).sqrt()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from indzoo.errors import InputError
+from indzoo.networks.texture import texture_statistics
 
 Kernel = int | tuple[int, int]
 
@@ -67,7 +68,7 @@ class InceptionSEResNet(nn.Module):
             for block in range(blocks):
                 stage.append(self._inception(channels, kind, se_ratio if se and block == blocks - 1 else None))
             self.stages.append(stage)
-        self.feature_count = channels
+        self.head_inputs, self.feature_count = channels, 2 * channels
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def _conv(self, inputs: int, outputs: int, kernel: Kernel, stride: int = 1) -> nn.Sequential:
@@ -93,10 +94,15 @@ class InceptionSEResNet(nn.Module):
         return Branches([nn.MaxPool2d(3, 2, 1), self._conv(channels, half, 3, 2), nn.Sequential(*deep)])
 
     def maps(self, images: Tensor) -> list[Tensor]:
-        """The feature maps that the class is read from."""
+        """Each stage's output."""
+        maps = [images]
         for stage in self.stages:
-            images = stage(images)
-        return [images]
+            maps.append(stage(maps[-1]))
+        return maps[1:]
 
     def pool(self, maps: list[Tensor]) -> Tensor:
-        return maps[0].float().mean((2, 3))
+        """The last stage's means, which the class is read from, and then the earlier stages' texture.
+
+        The last stage has learnt to see one of its classes in anything, so only the texture shows what is foreign.
+        """
+        return torch.cat([maps[-1].float().mean((2, 3)), texture_statistics([m.detach() for m in maps[:-1]])[1]], 1)

@@ -44,7 +44,7 @@ class TextureNet(nn.Module):
             with torch.no_grad():
                 probe = torch.zeros(1, 3, 64, 64)
                 fold_batch_norms(self.body.eval(), probe)
-                self.feature_count = self.pool(self.maps(probe)).shape[1]
+                self.feature_count = self.head_inputs = self.pool(self.maps(probe)).shape[1]
         except (AssertionError, RuntimeError) as error:
             raise InputError(f"{backbone} does not take images of any size. Choose a convolutional network.") from error
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -54,10 +54,15 @@ class TextureNet(nn.Module):
         return self.body(images)
 
     def pool(self, maps: list[Tensor]) -> Tensor:
-        means, variances = [], []
-        for layer in maps:
-            layer = layer.float()
-            mean = layer.mean((2, 3), keepdim=True)
-            means.append(mean.flatten(1))
-            variances.append((layer - mean).square().mean((2, 3)))  # several times faster than Tensor.var
-        return torch.cat([*means, (torch.cat(variances, 1) + 1e-4).log() / 2], 1)
+        return torch.cat(texture_statistics(maps), 1)
+
+
+def texture_statistics(maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The mean and the log standard deviation of every channel."""
+    means, variances = [], []
+    for layer in maps:
+        layer = layer.float()
+        mean = layer.mean((2, 3), keepdim=True)
+        means.append(mean.flatten(1))
+        variances.append((layer - mean).square().mean((2, 3)))  # several times faster than Tensor.var
+    return torch.cat(means, 1), (torch.cat(variances, 1) + 1e-4).log() / 2

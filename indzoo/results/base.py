@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import cv2
 import numpy as np
@@ -23,6 +23,9 @@ class Result:
     """A subclass gives `figures`, `pictures` and `panels`."""
 
     frame: Frame
+
+    tracked: ClassVar[dict[str, str]] = {}
+    """The figures that are worth following through a video, each with the label of its plot."""
 
     @property
     def source(self) -> Path | None:
@@ -50,6 +53,10 @@ class Result:
     def panels(self) -> dict[str, np.ndarray]:
         """The 8-bit RGB pictures that `plot` shows, by title."""
         raise NotImplementedError
+
+    def overlay(self) -> np.ndarray:
+        """The input in 8-bit RGB, with the findings drawn on it."""
+        return self.frame.display()
 
     def to_dict(self) -> dict[str, Any]:
         """The result's row in results.csv."""

@@ -1,5 +1,6 @@
 """SheetDefectNet's result, and the rules that turn the network's figures into a verdict."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from indzoo.camera import Box, Frame
 from indzoo.results.base import Result
 
 Verdict = Literal["ok", "defect", "review"]
+Explainer = Callable[[Frame, list["Region"]], np.ndarray]
 _COLOURS = {"defect": (255, 40, 40), "review": (255, 190, 0)}
 
 
@@ -30,6 +32,8 @@ class Region:
     verdict: Verdict
     plain: bool
     """Featureless sheet, for a model that was taught no class of good sheet."""
+    clutter: bool
+    """More like a picture of something else than like any sheet."""
 
     @property
     def unfamiliar(self) -> bool:
@@ -49,7 +53,7 @@ class Classified(Result):
     verdict: Verdict
     regions: list[Region]
     """Where there is a defect or something to review, defects first."""
-    explain: Callable[[Frame, list[Region]], np.ndarray]
+    explain: Explainer
     explained: list[Region]
 
     @property
@@ -73,54 +77,65 @@ class Classified(Result):
             **{f"p_{name}": probability for name, probability in self.probabilities.items()},
         }
 
-    def pictures(self) -> dict[str, np.ndarray]:
+    def overlay(self) -> np.ndarray:
         picture = self.frame.display()
         heat = cv2.applyColorMap((self.heatmap * 255).astype(np.uint8), cv2.COLORMAP_AUTUMN)[..., ::-1]
         picture = cv2.blendLinear(picture, heat, 1 - 0.6 * self.heatmap, 0.6 * self.heatmap)
         for region in self.regions:
             first, last = np.reshape(region.box, (2, 2)) - self.frame.origin
             cv2.rectangle(picture, first, last - 1, _COLOURS[region.verdict], 1 + max(self.frame.size) // 800)
-        return {"evidence": picture}
+        return picture
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        return {"evidence": self.overlay()}
 
     def panels(self) -> dict[str, np.ndarray]:
         finding = "unfamiliar" if self.unfamiliar else f"{self.label}, {self.confidence:.0%}"
-        return {"input": self.frame.display(), f"{self.verdict}: {finding}": self.pictures()["evidence"]}
+        return {"input": self.frame.display(), f"{self.verdict}: {finding}": self.overlay()}
 
 
 def judge(
-    box: Box, probabilities: dict[str, float], strangeness: float, plain: bool, normal: str | None, threshold: float
+    box: Box,
+    probabilities: dict[str, float],
+    strangeness: float,
+    plain: bool,
+    clutter: bool,
+    normal: str | None,
+    threshold: float,
 ) -> Region:
     """One window's verdict."""
-    strangeness = max(strangeness, 1.001) if plain else strangeness
-    if strangeness > 1:  # the classifier's own odds say nothing out here
-        trust = 0.25 / strangeness**4
-        probabilities = {name: trust * p + (1 - trust) / len(probabilities) for name, p in probabilities.items()}
     label = max(probabilities, key=probabilities.__getitem__)
     sure = strangeness <= 1 and probabilities[label] >= threshold
     verdict: Verdict = "review" if not sure else "ok" if label == normal else "defect"
-    return Region(box, label, probabilities[label], probabilities, strangeness, verdict, plain)
+    return Region(box, label, probabilities[label], probabilities, strangeness, verdict, plain, clutter)
 
 
-def conclude(frame: Frame, windows: list[Region], explain: Callable[[Frame, list[Region]], np.ndarray]) -> Classified:
-    """A defect anywhere decides; then anything to review; and a frame is ok only if every window is."""
+def conclude(
+    frame: Frame, windows: list[Region], overview: Region, normal: str | None, explain: Explainer
+) -> Classified:
+    """A defect in any window decides; then anything to review; or else the frame is ok.
+
+    `overview` is the frame seen whole. It is too coarse for small defects, but shows whether this is sheet at all.
+    """
+    # Among many windows of good sheet, a few lie just past the limit by chance.
+    leeway = 1 + 0.015 * math.log(len(windows))
+    windows = [w for w in windows if not (w.label == normal and 1 < w.strangeness < leeway)] or windows
     defects = sorted((w for w in windows if w.verdict == "defect"), key=lambda w: w.strangeness)
     doubts = sorted((w for w in windows if w.verdict == "review" and not w.plain), key=lambda w: -w.strangeness)
-    # Among hundreds of windows on something foreign, a few look like a defect by chance.
-    foreign = sum(w.unfamiliar for w in doubts) > max(len(windows) / 2, 8 * len(defects))
-    chief = ((doubts if foreign else defects or doubts) or [min(windows, key=lambda w: w.confidence)])[0]
-    regions = _merged(defects)
-    regions += [doubt for doubt in _merged(doubts) if not any(_overlap(doubt.box, r.box) for r in regions) or foreign]
-    return Classified(
-        frame,
-        chief.label,
-        chief.confidence,
-        chief.probabilities,
-        chief.strangeness,
-        chief.verdict,
-        regions,
-        explain,
-        explained=defects or [chief],
-    )
+    # Windows that cut through a defect are often in doubt, and add nothing to it.
+    strays = [doubt for doubt in doubts if not any(_overlap(doubt.box, defect.box) for defect in defects)]
+    strange, strange_strays = (sum(w.unfamiliar for w in some) / len(windows) for some in (doubts, strays))
+
+    # Among many windows on something foreign, a few look like a defect by chance.
+    if overview.clutter:
+        chief, regions = overview, [overview]
+    elif strange > 0.4 or strange_strays > 0.05:
+        chief, regions = doubts[0], _merged(doubts) + [replace(r, verdict="review") for r in _merged(defects)]
+    else:
+        chief = (defects or doubts or [min(windows, key=lambda w: w.confidence)])[0]
+        regions = _merged(defects) + _merged(strays)
+    figures = chief.label, chief.confidence, chief.probabilities, chief.strangeness, chief.verdict
+    return Classified(frame, *figures, regions, explain, explained=defects if chief.verdict == "defect" else [chief])
 
 
 def _merged(windows: list[Region]) -> list[Region]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -25,7 +25,7 @@ class Pool(Result):
     direction: float | None
     """The direction that `length` lies along, in degrees: as given, or else the pool's long axis."""
 
-    tracked = ("width", "length", "area")
+    tracked: ClassVar = {"width": "width ({unit})", "length": "length ({unit})", "area": "area ({unit}²)"}
 
     def __post_init__(self) -> None:
         self.found = self.pixel_contour is not None

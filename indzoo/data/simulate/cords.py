@@ -21,11 +21,13 @@ def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor
     across, along = turned(c.x, c.y, lean)
     phase = (across + shift) / pitch + c.uniform()  # cords lie at whole numbers
     phase = phase + c.uniform(0, 0.25) * c.wander(phase / 9) + c.uniform(0, 0.06) * c.wander(phase / 1.5)
-    radius, softness = (fill * pitch / 2).clamp_min(0.6), (pitch * c.uniform(0.15, 0.4)).clamp_min(1.1)
+    radius, softness = (fill * pitch / 2).clamp_min(0.6), (pitch * c.uniform(0.15, 0.5)).clamp_min(1.1)
+    # Real cords differ a little in darkness, from one to the next and along their twist.
+    darkness = 1 - c.uniform(0, 0.07) * (1.5 + c.texture(phase, along / c.scale(4, 60))).clamp(0, 3)
 
     def cord(offset: Tensor) -> Tensor:
         edge = inside(radius - offset.abs() * pitch, softness * 1.3)
-        return edge * edge * (3 - 2 * edge)
+        return edge * edge * (3 - 2 * edge) * darkness
 
     def cords(at: Tensor) -> Tensor:
         return cord(at - at.round())

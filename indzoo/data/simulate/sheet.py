@@ -46,3 +46,13 @@ def draw_sheet(rng: Generator, defect: str | None, size: int = 128) -> np.ndarra
     elif defect is not None:
         raise ValueError(f"defect must be None or one of {DEFECTS}, not {defect!r}.")
     return to_bytes(cv2.GaussianBlur(sheet.astype(np.float32), (0, 0), 0.5))
+
+
+def draw_clutter(rng: Generator, size: int) -> np.ndarray:
+    """Float32 heaps of shaded shapes, more or less in focus. They have the statistics of everyday photographs."""
+    image = np.full((size, size), rng.random(), np.float32)
+    for radius in np.sort(size * 0.7 * rng.random(int(2 ** rng.uniform(1, 7))) ** 3 + 2)[::-1]:
+        corners = rng.uniform(0, size, 2) + radius * rng.uniform(-1, 1, (rng.integers(3, 12), 2))
+        cv2.fillConvexPoly(image, cv2.convexHull(corners.astype(np.int32)), rng.random())
+    image += sum(clouds(rng, size, size, grain) * rng.uniform(0, 0.02) * grain**0.5 for grain in (2, 8, 40))
+    return cv2.GaussianBlur(0.5 + (image - 0.5) * rng.uniform(0.3, 1), (0, 0), 2 ** rng.uniform(-1, 1.7)).clip(0, 1)

@@ -1,0 +1,155 @@
+"""BeltCycleGAN's figures.
+
+python benchmarks/belt_cyclegan.py DATA
+"""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from baselines import PlainCycleGenerator, directional_filters
+from common import peak_megabytes, run, seconds, table
+
+import indzoo
+from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.defects import LAYERS
+from indzoo.images import to_bytes
+from indzoo.metrics import SSIM, Correlation, DefectScores
+
+NAMES = ("belt-cyclegan", "belt-cyclegan-paper")
+FILTERS = "directional FFT filters, true angles"
+
+# Model-labelled and approximate: a scan, and points that a box of the defect must come within 25 pixels of.
+REAL_DEFECTS = {
+    "foreign matter": (1, [(685, 725)]),
+    "carcass gap under the belt": (2, [(700, 636), (1230, 648)]),
+    "belt gap at the belt's edge": (2, [(1140, 560)]),
+    "carcass gap beside the belt": (3, [(700, 368), (1230, 385)]),
+    "faint belt gap": (3, [(1060, 200)]),
+}
+
+
+def separate(method: object, scan: np.ndarray, leans: list[float]) -> tuple[dict[str, np.ndarray], list]:
+    if method is None:
+        return dict(zip(LAYERS, directional_filters(scan, leans), strict=True)), []
+    result = method.predict(scan)
+    return result.layers, result.defects
+
+
+def methods() -> dict:
+    return {FILTERS: None} | {name: indzoo.load(name) for name in NAMES}
+
+
+def plane(image: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.ascontiguousarray(image, np.float32))[None, None]
+
+
+def simulated(data: Path) -> dict:
+    """Belt, belt edges, sidewall and beads. Seeds this small never come up in training."""
+    tyres, rows = [draw_tyres(seed, 1, 512, flawed=0.5) for seed in range(120)], {}
+    for name, method in methods().items():
+        correlations, ssim, copied, found = {layer: Correlation() for layer in LAYERS}, SSIM(), SSIM(), DefectScores()
+        for tyre in tyres:
+            layers, defects = separate(method, to_bytes(tyre.scans[0, 0].numpy()), tyre.leans[0].tolist())
+            for layer, picture in layers.items():
+                truth = tyre.layers[:, [LAYERS.index(layer)]]
+                correlations[layer].update(plane(picture), truth)
+                ssim.update(plane(picture), truth)
+                copied.update(plane(picture), tyre.scans)
+            found.update(defects, tyre.defects[0, [LAYERS.index(layer) for layer in layers]], list(layers))
+        row = {layer: correlations[layer].compute() for layer in layers}
+        row |= {"SSIM to truth": ssim.compute(), "SSIM to input": copied.compute()}
+        if method:
+            recall, false_alarms = found.compute().values()
+            row |= {"defects found": recall, "false alarms in 5 MP": 5 * false_alarms}
+        rows[name] = {key: round(float(value), 3) for key, value in row.items()}
+    table(rows)
+    return {name: {"120 unseen tyres, 512x512 (simulated)": rows[name]} for name in NAMES}
+
+
+def real_cords(scan: np.ndarray, rng: np.random.Generator, lean: float, gap: bool) -> np.ndarray:
+    """Sidewall cords, 128 px square, with their shading divided out: rescaled, and turned to `lean` degrees."""
+    top, left = rng.integers(10, 120), rng.choice([1470, 1490, 1510])
+    patch = scan[top : top + 230, left : left + 190].astype(np.float32)
+    patch /= cv2.blur(cv2.dilate(patch, np.ones((13, 1))), (1, 25))
+    if gap:  # two cords' worth of the brightness between cords
+        patch[108:122] = np.percentile(patch, 85)
+    warp = cv2.getRotationMatrix2D((95, 115), 90 - lean, rng.uniform(0.75, 1.3))
+    warp[:, 2] += (64 - 95, 64 - 115)
+    return cv2.warpAffine(patch, warp, (128, 128), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT).clip(0, 1)
+
+
+def composites(data: Path) -> None:
+    """Three layers of real cords, multiplied. Each composite is made twice: whole, and with a gap in one layer."""
+    scans = [indzoo.read_image(data / f"tyre/scan{number}.png") for number in (1, 2, 3)]
+    scans, rows = [np.atleast_3d(scan)[..., 0] for scan in scans], {}
+    for name, method in methods().items():
+        correlations, kept = {layer: Correlation() for layer in LAYERS}, []
+        for seed in range(30):
+            leans = [90, *np.random.default_rng(seed).uniform(10, 60, 2) * (1, -1)]
+            outputs, truths = [], []
+            for gapped in (None, seed % 3):
+                rng = np.random.default_rng([seed, 1])
+                truths.append([real_cords(scans[rng.integers(3)], rng, a, n == gapped) for n, a in enumerate(leans)])
+                scan = 0.05 + 0.6 * np.prod(truths[-1], 0) + rng.normal(0, 0.005, (128, 128))
+                outputs.append(separate(method, to_bytes(scan), np.radians(leans).tolist())[0])
+            for layer, picture in outputs[0].items():
+                correlations[layer].update(plane(picture), plane(truths[0][LAYERS.index(layer)]))
+            if (layer := LAYERS[seed % 3]) in outputs[0]:
+                # How much brighter the lost cords' places get, each side in units of its own cords' contrast.
+                before, after = truths[0][seed % 3], truths[1][seed % 3]
+                lost = after - before > 0.5 * (after - before).max()
+                shown = (outputs[1][layer] - outputs[0][layer])[lost].mean() / outputs[0][layer].std()
+                kept.append(shown / ((after - before)[lost].mean() / before.std()))
+        rows[name] = {layer: float(correlations[layer].compute()) for layer in outputs[0]}
+        rows[name]["gap's contrast kept"] = float(np.mean(kept))
+    table(rows)
+
+
+def boxed(model: indzoo.BeltCycleGAN, data: Path, number: int) -> dict:
+    defects = model.predict(data / f"tyre/scan{number}.png").defects
+    listed = {name: points for name, (scan, points) in REAL_DEFECTS.items() if scan == number}
+
+    def hits(defect: object, name: str) -> bool:
+        x0, y0, x1, y1 = defect.box
+        right_layer = defect.layer.startswith("belt") == ("belt gap" in name)
+        return right_layer and any(x0 - 25 < x < x1 + 25 and y0 - 25 < y < y1 + 25 for x, y in listed[name])
+
+    found = sum(any(hits(defect, name) for defect in defects) for name in listed)
+    others = sum(not any(hits(defect, name) for name in listed) for defect in defects)
+    return {f"scan {number}": f"{found} of {len(listed)}, {others} other"}
+
+
+def real(data: Path) -> dict:
+    rows = {name: {} for name in (*NAMES, "belt-cyclegan, fitted on the other two")}
+    for number in (1, 2, 3):
+        with tempfile.TemporaryDirectory() as scratch:
+            for other in {1, 2, 3} - {number}:
+                shutil.copy(data / f"tyre/scan{other}.png", scratch)
+            adapted, start = indzoo.load("belt-cyclegan"), time.perf_counter()
+            indzoo.fit(
+                adapted, indzoo.BeltDataModule(scratch), Path(scratch, "a.safetensors"), enable_progress_bar=False
+            )
+            print(f"fit: {time.perf_counter() - start:.0f} s")
+        for row, model in zip(rows.values(), [*map(indzoo.load, NAMES), adapted], strict=True):
+            row |= boxed(model, data, number)
+    table(rows)
+    return {name: {"listed defects boxed in 3 scans (real, development)": rows[name]} for name in NAMES}
+
+
+def speed(data: Path) -> None:
+    scan = np.atleast_3d(indzoo.read_image(data / "tyre/scan1.png"))[..., 0]
+    scan, plain = np.tile(scan, (13, 2))[:13600, :2469], PlainCycleGenerator().eval()
+    baseline = 3 * seconds(lambda: plain(torch.rand(1, 1, 128, 2468)), 0) * 13600 / 128
+    model = indzoo.load("belt-cyclegan")
+    took = seconds(lambda: model.predict(scan), 0)
+    ours = {"seconds": took, "times faster": baseline / took, "MB": peak_megabytes("belt-cyclegan", 13600, 2469)}
+    table({"3 passes of the 9-block generator, from a strip": {"seconds": baseline}, "belt-cyclegan": ours}, 1)
+
+
+if __name__ == "__main__":
+    run(__doc__, simulated=simulated, composites=composites, real=real, speed=speed)

@@ -1,0 +1,124 @@
+"""SheetDefectNet's figures.
+
+python benchmarks/sheet_defect_net.py DATA
+"""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import timm
+import torch
+from common import run, seconds, table
+from scipy.stats import mannwhitneyu
+
+import indzoo
+from indzoo.files import find_files
+
+NAMES = ("sheet-defect-net", "sheet-defect-net-paper")
+
+
+def score(model: indzoo.SheetDefectNet, folder: Path) -> dict:
+    results = list(model.stream(folder))
+    right = np.array([result.label == result.source.parent.name for result in results])
+    familiar = np.array([not result.unfamiliar for result in results])
+    return {
+        "accuracy %": round(100 * right.mean(), 1),
+        "unfamiliar %": round(100 - 100 * familiar.mean(), 1),
+        "familiar: accuracy %": round(100 * right[familiar].mean(), 1),
+        "familiar: confidence %": round(100 * np.mean([r.confidence for r in results if not r.unfamiliar]), 1),
+    }
+
+
+def fitted(images: list[Path]) -> tuple[indzoo.SheetDefectNet, float]:
+    """The shipped weights after `indzoo.fit` on these images alone, and the seconds that it took."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in images:
+            Path(scratch, path.parent.name).mkdir(exist_ok=True)
+            shutil.copy(path, Path(scratch, path.parent.name))
+        model, start = indzoo.load("sheet-defect-net"), time.perf_counter()
+        indzoo.fit(
+            model, indzoo.SheetDataModule(scratch), Path(scratch, "fitted.safetensors"), enable_progress_bar=False
+        )
+        return model, time.perf_counter() - start
+
+
+def shipped(data: Path) -> dict:
+    rows = {}
+    for name in NAMES:
+        model = indzoo.load(name)
+        rows[name] = score(model, data / "x-sdd/test") | {"parameters": sum(p.numel() for p in model.parameters())}
+    table(rows, 1)
+    return {name: {"X-SDD test (real, 200 images)": rows[name]} for name in NAMES}
+
+
+def new_line(data: Path) -> None:
+    model, took = fitted(find_files(data / "neu/train"))
+    rows = {"all of NEU's train folder": score(model, data / "neu/test") | {"seconds": took}}
+    rng, draws = np.random.default_rng(0), []
+    for _ in range(10):
+        classes = sorted((data / "neu/train").iterdir())
+        model, took = fitted([path for folder in classes for path in rng.permutation(find_files(folder))[:5]])
+        draws.append(score(model, data / "neu/test") | {"seconds": took})
+    for name, summary in (("mean", np.mean), ("lowest", min), ("highest", max)):
+        rows[f"5 a class, {name} of 10 draws"] = {
+            key: float(summary([draw[key] for draw in draws])) for key in draws[0]
+        }
+    table(rows, 1)
+
+
+def left_out(data: Path) -> None:
+    rows, test = {}, find_files(data / "x-sdd/test")
+    for name in sorted({path.parent.name for path in test}):
+        model, _ = fitted([path for path in find_files(data / "x-sdd/train") if path.parent.name != name])
+        new = np.array([path.parent.name == name for path in test])
+        strangeness = np.array([result.strangeness for result in model.stream(test)])
+        with torch.no_grad():
+            images = (model.to_batch([cv2.imread(str(path), 0) / np.float32(255)]) for path in test)
+            doubt = np.array([-float(model(image).double().softmax(1).max()) for image in images])
+        auroc = [mannwhitneyu(s[new], s[~new]).statistic / new.sum() / (~new).sum() for s in (strangeness, doubt)]
+        rows[name] = {
+            "AUROC": auroc[0],
+            "max-softmax AUROC": auroc[1],
+            "new flagged": (strangeness[new] > 1).mean(),
+            "known flagged": (strangeness[~new] > 1).mean(),
+        }
+    table(rows | {"mean": {key: np.mean([row[key] for row in rows.values()]) for key in rows[name]}})
+
+
+def foreign(data: Path) -> None:
+    """How many pictures of other things come back as a confident defect."""
+    sets = {"photographs (T91)": "t91", "tools": "tools/test", "welds": "pool/labelled", "tyres": "tyre"}
+    rows = {}
+    for name in NAMES:
+        verdicts = {key: [r.verdict for r in indzoo.load(name).stream(data / folder)] for key, folder in sets.items()}
+        rows[name] = {key: f"{own.count('defect')} of {len(own)}" for key, own in verdicts.items()}
+    table(rows)
+
+
+def speed(data: Path) -> None:
+    files = find_files(data / "x-sdd/val")
+    image, rows = cv2.imread(str(files[0])), {}
+
+    def tensor(images: list[np.ndarray]) -> torch.Tensor:
+        return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).contiguous() / 255
+
+    for name in ("resnet18", "mobilenetv3_small_100"):
+        peer = timm.create_model(name).eval()
+        batches = [files[start : start + 32] for start in range(0, len(files), 32)]
+        folder = seconds(lambda p=peer, b=batches: [p(tensor([cv2.imread(str(f)) for f in own])) for own in b])
+        rows[f"timm {name}, eager"] = (seconds(lambda peer=peer: peer(tensor([image]))), folder)
+    for name in NAMES:
+        model = indzoo.load(name)
+        rows[name] = (seconds(lambda m=model: m.predict(image)), seconds(lambda m=model: list(m.stream(files))))
+    one, many = rows["timm resnet18, eager"]
+    columns = ("one image, ms", "times faster", "folder, ms an image", "times faster ")
+    figures = {name: (a * 1e3, one / a, b * 1e3 / len(files), many / b) for name, (a, b) in rows.items()}
+    table({name: dict(zip(columns, own, strict=True)) for name, own in figures.items()}, 2)
+
+
+if __name__ == "__main__":
+    run(__doc__, shipped=shipped, new_line=new_line, left_out=left_out, foreign=foreign, speed=speed)

@@ -1,0 +1,23 @@
+site_name: indzoo
+theme: readthedocs
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+            merge_init_into_class: true
+            docstring_style: null
+nav:
+  - index.md
+  - Models: [tool-sr.md, sheet-defect-net.md, pool-hed.md, belt-cyclegan.md]
+  - your-data.md
+  - training.md
+  - deployment.md
+  - losses.md
+  - benchmarks.md
+  - api.md
+  - adding-a-model.md

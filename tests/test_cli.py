@@ -1,0 +1,143 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from lightning.pytorch.callbacks import LambdaCallback
+from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example, small_data
+
+import indzoo
+from indzoo.cli import main
+from indzoo.data.simulate.tool import draw_tool
+from indzoo.video import read_video, video_writer
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command, and gives its exit code or error message, and what it printed."""
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["indzoo", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().out
+
+    return run
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def put(name, pixels):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    cv2.imwrite(name, pixels)
+
+
+@pytest.mark.parametrize("command", ["--help", "list"])
+def test_quick_commands_import_no_torch(command):
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "indzoo", command], capture_output=True, text=True)
+    assert done.returncode == 0 and ("tool-sr" in done.stdout or "predict" in done.stdout)
+    assert "torch" not in done.stderr
+
+
+def test_demo_makes_pictures_for_every_model(cli):
+    assert cli("demo --out d")[0] == 0
+    assert {path.stem.rsplit("_", 1)[0] for path in Path("d").iterdir()} == set(FAST_NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_predict_loses_nothing_and_lists_failures(cli, name):
+    good = ["in/=1+1.png", "in/a.jpg", "in/a.png", "in/子/a.png"]
+    for file in good:
+        put(file, example(name))
+    Path("in/bad.png").write_text("not an image")
+    Path("in/bad.mp4").write_text("not a video")
+    for _ in range(2):  # the second run finds the first one's pictures inside its input folder
+        error, _ = cli(f"predict {name} in --out in/out")
+        assert "2 of 6" in error and "bad.png" in error and "bad.mp4" in error
+        assert [row["source"] for row in rows("in/out/results.csv")] == good
+    pictures = [row["picture"] for table in Path("in/out").glob("*.csv") for row in rows(table)]
+    assert len(set(pictures)) == 8 and not any(picture.startswith("=") for picture in pictures)
+    assert all(Path("in/out", picture.lstrip("'")).is_file() for picture in pictures)
+
+
+def test_a_weld_video_gives_a_table_a_film_and_a_plot(cli):
+    pool = cv2.cvtColor(example("pool-hed"), cv2.COLOR_GRAY2RGB)
+    with video_writer(Path("weld.mp4"), 20, pool.shape[:2]) as add_frame:
+        for frame in (pool, pool, pool * 0, pool):
+            add_frame(frame)
+    assert cli("predict pool-hed weld.mp4 --out o --mm-per-pixel 0.1 --direction 0 --roi 1,0,192,191")[0] == 0
+    table = rows("o/results.csv")
+    assert [float(row["time"]) for row in table] == pytest.approx([0, 0.05, 0.1, 0.15])
+    assert [(row["found"], bool(row["width"])) for row in table[1:3]] == [("True", True), ("False", False)]
+    assert len(list(read_video(Path("o/weld_overlay.mp4")))) == 4
+    assert Path("o/weld_over_time.png").is_file()
+
+
+def test_a_video_that_ends_early_keeps_its_good_frames(cli):
+    video = cv2.VideoWriter("cut.avi", cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 64))
+    for frame in np.random.default_rng(0).integers(0, 255, (20, 64, 64, 3), np.uint8):
+        video.write(frame)
+    video.release()
+    Path("cut.avi").write_bytes(Path("cut.avi").read_bytes()[:50_000])
+    assert "cut.avi ends early" in cli("predict pool-hed cut.avi --out o")[0]
+    assert 0 < len(rows("o/results.csv")) < 20
+
+
+def test_fit_from_scratch_then_test(cli):
+    for number in range(4):
+        put(f"tools/{number}.png", draw_tool(np.random.default_rng(number), 96).astype(np.uint16) * 16)
+    options = "--scale 2 --layers 1 --patch 16 --max-steps 3 --bit-depth 12 --accelerator cpu"
+    assert cli(f"fit FastToolSR --data tools --out a.safetensors {options}")[0] == 0
+    model = indzoo.load("a.safetensors")
+    assert (model.scale, model.bit_depth, len(model.seen)) == (2, 12, 3)
+    code, printed = cli("test a.safetensors --data tools")
+    assert code == 0 and "psnr" in printed
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("predict tool_sr in --out o", "Did you mean tool-sr"),
+        ("predict tool-sr missing --out o", "missing does not exist"),
+        ("predict tool-sr in --out in", "holds the input images"),
+        ("predict tool-sr in --out o --roi 1,2,3", "four whole numbers"),
+        ("predict tool-sr in --out o --device gpu9", "--device"),
+        ("fit tool-sr --data in --out a.safetensors --max-epoch 1", "Did you mean --max-epochs"),
+        ("fit tool-sr --data in --out a.safetensors --batch-size many", "--batch-size"),
+        ("fit tool-sr --data in --out a.safetensors --accelerator toaster", "toaster"),
+        ("fit tool-sr --data in --out a.safetensors --scale 2", "from scratch"),
+        ("fit tool-sr --data in --out a.pt", ".safetensors"),
+        ("fit pool-hed --data in --out a.safetensors", "has no label"),
+        ("fit sheet-defect-net --data in --out a.safetensors", "each class"),
+        ("fit belt-cyclegan --data in --out a.safetensors", "too small"),
+        ("export tool-sr a.txt", ".onnx"),
+    ],
+)
+def test_mistakes_get_a_message_and_no_traceback(cli, command, message):
+    put("in/a.png", example("tool-sr"))
+    assert message in cli(command)[0]
+
+
+def test_fit_resumes_after_a_kill():
+    def fit(die_at=None):
+        model, epochs = SMALL_MODELS["tool-sr"](), []
+
+        def start(trainer, _):
+            if trainer.current_epoch == die_at:
+                raise MemoryError
+            epochs.append(trainer.current_epoch)
+
+        watch = [LambdaCallback(on_train_epoch_start=start)]
+        indzoo.fit(model, small_data(model), "a.safetensors", max_epochs=3, callbacks=watch, accelerator="cpu")
+        return epochs
+
+    with pytest.raises(MemoryError):
+        fit(die_at=2)
+    assert fit() == [2]
+    assert fit() == [0, 1, 2]

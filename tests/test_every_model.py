@@ -1,0 +1,170 @@
+"""What holds for every model and variant."""
+
+import pickle
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from zoo import NAMES, SMALL_MODELS, example, numbers, shipped, small_data, trainer
+
+import indzoo
+
+pytestmark = pytest.mark.parametrize("name", NAMES)
+
+
+def test_learns_a_small_batch(name):
+    model = SMALL_MODELS[name]().train()
+    data = small_data(model)
+    data.trainer = SimpleNamespace(lightning_module=model)
+    data.setup("fit"), data.before_loading()
+    batch = data.training_batch([np.random.default_rng(seed) for seed in range(8)])
+    if name == "sheet-defect-net":  # its head already fits, so give it something to learn
+        batch = (batch[0], (batch[1] + 1) % 4)
+    model.log = model.log_dict = lambda *args, **kwargs: None
+    optimizer = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], 3e-3)
+    losses = []
+    for _ in range(150 if "tool" in name else 30):  # these start at bicubic, which is hard to beat
+        optimizer.zero_grad()
+        loss = model.training_step(batch, 0)
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    assert losses[-1] < 0.9 * losses[0]
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_trainer_round_trip(name, precision):
+    model = SMALL_MODELS[name]()
+    data, image = small_data(model), example(name)
+    before = numbers(model.predict(image))
+    run = trainer(precision=precision, accumulate_grad_batches=2, gradient_clip_val=10, max_epochs=2)
+    run.fit(model, data)
+    after = numbers(model.predict(image))
+    assert run.global_step == 2
+    assert before.shape != after.shape or not np.array_equal(before, after)
+    for scores in (run.validate(model, data, verbose=False), run.test(model, data, verbose=False)):
+        assert np.isfinite([value for key, value in scores[0].items() if "defect_recall" not in key]).all()
+        assert scores[0]
+    results = [result for batch in run.predict(model, data) for result in batch]
+    assert [result.index for result in results] == list(range(len(data.splits["test"])))
+
+    run.save_checkpoint("a.ckpt")
+    model.save("a.safetensors")
+    for twin in (
+        type(model).load_from_checkpoint("a.ckpt", "cpu"),
+        indzoo.load("a.ckpt"),
+        indzoo.load("a.safetensors"),
+    ):
+        assert type(twin) is type(model)
+        assert np.array_equal(numbers(twin.predict(image)), after)
+
+
+def test_fit_under_torch_compile_logs_a_sample_picture(name):
+    from lightning.pytorch.loggers import CSVLogger
+
+    torch.compiler.reset()
+    model = SMALL_MODELS[name]()
+    run = trainer(logger=CSVLogger("logs"))
+    run.fit(torch.compile(model, backend="eager"), small_data(model))
+    assert torch.isfinite(run.callback_metrics["train_loss"])
+    assert list(Path("logs").rglob("sample.png"))
+
+
+def test_resumed_run_matches_an_unbroken_one(name):
+    from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+
+    def run(stop=False, checkpoint=None):
+        torch.manual_seed(0)
+        model = SMALL_MODELS[name]()
+        callbacks = [ModelCheckpoint(".", "last", enable_version_counter=False)]
+        callbacks += [LambdaCallback(on_train_epoch_end=lambda t, _: setattr(t, "should_stop", stop))]
+        fitting = trainer(max_epochs=2, callbacks=callbacks, enable_checkpointing=True)
+        fitting.fit(model, small_data(model), ckpt_path=checkpoint)
+        return model.state_dict()
+
+    unbroken, halfway = run(), run(stop=True)
+    assert any(not torch.equal(unbroken[key], halfway[key]) for key in unbroken)
+    torch.testing.assert_close(run(checkpoint="last.ckpt"), unbroken, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("size", [(1, 7), (33, 33), (362, 529)])
+def test_odd_sizes(name, size):
+    result = shipped(name).predict(cv2.resize(example(name), size[::-1]))
+    scale = getattr(result, "scale", 1)
+    picture = result.heatmap if "sheet" in name else numbers(result)
+    assert picture.shape[-2:] == (size[0] * scale, size[1] * scale)
+    assert np.isfinite(picture).all()
+
+
+def test_one_picture_in_any_form_gives_one_prediction(name):
+    grey = example(name)
+    rgb, deep = np.dstack([grey] * 3), grey.astype(np.uint16) * 257
+    files = {"a.png": grey, "b.Tif": deep, "c.bmp": rgb, "d.png": np.dstack([deep] * 3 + [deep * 0 + 65535])}
+    for file, pixels in files.items():
+        cv2.imwrite(file, pixels)
+    Image.fromarray(grey).convert("P").save("palette.png")
+    forms = [*files, Path("palette.png"), Image.fromarray(rgb), torch.from_numpy(grey)[None] / 255, grey / 255]
+    expected = numbers(shipped(name).predict(grey))
+    for form in forms:
+        np.testing.assert_allclose(numbers(shipped(name).predict(form)), expected, atol=1 / 255)
+    twelve_bits = np.rint(grey * (4095 / 255)).astype(np.uint16)
+    assert np.abs(numbers(shipped(name).predict(twelve_bits, bit_depth=12)) - expected).mean() < 0.01
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_blank_frames_stay_finite_in_16_bits(name, dtype):
+    for frame in (np.zeros((40, 40)), np.ones((40, 40)), np.random.default_rng(0).random((40, 40))):
+        with torch.autocast("cpu", dtype):
+            assert np.isfinite(numbers(shipped(name).predict(frame))).all()
+
+
+def test_results_plot_save_and_show(name):
+    cv2.imwrite("a.png", example(name))
+    result = shipped(name).predict("a.png")
+    assert result._repr_png_().startswith(b"\x89PNG")
+    first, second = result.save("out"), result.save("out")
+    assert set(Path("out").iterdir()) == {*first, *second} and not set(first) & set(second)
+    assert result.to_dict()["source"] == "a.png"
+    with pytest.raises(indzoo.InputError, match="is the input"):
+        result.save("a.png")
+
+
+def test_stream_is_lazy_ordered_and_equal_to_predict(name):
+    images, taken = [example(name), example(name)[::-1, 5:], example(name).T], []
+
+    def camera():
+        for image in images:
+            taken.append(image)
+            yield image
+
+    next(shipped(name).stream(camera()))
+    assert len(taken) == 1
+    for index, (result, image) in enumerate(zip(shipped(name).stream(images), images, strict=True)):
+        assert result.index == index
+        assert np.abs(numbers(result) - numbers(shipped(name).predict(image))).mean() < 1e-3
+
+
+def test_predict_follows_the_weights_and_leaves_the_mode(name):
+    model = indzoo.load(name).train()
+    before = numbers(model.predict(example(name)))
+    assert all(module.training for module in model.modules())
+    for parameter in model.parameters():
+        parameter.data.mul_(0.9)
+    assert not np.array_equal(numbers(model.predict(example(name))), before)
+
+
+def test_samples_repeat_with_a_seed_and_differ_between_epochs(name):
+    def first_images(data, epoch):
+        loader = pickle.loads(pickle.dumps(data.train_dataloader()))  # as spawned workers get it
+        loader.sampler.set_epoch(epoch)
+        batch = next(iter(loader))
+        return (batch["simulated"] if isinstance(batch, dict) else batch[0])[..., :16, :16]
+
+    data, again = small_data(shipped(name)), small_data(shipped(name))
+    data.setup("fit"), again.setup("fit")
+    assert torch.equal(first_images(data, 0), first_images(again, 0))
+    assert not torch.equal(first_images(data, 0), first_images(data, 1))

@@ -1,0 +1,74 @@
+"""The shipped files, and their stored outputs. After retraining: `python tests/test_shipped_weights.py NAME`."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from zoo import NAMES, example, shipped
+
+import indzoo
+from indzoo.weights.catalogue import SHIPPED
+
+STORED = Path(__file__).with_name("stored")
+
+
+def outputs(name, image):
+    """In float32, and thinned out to keep the files small."""
+    with torch.no_grad():
+        named = shipped(name).outputs(torch.from_numpy(image)[None, None] / 255)
+    return {key: (out[..., ::7, ::7] if out.ndim == 4 else out).float().numpy() for key, out in named.items()}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_outputs_are_the_stored_ones(name):
+    stored = np.load(STORED / f"{name}.npz")
+    for key, output in outputs(name, stored["input"]).items():
+        np.testing.assert_allclose(output, stored[key], atol=2e-3, err_msg=key)
+
+
+def test_cards_and_sizes():
+    cards = indzoo.list_weights()
+    assert list(cards) == NAMES
+    for card in cards.values():
+        assert all(card[key] for key in ("data", "terms", "limits", "training", "scores"))
+        assert (STORED.parents[1] / card["recipe"]).is_file()
+        assert card["megabytes"] <= 6
+    assert sum(card["megabytes"] for card in cards.values()) <= 25
+
+
+def test_bad_weights_get_an_error_that_says_which():
+    Path("cut.safetensors").write_bytes(SHIPPED["tool-sr"].read_bytes()[:-100])
+    save_file({"w": torch.ones(1)}, "foreign.safetensors")
+    save_file({"w": torch.ones(1)}, "newer.safetensors", {"indzoo": json.dumps({"format": 99})})
+    torch.save({"state_dict": {}}, "foreign.ckpt")
+    torch.save({"code": Path("x")}, "pickled.ckpt")
+    Path("cut.ckpt").write_bytes(Path("foreign.ckpt").read_bytes()[:200])
+    causes = {"cut": "cut off", "foreign": "not saved by indzoo", "newer": "newer indzoo", "pickled": "pickled code"}
+    for path in Path().iterdir():
+        with pytest.raises(indzoo.InputError, match=f"{path}.*{causes[path.stem]}"):
+            indzoo.load(path)
+    with pytest.raises(indzoo.InputError, match="Did you mean tool-sr"):
+        indzoo.load("toolsr")
+
+
+def test_a_full_disk_leaves_the_previous_file(monkeypatch):
+    shipped("tool-sr").save("a.safetensors")
+    before, write = Path("a.safetensors").read_bytes(), Path.write_bytes
+
+    def run_out_of_space(path, data):
+        write(path, data[:10])
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", run_out_of_space)
+    with pytest.raises(OSError, match="No space"):
+        shipped("tool-sr-paper").save("a.safetensors")
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        np.savez_compressed(STORED / f"{name}.npz", input=example(name), **outputs(name, example(name)))

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from zoo import SMALL_MODELS, trainer
+
+import indzoo
+from indzoo.data.splits import assign_splits
+
+
+def write(names):
+    for seed, name in enumerate(names):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(name, np.random.default_rng(seed).integers(0, 255, (36, 36), np.uint8))
+
+
+def splits(**options):
+    data = indzoo.ToolDataModule(".", **options)
+    data.setup("fit")
+    return [[str(example.image.path) for example in examples] for examples in data.splits.values()]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sources_stay_whole_and_every_stratum_trains(seed):
+    rng = np.random.default_rng(seed)
+    sources, strata = rng.integers(0, rng.integers(1, 40), 80).astype(str), rng.geometric(0.5, 80).astype(str)
+    assigned = assign_splits(sources, strata, ["val", "test"], 2, seed)
+    assert len(set(zip(sources, assigned, strict=True))) == len(set(sources))
+    assert {stratum for stratum, split in zip(strata, assigned, strict=True) if split == "train"} == set(strata)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options"),
+    [("T{}/{}.png", {}), ("T{}_{}.png", {}), ("T{}_rot{}.png", {}), ("T{}R{}B.png", {"group": r"T\d+"})],
+)
+def test_a_tool_never_lands_on_two_sides(pattern, options):
+    write([pattern.format(tool, shot) for tool in range(8) for shot in range(3)])
+    tools = [{name[:2] for name in split} for split in splits(**options)]
+    assert all(tools) and sum(map(len, tools)) == 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_identical_images_stay_together(seed):
+    write([f"{letter}.png" for letter in "abcdef"])
+    for path in list(Path().iterdir()):
+        cv2.imwrite(f"{path.stem}x.bmp", cv2.imread(str(path)))
+    assert all(len(split) == 2 * len({name[0] for name in split}) > 0 for split in splits(seed=seed))
+
+
+def test_own_folders_are_respected():
+    write(["Train/a.png", "Train/b.png", "valid/c.png", "test/d.png"])
+    assert splits() == [["Train/a.png", "Train/b.png"], ["valid/c.png"], ["test/d.png"]]
+
+
+def test_a_test_never_scores_training_images():
+    write(["a.png"])
+    model = SMALL_MODELS["tool-sr"]()
+    assert trainer().test(model, indzoo.ToolDataModule("."), verbose=False)[0]
+    trainer(max_steps=1).fit(model, indzoo.ToolDataModule(".", patch=8))
+    with pytest.raises(indzoo.InputError, match="nothing to test on"):
+        trainer().test(model, indzoo.ToolDataModule("."))

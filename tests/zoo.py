@@ -1,0 +1,59 @@
+"""Every model and variant, small enough to train in a test. A new model joins the suite by adding itself here."""
+
+from functools import cache
+
+import numpy as np
+from lightning import Trainer
+
+import indzoo
+from indzoo.images import to_bytes
+from indzoo.weights.catalogue import SHIPPED, family_of
+
+NAMES = list(SHIPPED)
+FAST_NAMES = [name for name in NAMES if not name.endswith("-paper")]
+
+SMALL_MODELS = {
+    "tool-sr": lambda: indzoo.FastToolSR(features=16, layers=2),
+    "tool-sr-paper": lambda: indzoo.ToolSR(features=16, shrunk=8, blocks=1),
+    "sheet-defect-net": lambda: indzoo.load("sheet-defect-net", size=64),
+    "sheet-defect-net-paper": lambda: indzoo.SheetDefectNet(size=48, width=8, blocks=1, learning_rate=0.02),
+    "pool-hed": lambda: indzoo.FastPoolHED(size=128, width=12),
+    "pool-hed-paper": lambda: indzoo.PoolHED(size=64, width=0.06, learning_rate=2e-3),
+    "belt-cyclegan": lambda: indzoo.FastBeltCycleGAN(width=16, tile=48),
+    "belt-cyclegan-paper": lambda: indzoo.BeltCycleGAN(width=4, blocks=1, tile=32, history=2, learning_rate=2e-3),
+}
+SMALL_DATA = {
+    "ToolDataModule": {"images": 4, "size": 72, "patch": 16},
+    "SheetDataModule": {"images": 2},
+    "PoolDataModule": {"images": 2, "size": 96},
+    "BeltDataModule": {"images": 2, "size": 64},
+}
+
+shipped = cache(indzoo.load)  # for tests that leave the model as it is
+
+
+def small_data(model, **options):
+    name = family_of(type(model)).data
+    return getattr(indzoo, name).simulated(**{"batch_size": 4, "epoch_samples": 8} | SMALL_DATA[name] | options)
+
+
+def trainer(**options):
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    return Trainer(**{"accelerator": "cpu", "max_epochs": 1, "num_sanity_val_steps": 0} | quiet | options)
+
+
+@cache
+def example(name):
+    """An 8-bit grey picture of what this model is for."""
+    data = getattr(indzoo, family_of(type(shipped(name))).data)
+    frame = next(iter(data.simulated(1, **({} if "sheet" in name else {"size": 192})).predict_dataloader()))[0]
+    return to_bytes(frame.grey())
+
+
+def numbers(result):
+    """A result's main array, on the scale of [0, 1]."""
+    if hasattr(result, "image"):
+        return np.atleast_3d(result.image)[..., 0] / result.frame.white
+    if hasattr(result, "layers"):
+        return np.stack(list(result.layers.values()))
+    return result.probability if hasattr(result, "found") else np.array(list(result.probabilities.values()))
