@@ -89,7 +89,7 @@ class Camera:
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        if self.roi is not None and (len(self.roi) != 4 or not all(isinstance(v, Integral) for v in self.roi)):
+        if self.roi is not None and (np.shape(self.roi) != (4,) or not all(isinstance(v, Integral) for v in self.roi)):
             raise InputError(f"roi must be four whole numbers (x0, y0, x1, y1), not {self.roi}.")
         if self.bit_depth is not None and self.bit_depth not in range(8, 17):
             raise InputError(f"bit_depth must be a whole number from 8 to 16, not {self.bit_depth!r}.")

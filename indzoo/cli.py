@@ -3,6 +3,7 @@
 import inspect
 import json
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -71,7 +72,7 @@ def predict(
     results = _on_device(indzoo.load(model), device).stream(
         files,
         on_error=failures.append,
-        roi=roi and tuple(map(_value, roi.split(","))),
+        roi=tuple(map(_value, roi.split(","))) if roi else None,
         bit_depth=bit_depth,
         mm_per_pixel=mm_per_pixel,
         direction=direction,
@@ -98,7 +99,12 @@ def fit(
     if out.resolve() == Path(model).resolve():
         raise InputError(f"{out} is the model that training starts from. Give --out another name.")
     network, datamodule, trainer_options = _build(model, data, context.args)
-    trainer = indzoo.fit(network, datamodule, out, **trainer_options)
+    try:
+        trainer = indzoo.fit(network, datamodule, out, **trainer_options)
+    except ValueError as error:  # optimisers and the Trainer check some of their arguments only now
+        raise InputError(str(error)) from None
+    except SystemExit as stop:  # Lightning answers SIGTERM with the exit status 0
+        sys.exit(stop.code or "Training was stopped. Run the same command again to resume.")
     if trainer.is_global_zero:
         print(f"Saved {out}")
 
@@ -121,7 +127,8 @@ def test(
     if model in MODEL_CLASSES:
         raise InputError(f"{model} is a class, with no trained weights. Give a name from `indzoo list`, or a file.")
     network, datamodule, trainer_options = _build(model, data, context.args)
-    trainer = Trainer(**{"devices": 1, "logger": False} | trainer_options)
+    defaults: dict[str, Any] = {"devices": 1, "logger": False}
+    trainer = Trainer(**defaults | trainer_options)
     for name, value in trainer.test(network, datamodule=datamodule, verbose=False)[0].items():
         print(f"{name.removeprefix('test_'):48}{value:.4f}")
     for name, figure in network.pictures.items():
@@ -155,17 +162,27 @@ def _build(name: str, data: Path, words: list[str]) -> "tuple[Model[Any], Any, d
     for key in options.keys() - known:
         raise InputError(f"There is no option {_flag(key)}. {suggest(_flag(key), map(_flag, known))}")
     for key, value in options.items():
-        wanted = str(next(taker[key].annotation for taker in takers if key in taker))
-        if isinstance(value, str) and not any(kind in wanted for kind in ("str", "Literal", "Path")):
-            raise InputError(f"{_flag(key)} can't be {value!r}. Give a number, true or false, or a list as [1,2].")
+        options[key] = _fitted(key, value, str(next(taker[key].annotation for taker in takers if key in taker)))
     for_model, for_data, for_trainer = ({k: v for k, v in options.items() if k in taker} for taker in takers)
-    seed_everything(options.get("seed", 0), verbose=False)
     make: Callable[..., Any] = model_class if name in MODEL_CLASSES else lambda **given: indzoo.load(name, **given)
     try:
-        Trainer(**{"logger": False} | for_trainer)
+        seed_everything(options.get("seed", 0), verbose=False)
+        Trainer(**for_trainer)  # only to hear its objections now
         return make(**for_model), data_class(data, **for_data), for_trainer
     except (ValueError, TypeError, MisconfigurationException) as error:
         raise InputError(str(error)) from None
+
+
+def _fitted(key: str, value: Any, annotation: str) -> Any:
+    """The value, if the argument's annotation allows its type."""
+    if key == "max_time" and not isinstance(value, str):
+        return {"seconds": value}
+    allowed = {bool: "bool", int: "int|float", float: "float", str: "str|Literal|Path", list: "(?i)list|tuple|sequence"}
+    if value is None or re.search(allowed.get(type(value), "."), annotation):
+        return value
+    if value is not True and "str" in annotation:
+        return str(value)
+    raise InputError(f"{_flag(key)} needs a value." if value is True else f"{_flag(key)} can't be {value!r}.")
 
 
 def _parse_options(words: list[str]) -> dict[str, Any]:
@@ -188,7 +205,7 @@ def _value(word: str) -> Any:
     try:
         return json.loads(word.lower() if word in ("True", "False") else word)
     except json.JSONDecodeError:
-        return word
+        return float(word) if re.fullmatch(r"\.\d+", word) else word
 
 
 def _flag(name: str) -> str:

@@ -51,6 +51,12 @@ def free_paths(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:
     return next(paths for paths in candidates if not any(p.exists() for p in paths))
 
 
+def set_aside(path: Path) -> None:
+    """Renames an earlier output, so that the new one can have its name and nothing is lost."""
+    if path.exists():
+        path.rename(free_paths(path.parent, f"{path.stem}-earlier", [path.suffix])[0])
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Gives a path beside `target` to write to, and renames it on success: a failure leaves the old file whole."""

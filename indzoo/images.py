@@ -64,6 +64,8 @@ def _read_file(path: Path, keep_indices: bool = False) -> np.ndarray:
         raise
     except FileNotFoundError:
         raise InputError(f"{path} does not exist.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Give it to `stream` by itself, not in a list.") from None
     except Image.DecompressionBombError:
         raise InputError(f"{path} claims more than the limit of {MAX_PIXELS:,} pixels.") from None
     except Image.UnidentifiedImageError:

@@ -1,7 +1,5 @@
 """Tensor operations on images that networks, losses, metrics and data must all do the same way."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -43,7 +41,6 @@ def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
         return F.pixel_shuffle(phases.flatten(1, 2), scale)
 
 
-@cache
 def _cubic_taps(scale: int) -> list[list[float]]:
     """For each output pixel within an input pixel, the weights of the five nearest input pixels."""
 

@@ -50,9 +50,9 @@ def list_inputs(source: PathLike, outputs: Path) -> list[Path]:
     if Path(source).is_file():
         return files
     inputs = [file for file in files if not file.parent.resolve().is_relative_to(outputs)]
-    if not inputs and any(file.parent.resolve() == outputs for file in files):
+    if not inputs and (Path(source).resolve() == outputs or not Path(source).is_dir()):
         raise InputError(f"{outputs} holds the input images. Give the results a folder of their own.")
-    return inputs or files
+    return inputs or files  # the source may lie in a subfolder of the output folder
 
 
 def count_frames(files: list[Path]) -> int:

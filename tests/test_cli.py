@@ -1,13 +1,15 @@
 import csv
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from lightning.pytorch.callbacks import LambdaCallback
-from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example, small_data
+from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example
 
 import indzoo
 from indzoo.cli import main
@@ -116,6 +118,11 @@ def test_fit_from_scratch_then_test(cli):
         ("fit pool-hed --data in --out a.safetensors", "has no label"),
         ("fit sheet-defect-net --data in --out a.safetensors", "each class"),
         ("fit belt-cyclegan --data in --out a.safetensors", "too small"),
+        ("fit tool-sr --data in --out a.safetensors --learning-rate", "needs a value"),
+        ("fit tool-sr --data in --out a.safetensors --batch-size 2.5", "--batch-size"),
+        ("fit tool-sr --data in --out a.safetensors --group (", "regular expression"),
+        ("fit tool-sr --data in --out a.safetensors --learning-rate 1e9 --max-steps 4", "diverged"),
+        ("fit belt-cyclegan --data in --out a.safetensors --belt 850", "not columns"),
         ("export tool-sr a.txt", ".onnx"),
     ],
 )
@@ -124,8 +131,9 @@ def test_mistakes_get_a_message_and_no_traceback(cli, command, message):
     assert message in cli(command)[0]
 
 
-def test_fit_resumes_after_a_kill():
+def test_fit_resumes_after_a_kill_unless_the_data_has_changed():
     def fit(die_at=None):
+        torch.manual_seed(0)
         model, epochs = SMALL_MODELS["tool-sr"](), []
 
         def start(trainer, _):
@@ -133,11 +141,13 @@ def test_fit_resumes_after_a_kill():
                 raise MemoryError
             epochs.append(trainer.current_epoch)
 
-        watch = [LambdaCallback(on_train_epoch_start=start)]
-        indzoo.fit(model, small_data(model), "a.safetensors", max_epochs=3, callbacks=watch, accelerator="cpu")
+        data, watch = indzoo.ToolDataModule("in", epoch_samples=4), [LambdaCallback(on_train_epoch_start=start)]
+        with suppress(MemoryError):
+            indzoo.fit(model, data, "a.safetensors", max_epochs=3, callbacks=watch, accelerator="cpu")
         return epochs
 
-    with pytest.raises(MemoryError):
-        fit(die_at=2)
-    assert fit() == [2]
+    put("in/a.png", example("tool-sr"))
+    assert [fit(die_at=2), fit(), fit(die_at=2)] == [[0, 1], [2], [0, 1]]
+    Path("in/a.png").rename("in/b.png")
     assert fit() == [0, 1, 2]
+    assert sorted(path.stem for path in Path().glob("*.safetensors")) == ["a", "a-earlier"]

@@ -164,3 +164,20 @@ def test_three_frames_train_and_labels_follow_the_image(augmentation):
 def test_empty_labels_give_every_weight_a_finite_gradient(model):
     loss = model.loss(*draw_pools(0, 2, 128, empty=1))
     assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(loss, list(model.parameters())))
+
+
+@pytest.mark.parametrize(
+    ("mask", "cause"), [(~MASK * 255, "black ground"), (MASK * (127 + 128 * np.tri(*SIZE)), "classes")]
+)
+def test_ambiguous_masks_are_refused(mask, cause):
+    frame("x.png")
+    cv2.imwrite("x_mask.png", mask.astype(np.uint8))
+    with pytest.raises(indzoo.InputError, match=cause):
+        target()
+
+
+def test_only_the_pools_polygon_counts():
+    frame("x.png")
+    spool = {"label": "wire_spool", "points": [[0, 0], [20, 0], [0, 20]]}
+    Path("x.json").write_text(labelme(shapes=[*json.loads(labelme())["shapes"], spool]))
+    np.testing.assert_array_equal(target(), MASK)

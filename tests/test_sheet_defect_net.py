@@ -11,7 +11,7 @@ from zoo import shipped, trainer
 
 import indzoo
 from indzoo.data.label_table import read_label_table
-from indzoo.data.simulate.sheet import DEFECTS, draw_plain, draw_sheet
+from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.images import to_bytes
 from indzoo.models.calibration import best_temperature
 from indzoo.networks.folding import fold_batch_norms
@@ -49,7 +49,7 @@ def test_verdicts_on_a_new_line(line):
 def test_a_small_defect_in_a_large_frame_is_found_and_placed(line):
     rng = np.random.default_rng(3)
     patch = draw_sheet(rng, "exposed_base").astype(np.float32) / 255
-    frame = draw_plain(rng, 700, 900, level=float(np.median(patch)))
+    frame = draw_sheet(rng, None, 900)[:700] / 255
     frame[400:528, 600:728] += (patch - np.median(patch)) * (np.abs(patch - np.median(patch)) > 0.1)
     result = line.predict(to_bytes(frame), roi=(100, 50, 900, 700))
     assert (result.verdict, result.label) == ("defect", "exposed_base")
@@ -162,4 +162,4 @@ def test_the_temperature_undoes_overconfidence():
 
 def test_a_large_good_sheet_passes(line):
     rng = np.random.default_rng(0)
-    assert [line.predict(to_bytes(draw_plain(rng, 500, 600))).verdict for _ in range(3)] == ["ok"] * 3
+    assert [line.predict(draw_sheet(rng, None, 600)).verdict for _ in range(3)] == ["ok"] * 3

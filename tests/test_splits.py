@@ -60,3 +60,21 @@ def test_a_test_never_scores_training_images():
     trainer(max_steps=1).fit(model, indzoo.ToolDataModule(".", patch=8))
     with pytest.raises(indzoo.InputError, match="nothing to test on"):
         trainer().test(model, indzoo.ToolDataModule("."))
+
+
+def test_own_folders_further_down_are_respected():
+    write(["day1/train/a.png", "day1/val/b.png", "day1/test/c.png"])
+    assert splits() == [["day1/train/a.png"], ["day1/val/b.png"], ["day1/test/c.png"]]
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_another_seed_does_not_bring_training_images_into_a_test(seed):
+    write(["a.png", "b.png", "c.png"])
+    model, first, second = (
+        SMALL_MODELS["tool-sr"](),
+        indzoo.ToolDataModule(".", patch=8),
+        indzoo.ToolDataModule(".", seed=seed),
+    )
+    trainer(max_steps=1).fit(model, first)
+    trainer().test(model, second, verbose=False)
+    assert [e.image.path for e in second.test_examples()] == [e.image.path for e in first.splits["val"]]

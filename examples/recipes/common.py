@@ -59,8 +59,8 @@ def train(
     )
     hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
     model.card = card | {
-        "training": f"{earlier}{trainer.global_step} steps of {data.batch_size} at a rate of {model.hparams['learning_rate']}, "
-        f"{time.monotonic() - started:.0f} s on {hardware}"
+        "training": f"{earlier}{trainer.global_step} steps of {data.batch_size} at a rate of "
+        f"{model.hparams['learning_rate']}, {time.monotonic() - started:.0f} s on {hardware}"
     }
     if finish:
         finish()

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
 from indzoo.camera import Frame
 from indzoo.data.sampling import RunningNumbers, Samples
-from indzoo.data.splits import SPLITS, assign_splits, merge_identical, sources_of, split_folders
+from indzoo.data.splits import SPLITS, assign_splits, merge_identical, sources_of, split_folders, split_in
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError
 from indzoo.files import PathLike
@@ -64,8 +64,8 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        if batch_size < 1 or epoch_samples < 1:
-            raise InputError("batch_size and epoch_samples must be at least 1.")
+        if batch_size < 1 or epoch_samples < 1 or num_workers < 0 or seed < 0:
+            raise InputError("batch_size and epoch_samples must be at least 1, and num_workers and seed at least 0.")
         self.root = None if root is None else Path(root).expanduser()
         if self.root and not self.root.exists():
             raise InputError(f"{self.root} does not exist.")
@@ -93,6 +93,9 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
 
     def evaluation_sample(self, example: ExampleT, rng: Generator) -> Any:
         raise NotImplementedError
+
+    def evaluation_collate(self, samples: list[Any]) -> Any:
+        return default_collate(samples)
 
     def stratum(self, example: ExampleT) -> str:
         """Examples of each stratum are split on their own, so that every split gets its share of them."""
@@ -126,6 +129,14 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
 
     def use_splits(self, given: dict[str, list[ExampleT]]) -> None:
         """Keeps the given train, val and test examples as they are, and splits "all" or a lone "train" further."""
+        if "all" in given:  # the user's split may be anywhere in the path, as in images/train
+            named = [split_in(self._relative(example)) for example in given["all"]]
+            if any(named):
+                pairs = list(zip(given["all"], named, strict=True))
+                given = {
+                    split: [e for e, own in pairs if (own or "train") == split]
+                    for split in {"train", *filter(None, named)}
+                }
         self.own_splits = given.keys() - {"all"}
         self.splits = {split: given.get(split, []) for split in SPLITS}
         if "val" in given:
@@ -133,7 +144,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         examples = given.get("all") or given.get("train", [])
         if not examples:
             return
-        paths = [Path(os.path.relpath(str(e.image.path), self.root)) for e in examples]
+        paths = [self._relative(example) for example in examples]
         strata = [self.stratum(example) for example in examples]
         guessed = sources_of(paths, strata, self.group, self.enough_sources)
         sources = [example.source or guess for example, guess in zip(examples, guessed, strict=True)]
@@ -144,19 +155,24 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         for example, split in zip(examples, splits, strict=True):
             self.splits[split].append(example)
 
+    def _relative(self, example: ExampleT) -> Path:
+        return Path(os.path.relpath(str(example.image.path), self.root))
+
     @property
-    def learnt_digests(self) -> list[str]:
-        """The files that a fit learns from or picks its checkpoint by."""
-        return [e.image.digest for e in self.splits["train"] + self.splits["val"] if e.image.path]
+    def learnt_digests(self) -> list[tuple[str, str]]:
+        """The files that a fit learns from or picks its checkpoint by, each with its split."""
+        return [(e.image.digest, split) for split in ("train", "val") for e in self.splits[split] if e.image.path]
 
     def test_examples(self) -> list[ExampleT]:
-        """The user's test folder; or else every image that is new to the model; or else the validation images."""
-        if self.own_splits or self.trainer is None:
-            examples = self.splits["test"]
+        """The user's test folder; or else every image that is new to the model; or else those it was validated on."""
+        if "test" in self.own_splits or self.trainer is None:
+            examples = self.splits["test"] or self.splits["val"]
         else:
-            seen = set(self.model_setting("seen") or ())
-            examples = [e for split in SPLITS for e in self.splits[split] if e.image.digest not in seen]
-        if not (examples := examples or self.splits["val"]):
+            seen = self.model_setting("seen") or {}
+            offered = self.splits["val"] if self.own_splits else [e for split in SPLITS for e in self.splits[split]]
+            new, validated = ([e for e in offered if seen.get(e.image.digest) == use] for use in (None, "val"))
+            examples = new or validated
+        if not examples:
             raise InputError(f"{self.root} has nothing to test on but training images. Add a test folder.")
         return examples
 
@@ -199,7 +215,12 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         self.before_loading()
         samples = Samples(partial(self._evaluation_sample, examples), len(examples))
         # Every rank scores every image. Dealing them out would pad with repeats and skew the figures.
-        return DataLoader(samples, self.evaluation_batch, sampler=DistributedSampler(samples, 1, 0, shuffle=False))
+        return DataLoader(
+            samples,
+            self.evaluation_batch,
+            sampler=DistributedSampler(samples, 1, 0, shuffle=False),
+            collate_fn=self.evaluation_collate,
+        )
 
     def _training_rng(self, number: int) -> Generator:
         return np.random.default_rng([self.seed, 0, number])

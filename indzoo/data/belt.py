@@ -100,7 +100,7 @@ class BeltDataModule(DataModule[BeltExample]):
         examples = []
         for image in store.read(find_files(folder)):
             for given in filter(None, (self.belt, self.sidewall)):
-                if len(given) != 2 or not 0 <= given[0] < given[1] <= image.size[1]:
+                if np.shape(given) != (2,) or not 0 <= given[0] < given[1] <= image.size[1]:
                     raise InputError(f"{given} are not columns (x0, x1) inside {image}.")
             belt, sidewall = find_regions(image.frame().grey(_middle_rows(image)))
             examples.append(
@@ -168,7 +168,7 @@ class BeltDataModule(DataModule[BeltExample]):
             image, (first, last) = places[rng.integers(len(places))]
             top, left = rng.integers(image.size[0] - self.tile + 1), rng.integers(first, last - self.tile + 1)
             tile = image.frame().grey((slice(top, top + self.tile), slice(left, left + self.tile)))
-            tiles.append(np.rot90(tile, 2 * rng.integers(2)))  # a flip would turn rising cords into falling ones
+            tiles.append(np.rot90(tile, 2 * int(rng.integers(2))))  # a flip would turn rising cords into falling ones
         return torch.from_numpy(np.stack(tiles))[:, None]
 
     def evaluation_sample(self, example: BeltExample, rng: Generator) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from torch import Tensor
 from indzoo.camera import Frame
 from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule, Example
-from indzoo.data.pool_labels import find_labelled, read_region
+from indzoo.data.pool_labels import find_labelled, pool_names, read_region
 from indzoo.data.simulate.pool import FAR, draw_pools
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
@@ -93,10 +93,11 @@ class PoolDataModule(DataModule[PoolExample]):
 
     def read_folder(self, folder: Path, store: ImageStore) -> list[PoolExample]:
         pairs = find_labelled(folder)
+        names = pool_names([label for _, label in pairs])
         examples, problems = [], []
         for (path, label), image in zip(pairs, store.read([path for path, _ in pairs]), strict=True):
             try:
-                examples.append(PoolExample.of(image, read_region(label, image.size, path)))
+                examples.append(PoolExample.of(image, read_region(label, image.size, path, names)))
             except InputError as error:
                 problems.append(str(error))
         raise_all("Some labels can't be used:", problems)

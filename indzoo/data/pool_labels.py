@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from indzoo.geometry import fill
 from indzoo.images import read_labels
 
 _MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|gt|edge)s?$", re.I)
+_POOL = re.compile(r"((weld(ing)?|molten|melt)[-_ ]?)?(pool|puddle)|熔池", re.I)
 
 
 def find_labelled(folder: Path) -> list[tuple[Path, Path]]:
@@ -51,10 +53,21 @@ def find_labelled(folder: Path) -> list[tuple[Path, Path]]:
     return [(own[0], labels[0]) for own, labels in named.values() if own]
 
 
-def read_region(label: Path, size: tuple[int, int], image: Path) -> np.ndarray:
+def pool_names(labels: list[Path]) -> set[str]:
+    """Which names in a data set's LabelMe files mean the pool: those that say so, or else the only one there is."""
+    names = {
+        str(shape["label"]) for path in labels if path.suffix.lower() == ".json" for shape in _labelme(path)["shapes"]
+    }
+    pools = {name for name in names if _POOL.fullmatch(name.strip())}
+    if len(names) > 1 and not pools:
+        raise InputError(f"The labels are {sorted(names)}. Name the pool's polygons `pool`.")
+    return pools or names
+
+
+def read_region(label: Path, size: tuple[int, int], image: Path, names: set[str]) -> np.ndarray:
     """HxW bool. `size` is that of the upright image."""
     if label.suffix.lower() == ".json":
-        labelled_size, region = _from_labelme(label, size)
+        labelled_size, region = _from_labelme(label, size, names)
     else:
         region = _from_mask(label)
         labelled_size = region.shape
@@ -63,25 +76,23 @@ def read_region(label: Path, size: tuple[int, int], image: Path) -> np.ndarray:
     return region
 
 
-def _from_labelme(path: Path, size: tuple[int, int]) -> tuple[tuple[int, ...], np.ndarray]:
-    region = np.zeros(size, bool)
+def _labelme(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(path.read_bytes())
-        shapes = document["shapes"]
-        if len(names := {shape["label"] for shape in shapes}) > 1:
-            shapes = [shape for shape in shapes if "pool" in shape["label"].lower() or "熔池" in shape["label"]]
-            if not shapes:
-                raise InputError(f"{path} has the labels {sorted(names)}. Name the pool's polygon `pool`.")
-        for shape in shapes:
-            if (shape.get("shape_type") or "polygon") not in ("polygon", "linestrip") or len(shape["points"]) < 3:
-                raise InputError(f"{path} has a {shape.get('shape_type')} for the pool. Draw a polygon round it.")
-            # LabelMe counts from a pixel's corner, and we count from its centre.
-            region |= fill(np.array(shape["points"], np.float64) - 0.5, size)
-        return (int(document.get("imageHeight", size[0])), int(document.get("imageWidth", size[1]))), region
-    except InputError:
-        raise
+        for shape in document["shapes"]:
+            shape.update(label=shape["label"], points=np.array(shape["points"], np.float64).reshape(-1, 2))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is cut off or is not a LabelMe file ({error!r}).") from None
+    return document
+
+
+def _from_labelme(path: Path, size: tuple[int, int], names: set[str]) -> tuple[tuple[int, ...], np.ndarray]:
+    document, region = _labelme(path), np.zeros(size, bool)
+    for shape in (shape for shape in document["shapes"] if str(shape["label"]) in names):
+        if (shape.get("shape_type") or "polygon") not in ("polygon", "linestrip") or len(shape["points"]) < 3:
+            raise InputError(f"{path} has a {shape.get('shape_type')} for the pool. Draw a polygon round it.")
+        region |= fill(shape["points"] - 0.5, size)  # LabelMe counts from a pixel's corner, and we from its centre
+    return (document.get("imageHeight") or size[0], document.get("imageWidth") or size[1]), region
 
 
 def _from_mask(path: Path) -> np.ndarray:
@@ -92,9 +103,13 @@ def _from_mask(path: Path) -> np.ndarray:
     lossy = path.suffix.lower() in (".jpg", ".jpeg")
     if lossy and 0 < levels.max() < 16:
         raise InputError(f"{path} is a JPEG of values up to {levels.max()}, which JPEG can't keep. Save it as PNG.")
-    if not lossy and 2 < len(values := np.unique(levels)) < 8 and values[-1] < 8:
-        raise InputError(f"{path} has the classes {values.tolist()}. Save a mask of the pool alone.")
+    colours = pixels[..., :3] @ np.array([1, 2**16, 2**32])[: pixels.shape[2]]
+    flat = (colours[1:, 1:] == colours[:-1, :-1]) & (colours[1:, :-1] == colours[:-1, 1:])
+    if not lossy and (np.unique(colours[1:, 1:][flat], return_counts=True)[1] > 50).sum() > 2:
+        raise InputError(f"{path} has several classes. Save a mask of the pool alone.")
     marked = levels > levels.max() / 2
+    if np.concatenate([marked[0], marked[-1], marked[:, 0], marked[:, -1]]).mean() > 0.6:
+        raise InputError(f"{path} is bright along its border. Save the pool bright on a black ground.")
     region = binary_fill_holes(marked)
     # A line that runs out of the picture is closed by the border, and the pool is the smaller side.
     if marked.any() and not _is_solid(region):

@@ -126,7 +126,7 @@ class SheetDataModule(DataModule[SheetExample]):
         # A trained model's classes map by name, whichever of them these folders hold.
         self.classes = own if stage in ("fit", None) else self.model_setting("classes") or own
         self.members = [[e for e in self.splits["train"] if e.label == name] for name in self.classes]
-        scored = {"test": self.test_examples, "predict": list}.get(stage or "", lambda: self.splits["val"])()
+        scored = self.test_examples() if stage == "test" else [] if stage == "predict" else self.splits["val"]
         if unknown := sorted({e.label for e in scored} - set(self.classes)):
             raise InputError(
                 f"{self.root} has images of {unknown} to score, but the classes learnt are {self.classes}."
@@ -148,8 +148,12 @@ class SheetDataModule(DataModule[SheetExample]):
         label = int(rng.integers(len(self.classes)))  # every class as often, however few its images
         return self._view(self.members[label][rng.integers(len(self.members[label]))], rng), label
 
-    def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Tensor, int]:
-        return self._view(example), self.classes.index(example.label)
+    def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Frame, int]:
+        return example.image.frame(), self.classes.index(example.label)
+
+    def evaluation_collate(self, samples: list[tuple[Frame, int]]) -> tuple[list[Frame], Tensor]:
+        """Whole frames, so that a large one is scored in windows as `predict` would."""
+        return [frame for frame, _ in samples], torch.tensor([label for _, label in samples])
 
     def _view(self, example: SheetExample, rng: Generator | None = None) -> Tensor:
         frame = example.image.frame()

@@ -30,13 +30,20 @@ def split_named(name: str) -> str | None:
     return next((split for split, names in _FOLDER_NAMES.items() if name.lower() in names), None)
 
 
+def split_in(path: Path) -> str | None:
+    return next(filter(None, map(split_named, path.parent.parts)), None)
+
+
 def sources_of(paths: Sequence[Path], strata: Sequence[str], pattern: str | None, enough: int) -> list[str]:
     """Names each file's source: by `pattern` if given, or else by the coarsest sign that gives a stratum `enough`.
 
     The signs are its folder, its name less a trailing number, and its name less the marks of a copy.
     """
     if pattern is not None:
-        matches = [re.search(pattern, path.as_posix()) for path in paths]
+        try:
+            matches = [re.search(str(pattern), path.as_posix()) for path in paths]
+        except re.error as error:
+            raise InputError(f"group={pattern!r} is not a regular expression: {error}.") from None
         if None in matches:
             raise InputError(f"group={pattern!r} matches nothing in {paths[matches.index(None)]}.")
         return [match[min(1, len(match.groups()))] for match in matches if match]

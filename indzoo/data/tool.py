@@ -57,6 +57,8 @@ class ToolDataModule(DataModule[ToolExample]):
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
         if degradation not in DEGRADATIONS:
             raise InputError(f"There is no degradation {degradation!r}. {suggest(degradation, DEGRADATIONS)}")
+        if patch < 4:
+            raise InputError(f"patch must be at least 4, not {patch}.")
         self.given_scale, self.scale = scale, scale or 3
         self.degradation, self.patch, self.vary = degradation, patch, vary
         self.cumulative_detail = np.empty(0)

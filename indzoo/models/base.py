@@ -26,6 +26,7 @@ from indzoo.images import ImageLike
 from indzoo.precision import has_fast_bf16
 from indzoo.results.base import Result
 from indzoo.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
+from indzoo.weights.catalogue import FAMILIES, family_of
 from indzoo.weights.format import FORMAT_VERSION, KEY, SUFFIX, Header, checked_header, write_weights
 
 if TYPE_CHECKING:
@@ -49,8 +50,8 @@ class Model(LightningModule, Generic[ResultT]):
         """Where the weights come from: data, terms and scores."""
         self.bit_depth: int | None = None
         """The bit depth of the 16-bit images that it was trained on, and so the default for `predict`."""
-        self.seen: list[str] = []
-        """Digests of the images that it was trained or validated on, which a test must leave out."""
+        self.seen: dict[str, str] = {}
+        """The digest of each image that it has met, with "train" or "val". A test must leave those out."""
         self.pictures: dict[str, Figure] = {}
         """The latest pictures from validation and test, by name."""
         self._next_sample = 0.0
@@ -89,6 +90,7 @@ class Model(LightningModule, Generic[ResultT]):
             options["bit_depth"] = self.bit_depth
         return Camera(**options)
 
+    @torch.compiler.disable  # tiling and measuring are NumPy and OpenCV, which compiling only trips over
     def _run(self, frames: list[Frame], camera: Camera) -> list[ResultT]:
         with self.inferring():
             return list(self.predict_frames(frames, camera))
@@ -104,7 +106,7 @@ class Model(LightningModule, Generic[ResultT]):
         fast = self.mixed_precision and self.dtype == torch.float32 and has_fast_bf16(self.device)
         dtype = torch.get_autocast_dtype(kind) if chosen else torch.bfloat16
         try:
-            with torch.no_grad(), torch.autocast(kind, dtype, enabled=chosen or fast):
+            with torch.inference_mode(), torch.autocast(kind, dtype, enabled=chosen or fast):
                 yield
         finally:
             for module in training:
@@ -117,10 +119,14 @@ class Model(LightningModule, Generic[ResultT]):
 
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
+        wanted, given = family_of(type(self)).data, {cls.__name__ for cls in type(data).__mro__}
+        if stage != "predict" and wanted not in given and given & {family.data for family in FAMILIES}:
+            raise InputError(f"{type(self).__name__} needs a {wanted}, not a {type(data).__name__}.")
         if stage == "fit":
             self.train()  # a loaded model is in evaluation mode, and the Trainer would leave it there
             self.bit_depth = getattr(data, "bit_depth", None) or self.bit_depth
-            self.seen = sorted({*self.seen, *getattr(data, "learnt_digests", ())})
+            for digest, split in getattr(data, "learnt_digests", ()):
+                self.seen[digest] = min(split, self.seen.get(digest, split))  # once "train", always "train"
             if "scores" in self.card:  # they describe the weights that training is about to change
                 self.card = {"fine_tuned_from": {key: self.card[key] for key in self.card if key != "scores"}}
 
@@ -149,7 +155,7 @@ class Model(LightningModule, Generic[ResultT]):
         for logger in self.loggers if self.trainer.is_global_zero else ():
             if isinstance(logger, TensorBoardLogger):
                 logger.experiment.add_figure(name, figure, self.global_step, close=False)
-            if folder := logger.log_dir or logger.save_dir:
+            if folder := logger.log_dir or getattr(logger, "save_dir", None):
                 save_figure(figure, Path(folder, f"{name}.png"))
 
     def schedule(

@@ -35,7 +35,9 @@ def cross_validate(space: ClassSpace, survey: Survey) -> HeldOut | None:
         if scored.any():
             trial.fit(survey.features[kept], survey.labels[kept], int(survey.unaugmented.sum()))
             whitened = trial(survey.features[scored])
-            parts.append((F.linear(whitened, *trial.discriminant()), survey.labels[scored], trial.distances(whitened)))
+            parts.append(
+                (F.linear(whitened, *trial.discriminant()), survey.labels[scored], trial.place(whitened).distances)
+            )
     return HeldOut(*map(torch.cat, zip(*parts, strict=True))) if parts else None
 
 

@@ -44,8 +44,8 @@ def write_onnx(model: Any, path: Path, channels: int) -> None:
             verbose=False,
         )
     assert program is not None
-    for axis, name in ((0, "batch"), (2, "height"), (3, "width")):
-        program.rename_axes({str(program.model.graph.inputs[0].shape[axis]): name})
+    batch, _, height, width = map(str, program.model.graph.inputs[0].shape or ())
+    program.rename_axes({batch: "batch", height: "height", width: "width"})
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this computer's paths in them
     header = model.header()

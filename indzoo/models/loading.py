@@ -61,7 +61,7 @@ def model_class(name: str) -> type[Model[Any]]:
     return known[name]
 
 
-def _subclasses(cls: type) -> Iterator[Any]:
+def _subclasses(cls: Any) -> Iterator[Any]:
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

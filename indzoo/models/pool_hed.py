@@ -41,7 +41,7 @@ class PoolHED(Model[Pool]):
 
     monitor = "val_iou"
     fit_epochs = 20
-    default_threshold = 0.8  # a class-balanced edge map is bright even on faint edges
+    default_threshold = 0.9  # a class-balanced edge map is bright even on faint edges
 
     def __init__(
         self,
@@ -109,6 +109,7 @@ class PoolHED(Model[Pool]):
         for metric in self.edge_scores.values():
             metric.reset()  # type: ignore[operator]
 
+    @torch.compiler.disable
     def _score(self, batch: Labelled, stage: str) -> list[Pool]:
         """Scores what `predict` would give, at the labels' own size."""
         images, distance = batch
@@ -149,7 +150,7 @@ class FastPoolHED(PoolHED):
 
     fit_epochs = 6
     stream_batch = 4
-    default_threshold = 0.5
+    default_threshold = 0.85
 
     def __init__(self, size: int = 384, width: int = 48, batch_norm: bool = True, learning_rate: float = 2e-3) -> None:
         if size < 64 or size % 64:

@@ -130,12 +130,8 @@ class SheetDefectNet(Model[Classified]):
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
         features = self.features(images)
-        whitened = self.space(features)
-        with full_precision(features):
-            probabilities = (self.logits(features) / self.temperature).softmax(1)
-            strangeness, plain = self.space.strangeness(whitened), self.space.is_plain(whitened)
-            clutter = self.space.is_clutter(whitened)
-        strangeness = torch.where(plain, strangeness.clamp_min(1.001), strangeness)
+        _, strangeness, plain, clutter = self.space.place(self.space(features))
+        probabilities = (self.logits(features) / self.temperature).softmax(1)
         # The classifier's own odds say nothing about an unfamiliar image, so they fall towards chance.
         trust = torch.where(strangeness > 1, 0.25 / strangeness**4, 1.0)[:, None]
         probabilities = trust * probabilities + (1 - trust) / len(self.classes)
@@ -185,11 +181,14 @@ class SheetDefectNet(Model[Classified]):
                 known = survey.labels < len(self.classes)
                 whitened = self.space(survey.features[known])
                 logits = F.linear(whitened, *self.space.discriminant())
-                held_out = HeldOut(logits, survey.labels[known], self.space.distances(whitened))
+                held_out = HeldOut(logits, survey.labels[known], self.space.place(whitened).distances)
             self.start_head(held_out)
             if trained and data.splits["val"]:  # the network has seen the training images, whatever their fold
-                features, labels = self._with_features(data.val_dataloader())
-                held_out = HeldOut(self.logits(features), labels, self.space.distances(self.space(features)))
+                features, labels = self._with_features(
+                    (torch.cat([self._view(f, f.whole) for f in frames]), truth)
+                    for frames, truth in data.val_dataloader()
+                )
+                held_out = HeldOut(self.logits(features), labels, self.space.place(self.space(features)).distances)
                 self.temperature.copy_(best_temperature(held_out.logits, labels))
             self.space.set_limits(held_out.distances)
 
@@ -201,16 +200,17 @@ class SheetDefectNet(Model[Classified]):
         parts = [(self.features(images.to(self.device)), *rest) for images, *rest in batches]
         return [torch.cat(column).to(self.device) for column in zip(*parts, strict=True)]
 
-    def validation_step(self, batch: Labelled, batch_idx: int) -> None:
-        images, labels = batch
-        self.scores.update(self(images).argmax(1), labels)
+    @torch.compiler.disable
+    def validation_step(self, batch: tuple[list[Frame], Tensor], batch_idx: int) -> None:
+        frames, labels = batch
+        self.scores.update(labels.new_tensor([self.classes.index(r.label) for r in self.stream(frames)]), labels)
 
     def on_validation_epoch_end(self) -> None:
         figures = self.scores.figures()
         self.log_dict({f"val_{name}": figures[name] for name in ("accuracy", "macro_f1")}, prog_bar=True)
         self.scores.reset()
 
-    def test_step(self, batch: Labelled, batch_idx: int) -> None:
+    def test_step(self, batch: tuple[list[Frame], Tensor], batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
 
     def on_test_epoch_end(self) -> None:
@@ -227,7 +227,7 @@ class SheetDefectNet(Model[Classified]):
         figures = self._assess_in_batches((f, part) for f, own in zip(frames, parts, strict=True) for part in own)
         for frame, own in zip(frames, parts, strict=True):
             judged = [
-                judge(frame.box_of(part), dict(zip(self.classes, odds, strict=True)), *rest, normal, threshold)
+                judge(frame.box_of(part), dict(zip(self.classes, odds, strict=True)), normal, threshold, *rest)
                 for part, (odds, *rest) in zip(own, figures, strict=False)
             ]
             yield conclude(frame, judged[:-1] or judged, judged[-1], normal, self.evidence)

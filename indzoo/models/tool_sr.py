@@ -96,7 +96,8 @@ class ToolSR(Model[Sharpened]):
         low, high = batch
         self.test_metrics.update(self(low), high)
         self.bicubic_psnr.update(enlarge(low, self.scale), high)
-        self.log_dict({**self.test_metrics, "test_bicubic_psnr": self.bicubic_psnr})
+        self.log_dict(self.test_metrics)
+        self.log("test_bicubic_psnr", self.bicubic_psnr)
 
     def predict_frames(self, frames: list[Frame], camera: Camera) -> Iterator[Sharpened]:
         pixel_size = camera.mm_per_pixel and camera.mm_per_pixel / self.scale

@@ -1,10 +1,24 @@
 """A Gaussian model of feature vectors: which class is nearest, and how strange a vector is to all of them."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.precision import full_precision
+
+
+class Placement(NamedTuple):
+    distances: Tensor
+    """N x 2: the angle (as a chord) to the nearest class, and the distance to it.
+
+    The angle tells a new defect from a pronounced known one. The distance catches what is no sheet at all.
+    """
+    strangeness: Tensor
+    """Above 1 for plain sheet, for clutter, and for what lies further out than nearly all held-out images did."""
+    plain: Tensor
+    clutter: Tensor
 
 
 class ClassSpace(nn.Module):
@@ -27,7 +41,7 @@ class ClassSpace(nn.Module):
         self.register_buffer("limits", torch.ones(2))
 
     def fit(self, features: Tensor, labels: Tensor, images: int) -> None:
-        """Closed form. The labels after the last class mark plain sheet and clutter. Few `images` get more shrinkage."""
+        """The labels after the last class mark plain sheet and clutter. Few `images` get more shrinkage."""
         features = features.double()
         members = F.one_hot(labels, len(self.means)).double()
         counts = members.sum(0)
@@ -52,33 +66,18 @@ class ClassSpace(nn.Module):
         """The weight and bias of the linear layer that picks the nearest class."""
         return self.means[:-2], -self.means[:-2].square().sum(1) / 2
 
-    def distances(self, whitened: Tensor) -> Tensor:
-        """N x 2: the angle (as a chord) to the nearest class, and the distance to it.
-
-        The angle tells a new defect from a pronounced known one. The distance catches what is no sheet at all.
-        """
-        return torch.stack([self._chords(whitened)[:, :-2].amin(1), self._gaps(whitened)[:, :-2].amin(1)], 1)
-
-    def strangeness(self, whitened: Tensor) -> Tensor:
-        """Above 1 for a vector that is further out than nearly all held-out ones were, or nearer to clutter."""
-        distances = self.distances(whitened)
-        return (distances / self.limits.float()).amax(1).maximum(distances[:, 0] / self._chords(whitened)[:, -1])
-
-    def is_plain(self, whitened: Tensor) -> Tensor:
-        gaps = self._gaps(whitened)
-        return (gaps[:, -2] < gaps[:, :-2].amin(1).clamp(max=self.limits[1])) & (self.means[-2] != 0).any()
-
-    def is_clutter(self, whitened: Tensor) -> Tensor:
-        chords = self._chords(whitened)
-        return chords[:, -1] < chords[:, :-1].amin(1)
+    def place(self, whitened: Tensor) -> Placement:
+        with full_precision(whitened):
+            means = self.means.float()
+            chords = (2 - 2 * F.normalize(whitened) @ F.normalize(means).T).clamp_min(1e-6).sqrt()
+            gaps = torch.linalg.vector_norm(whitened[:, None] - means, dim=2)
+        chord, gap = chords[:, :-2].amin(1), gaps[:, :-2].amin(1)
+        distances = torch.stack([chord, gap], 1)
+        plain = (gaps[:, -2] < gap.minimum(self.limits[1])) & (means[-2] != 0).any()
+        strangeness = (distances / self.limits).amax(1).maximum(chord / chords[:, -1]).maximum(plain * 1.001)
+        return Placement(distances, strangeness, plain, clutter=chords[:, -1] < chord.minimum(chords[:, -2]))
 
     def set_limits(self, distances: Tensor, flagged: float = 0.025) -> None:
         """From the `distances` of held-out images, of which the share `flagged` is to count as strange."""
         angle, distance = distances.quantile(1 - flagged, dim=0, interpolation="higher")
         self.limits.copy_(torch.stack([angle, 1.5 * distance]).clamp_min(1e-3))
-
-    def _gaps(self, whitened: Tensor) -> Tensor:
-        return (whitened[:, None] - self.means.float()).square().sum(2).sqrt()
-
-    def _chords(self, whitened: Tensor) -> Tensor:
-        return (2 - 2 * F.normalize(whitened) @ F.normalize(self.means.float()).T).clamp_min(1e-6).sqrt()

@@ -15,7 +15,7 @@ def _initialise(network: nn.Module) -> None:
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.normal_(module.weight, std=0.02)
             nn.init.zeros_(module.get_parameter("bias"))
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
 
 
 def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:

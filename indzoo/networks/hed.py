@@ -33,7 +33,7 @@ class HED(nn.Module):
             vgg = timm_model("vgg16.tv_in1k", pretrained=True, in_chans=1).get_submodule("features")
             for ours, theirs in zip(self.groups.parameters(), vgg.parameters(), strict=True):
                 ours.data.copy_(theirs)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def side_feeders(self) -> list[nn.Module]:
         """The last conv of each group."""

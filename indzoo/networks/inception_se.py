@@ -1,5 +1,6 @@
 """SheetDefectNet's Inception-SE-ResNet."""
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -47,7 +48,10 @@ class InceptionSEResNet(nn.Module):
         self, width: int = 32, blocks: int = 2, se: bool = True, se_ratio: int = 16, activation: str = "leaky_relu"
     ) -> None:
         super().__init__()
-        activations = {"leaky_relu": partial(nn.LeakyReLU, 0.1), "relu": partial(nn.ReLU)}
+        activations: dict[str, Callable[..., nn.Module]] = {
+            "leaky_relu": partial(nn.LeakyReLU, 0.1),
+            "relu": partial(nn.ReLU),
+        }
         if activation not in activations:
             raise InputError(f"activation must be 'leaky_relu' or 'relu', not {activation!r}.")
         self.activation = partial(activations[activation], inplace=True)
@@ -69,7 +73,7 @@ class InceptionSEResNet(nn.Module):
                 stage.append(self._inception(channels, kind, se_ratio if se and block == blocks - 1 else None))
             self.stages.append(stage)
         self.head_inputs, self.feature_count = channels, 2 * channels
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def _conv(self, inputs: int, outputs: int, kernel: Kernel, stride: int = 1) -> nn.Sequential:
         rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel

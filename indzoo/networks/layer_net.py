@@ -36,7 +36,7 @@ class _UNet(nn.Module):
         self.down = nn.ModuleList(nn.Conv2d(finer, coarser, 2, 2) for finer, coarser in pairwise(widths))
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarser, finer, 2, 2) for finer, coarser in pairwise(widths))
         self.head = nn.Conv2d(widths[0], outputs, 3, padding=1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor) -> Tensor:
         # Zeros, as the convs pad with: a repeated last row would look like a gap between cords.

@@ -45,7 +45,7 @@ class PoolNet(nn.Module):
         self.sides = nn.ModuleList(nn.Conv2d(channels, 1, 1) for channels in widths[1:])
         self.head = nn.Conv2d(width, 2, 1)
         self.presence = nn.Linear(widths[-1], 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, grey: Tensor) -> PoolMaps:
         # The root lifts the dark pool out from under the arc, and standardising removes the camera's gain.

@@ -1,5 +1,7 @@
 """ToolSR's networks. Each predicts the detail that bicubic enlargement misses."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -58,7 +60,7 @@ class ResidualSRNet(DetailNet):
         self.deconv = deconv
         nn.init.normal_(deconv.weight, std=1e-3)  # start at bicubic
         nn.init.zeros_(deconv.get_parameter("bias"))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def detail(self, grey: Tensor) -> Tensor:
         x = self.shrink(self.extract(((grey - 0.5) * 4).to(self.deconv.weight.dtype)))
@@ -88,12 +90,13 @@ class PlainSRNet(DetailNet):
             for conv in (*self.convs, self.head):
                 conv.get_parameter("bias").zero_()
             self.head.weight.mul_(0.1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def detail(self, grey: Tensor) -> Tensor:
         padded = F.pad(grey, (2, 2, 2, 2), mode="replicate")
-        rows = sum(padded[..., shift : shift + grey.shape[-2], :] for shift in range(5))
-        local_mean = sum(rows[..., shift : shift + grey.shape[-1]] for shift in range(5)) / 25  # type: ignore[index]
+        # A 5x5 mean from shifted sums, which is much faster than pooling a single channel.
+        rows = reduce(torch.add, (padded.narrow(2, shift, grey.shape[2]) for shift in range(5)))
+        local_mean = reduce(torch.add, (rows.narrow(3, shift, grey.shape[3]) for shift in range(5))) / 25
         x = ((grey - local_mean) * self.GAIN).to(self.head.weight.dtype)
         for conv in self.convs:
             x = conv(x).relu_()

@@ -1,5 +1,7 @@
 """An ImageNet backbone read as a texture: the mean and spread of its feature maps at many depths."""
 
+from itertools import groupby
+
 import torch
 from torch import Tensor, nn
 
@@ -47,7 +49,7 @@ class TextureNet(nn.Module):
                 self.feature_count = self.head_inputs = self.pool(self.maps(probe)).shape[1]
         except (AssertionError, RuntimeError) as error:
             raise InputError(f"{backbone} does not take images of any size. Choose a convolutional network.") from error
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         self.train()
 
     def maps(self, images: Tensor) -> list[Tensor]:
@@ -60,8 +62,8 @@ class TextureNet(nn.Module):
 def texture_statistics(maps: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The mean and the log standard deviation of every channel."""
     means, variances = [], []
-    for layer in maps:
-        layer = layer.float()
+    for _, alike in groupby(maps, key=lambda layer: layer.shape[2:]):  # a few large operations beat many small ones
+        layer = torch.cat(list(alike), 1).float()
         mean = layer.mean((2, 3), keepdim=True)
         means.append(mean.flatten(1))
         variances.append((layer - mean).square().mean((2, 3)))  # several times faster than Tensor.var

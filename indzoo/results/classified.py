@@ -97,11 +97,11 @@ class Classified(Result):
 def judge(
     box: Box,
     probabilities: dict[str, float],
+    normal: str | None,
+    threshold: float,
     strangeness: float,
     plain: bool,
     clutter: bool,
-    normal: str | None,
-    threshold: float,
 ) -> Region:
     """One window's verdict."""
     label = max(probabilities, key=probabilities.__getitem__)

@@ -39,7 +39,9 @@ class Pool(Result):
         self.cut_off: bool | None = None
         """Whether the pool runs out of the picture, so that the sizes are those of the part in view."""
         if self.pixel_contour is not None:
-            self.contour = (self.pixel_contour + np.float32(self.frame.origin)) * np.float32(self.mm_per_pixel or 1)
+            self.contour = (self.pixel_contour + np.array(self.frame.origin, np.float32)) * np.float32(
+                self.mm_per_pixel or 1
+            )
             self.width, self.length, self.area, self.centroid, self.direction = measure(self.contour, self.direction)
             last = np.subtract(self.frame.size[::-1], 1)
             self.cut_off = bool((self.pixel_contour <= 0).any() or (self.pixel_contour >= last).any())

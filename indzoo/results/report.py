@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from indzoo.files import free_paths
+from indzoo.files import free_paths, set_aside
 from indzoo.results.base import Result
 from indzoo.video import frame_rate, video_writer
 
@@ -22,8 +22,7 @@ def write_report(results: Iterable[Result], folder: Path, inputs: list[Path]) ->
     root = os.path.commonpath([os.path.abspath(path.parent) for path in inputs])  # noqa: PTH100
     folder.mkdir(parents=True, exist_ok=True)
     table = folder / "results.csv"
-    if table.exists():
-        table.rename(free_paths(folder, "results-earlier", [".csv"])[0])
+    set_aside(table)
     rows = 0
     # Excel reads UTF-8 only after a byte-order mark.
     with table.open("x", encoding="utf-8-sig", errors="backslashreplace", newline="", buffering=1) as file:
