@@ -91,7 +91,13 @@ def left_out(data: Path) -> None:
 
 def foreign(data: Path) -> None:
     """How many pictures of other things come back as a confident defect."""
-    sets = {"photographs (T91)": "t91", "tools": "tools/test", "welds": "pool/labelled", "tyres": "tyre"}
+    sets = {
+        "photographs (T91)": "t91",
+        "mills": "tools/test",
+        "inserts": "tools/train/insert_*",
+        "welds": "pool/labelled",
+        "tyres": "tyre",
+    }
     rows = {}
     for name in NAMES:
         verdicts = {key: [r.verdict for r in indzoo.load(name).stream(data / folder)] for key, folder in sets.items()}

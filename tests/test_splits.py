@@ -3,6 +3,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from zoo import SMALL_MODELS, trainer
 
 import indzoo
@@ -78,3 +79,14 @@ def test_another_seed_does_not_bring_training_images_into_a_test(seed):
     trainer(max_steps=1).fit(model, first)
     trainer().test(model, second, verbose=False)
     assert [e.image.path for e in second.test_examples()] == [e.image.path for e in first.splits["val"]]
+
+
+def test_spawned_workers_draw_what_the_main_process_would():
+    data = indzoo.SheetDataModule.simulated(2, batch_size=2, epoch_samples=4)  # the one that uses albumentations most
+    data.setup("fit")
+    expected = [images for images, _ in data.train_dataloader()]
+    data.num_workers = 2
+    loader = data.train_dataloader()
+    loader.multiprocessing_context = "spawn"
+    torch.testing.assert_close([images for images, _ in loader], expected)
+    assert not torch.equal(*expected)

@@ -115,7 +115,7 @@ def conclude(
 ) -> Classified:
     """A defect in any window decides; then anything to review; or else the frame is ok.
 
-    `overview` is the frame seen whole. It is too coarse for small defects, but shows whether this is sheet at all.
+    `overview` is the frame seen whole. It is too coarse for small defects, but hints whether this is sheet at all.
     """
     # Among many windows of good sheet, a few lie just past the limit by chance.
     leeway = 1 + 0.015 * math.log(len(windows))
@@ -127,9 +127,7 @@ def conclude(
     strange, strange_strays = (sum(w.unfamiliar for w in some) / len(windows) for some in (doubts, strays))
 
     # Among many windows on something foreign, a few look like a defect by chance.
-    if overview.clutter:
-        chief, regions = overview, [overview]
-    elif strange > 0.4 or strange_strays > 0.05:
+    if (strange > 0.1 or strange_strays > 0.015) if overview.clutter else (strange > 0.4 or strange_strays > 0.05):
         chief, regions = doubts[0], _merged(doubts) + [replace(r, verdict="review") for r in _merged(defects)]
     else:
         chief = (defects or doubts or [min(windows, key=lambda w: w.confidence)])[0]
