@@ -126,8 +126,11 @@ def conclude(
     strays = [doubt for doubt in doubts if not any(_overlap(doubt.box, defect.box) for defect in defects)]
     strange, strange_strays = (sum(w.unfamiliar for w in some) / len(windows) for some in (doubts, strays))
 
+    most_strange, most_strays = (0.1, 0.015) if overview.clutter else (0.4, 0.05)
+    widespread = len(doubts) > max(9, 0.2 * len(windows))  # one small defect touches at most nine windows
+
     # Among many windows on something foreign, a few look like a defect by chance.
-    if (strange > 0.1 or strange_strays > 0.015) if overview.clutter else (strange > 0.4 or strange_strays > 0.05):
+    if widespread or strange > most_strange or strange_strays > most_strays:
         chief, regions = doubts[0], _merged(doubts) + [replace(r, verdict="review") for r in _merged(defects)]
     else:
         chief = (defects or doubts or [min(windows, key=lambda w: w.confidence)])[0]
