@@ -20,7 +20,7 @@ from indzoo.models.base import Model
 from indzoo.models.loading import read_weights
 from indzoo.precision import has_fast_bf16
 from indzoo.weights.catalogue import family_of
-from indzoo.weights.format import SUFFIX
+from indzoo.weights.format import weights_path
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
@@ -47,9 +47,7 @@ def fit(model: Model[Any], data: DataModule[Any], out: PathLike, **trainer_optio
     Logs and checkpoints go to the folder `<out>.run`, and an earlier `out` is kept under another name.
     `trainer_options` replace the Trainer's defaults.
     """
-    out = Path(out)
-    if out.suffix != SUFFIX:
-        raise InputError(f"A weights file's name must end in {SUFFIX}, which {out} does not.")
+    out = weights_path(out)
     if not isinstance(data, DataModule):
         raise InputError(
             f"`fit` takes a DataModule, such as indzoo.{family_of(type(model)).data}(folder), not {data!r}."

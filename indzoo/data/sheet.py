@@ -93,10 +93,10 @@ class SheetDataModule(DataModule[SheetExample]):
         return data
 
     def read_splits(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
-        tables = [path for path in ([root] if root.is_file() else [root / "labels.csv"]) if path.is_file()]
-        if not tables:
+        table = root if root.is_file() else root / "labels.csv"
+        if not table.is_file():
             return super().read_splits(root, store)
-        rows = read_label_table(tables[0])
+        rows = read_label_table(table)
         splits = defaultdict(list)
         for row, image in zip(rows, store.read([row.path for row in rows]), strict=True):
             splits[row.split].append(SheetExample(image, source=row.group, label=row.label))

@@ -27,7 +27,7 @@ from indzoo.precision import has_fast_bf16
 from indzoo.results.base import Result
 from indzoo.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
 from indzoo.weights.catalogue import FAMILIES, family_of
-from indzoo.weights.format import FORMAT_VERSION, KEY, SUFFIX, Header, checked_header, write_weights
+from indzoo.weights.format import FORMAT_VERSION, KEY, Header, checked_header, weights_path, write_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -176,12 +176,10 @@ class Model(LightningModule, Generic[ResultT]):
 
     def save(self, path: PathLike, half: bool = False) -> None:
         """Writes one file that `indzoo.load` opens. `half` rounds the parameters to float16, halving its size."""
-        if Path(path).suffix != SUFFIX:
-            raise InputError(f"A weights file's name must end in {SUFFIX}, which {path} does not.")
         tensors = self.state_dict()
         if half:
             tensors |= {name: parameter.half() for name, parameter in self.named_parameters()}
-        write_weights(Path(path), self.header(), tensors)
+        write_weights(weights_path(path), self.header(), tensors)
 
     def export_onnx(self, path: PathLike, channels: int | None = None) -> None:
         """Writes one ONNX file that takes float NCHW in [0, 1] of any size: grey, or RGB with `channels=3`."""

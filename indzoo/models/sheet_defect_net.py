@@ -15,6 +15,7 @@ from indzoo.errors import InputError, suggest
 from indzoo.metrics import ClassScores
 from indzoo.models.base import Model
 from indzoo.models.calibration import HeldOut, Survey, best_temperature, cross_validate
+from indzoo.networks.attribution import evidence_map
 from indzoo.networks.class_space import ClassSpace
 from indzoo.networks.inception_se import InceptionSEResNet
 from indzoo.networks.texture import TextureNet
@@ -112,6 +113,10 @@ class SheetDefectNet(Model[Classified]):
             self.hparams["size"], int(np.interp(max(self.window), [0, 224, 448, 1024], [0, 224, 224, 512])) // 32 * 32
         )
 
+    @property
+    def network_learns(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.network.parameters())
+
     def normalised(self, images: Tensor) -> Tensor:
         images = resize(images if self.hparams["colour"] else luma(images), (self.input_side,) * 2)
         images = ((images - 0.45) / 0.225).to(self.head.weight.dtype)
@@ -155,7 +160,7 @@ class SheetDefectNet(Model[Classified]):
         images, labels = batch
         loss = F.cross_entropy(self.logits(self.features(images)), labels)
         self.log("train_loss", loss, prog_bar=True)
-        self.needs_survey = any(p.requires_grad for p in self.network.parameters())
+        self.needs_survey = self.network_learns
         return loss
 
     def on_validation_start(self) -> None:
@@ -173,7 +178,7 @@ class SheetDefectNet(Model[Classified]):
         if not hasattr(data, "survey_batches"):
             raise InputError("Give `fit` a SheetDataModule, not its loaders: calibration needs the images themselves.")
         with self.inferring(), full_precision(self.temperature):
-            trained = any(p.requires_grad for p in self.network.parameters())
+            trained = self.network_learns
             survey = Survey(*self._with_features(data.survey_batches(self.normal_class is None, few=trained)))
             self.space.fit(survey.features, survey.labels, int(survey.unaugmented.sum()))
             held_out = cross_validate(self.space, survey)
@@ -242,23 +247,16 @@ class SheetDefectNet(Model[Classified]):
         return resize(self.to_batch([pixels]), (self.input_side,) * 2)
 
     def evidence(self, frame: Frame, regions: list[Region]) -> np.ndarray:
-        """Where each region's features depart from their mean in favour of its class: gradient times activation."""
+        """The frame's heat map: each region's evidence for its own class."""
         heat = np.zeros(frame.size, np.float32)
         for region in regions:
             if region.label not in self.classes:
                 raise InputError("The model has learnt other classes since this result. Predict the image again.")
             part = frame.part_of(region.box)
-            with self.inferring(), torch.inference_mode(False), torch.enable_grad():
-                maps = self.network.maps(self.normalised(self._view(frame, part).requires_grad_()))
-                detached = [layer.detach().float().requires_grad_() for layer in maps]
-                logits = self.logits(self.network.pool(detached))[0]
-                slopes = torch.autograd.grad(
-                    logits[self.classes.index(region.label)] - logits.mean(), detached, materialize_grads=True
-                )
-            local = np.zeros_like(heat[part])
-            for layer, slope in zip(map(Tensor.detach, detached), slopes, strict=True):
-                share = (slope * (layer - layer.mean((2, 3), keepdim=True))).sum(1, keepdim=True) * layer[0, 0].numel()
-                local += resize(share, (local.shape[0], local.shape[1]))[0, 0].cpu().numpy()
+            with self.inferring(), torch.inference_mode(False), torch.no_grad():
+                maps = self.network.maps(self.normalised(self._view(frame, part)))
+                label, size = self.classes.index(region.label), heat[part].shape
+                local = evidence_map(maps, lambda own: self.logits(self.network.pool(own)), label, size)
             np.maximum(heat[part], local, out=heat[part])
         return heat / max(float(heat.max()), 1e-12)
 

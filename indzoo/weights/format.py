@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from safetensors import SafetensorError, safe_open
 
 from indzoo.errors import InputError
-from indzoo.files import replacing
+from indzoo.files import PathLike, replacing
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,6 +17,12 @@ SUFFIX = ".safetensors"
 KEY = "indzoo"  # the header's place in a safetensors file's metadata, and in a Lightning checkpoint
 
 Header = dict[str, Any]
+
+
+def weights_path(path: PathLike) -> Path:
+    if Path(path).suffix != SUFFIX:
+        raise InputError(f"A weights file's name must end in {SUFFIX}, which {path} does not.")
+    return Path(path)
 
 
 def checked_header(header: Any, name: object) -> Header:
