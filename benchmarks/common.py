@@ -22,6 +22,11 @@ QUIET: dict[str, Any] = dict.fromkeys(
 )
 
 
+def quieten() -> None:
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
+
+
 def run(description: str | None, **parts: Callable[[Path], dict[str, dict[str, Any]] | None]) -> None:
     """Runs the parts that the command line names. A part may return scores for the cards of shipped weights."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
@@ -29,8 +34,7 @@ def run(description: str | None, **parts: Callable[[Path], dict[str, dict[str, A
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--write-cards", action="store_true", help="record the scores in the shipped weights")
     options = parser.parse_args()
-    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="lightning")
+    quieten()
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")
     for part in options.only:
         print(f"\n## {part}\n", flush=True)

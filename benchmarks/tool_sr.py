@@ -63,18 +63,22 @@ def quality(data: Path) -> dict:
     return {name: {"tools/test (real, 6 images of 3 unseen tools)": rows[name]} for name in NAMES}
 
 
+def set5_pairs(folder: Path) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """The literature's protocol: studio-range Y rounded to 8 bits, and an unrounded low-resolution image."""
+    lumas = (16 + indzoo.read_image(path) @ np.array([65.481, 128.553, 24.966]) / 255 for path in find_files(folder))
+    sharps = (tensor(np.rint(y[: len(y) // 3 * 3, : y.shape[1] // 3 * 3]).astype(np.uint8)) for y in lumas)
+    return [(shrink(sharp, 3), sharp) for sharp in sharps]
+
+
 def set5(data: Path) -> None:
-    """The literature's protocol. The weights saw no photographs, so this shows how they fare on other subjects."""
+    """The weights saw no photographs, so this shows how they fare on other subjects."""
     rows, models = {}, {name: indzoo.load(name) for name in NAMES}
     enlargers = {"bicubic": lambda low: F.interpolate(low, scale_factor=3, mode="bicubic", antialias=True)} | models
     for name, enlarge in enlargers.items():
         metrics = {"dB": PSNR(3), "SSIM": SSIM(3)}
-        for path in find_files(data / "set5"):
-            rgb = indzoo.read_image(path)
-            luma = np.rint(16 + rgb @ np.array([65.481, 128.553, 24.966]) / 255).astype(np.uint8)
-            sharp = tensor(luma[: len(luma) // 3 * 3, : luma.shape[1] // 3 * 3])
+        for low, sharp in set5_pairs(data / "set5"):
             for metric in metrics.values():
-                metric.update(enlarge(shrink(sharp, 3)).detach(), sharp)
+                metric.update(enlarge(low).detach(), sharp)
         rows[name] = {key: float(metric.compute()) for key, metric in metrics.items()}
     table(rows, 4)
 

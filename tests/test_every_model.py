@@ -21,7 +21,7 @@ def test_learns_a_small_batch(name):
     data = small_data(model)
     data.trainer = SimpleNamespace(lightning_module=model)
     data.setup("fit"), data.before_loading()
-    batch = data.training_batch([np.random.default_rng(seed) for seed in range(8)])
+    batch = data.training_batch(list(range(8)))
     if name == "sheet-defect-net":  # its head already fits, so give it something to learn
         batch = (batch[0], (batch[1] + 1) % 4)
     model.log = model.log_dict = lambda *args, **kwargs: None

@@ -1,5 +1,6 @@
 """What every DataModule does alike: find the splits, and feed the Trainer."""
 
+import multiprocessing
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 import torch
 from lightning import LightningDataModule
+from lightning.fabric.utilities.data import suggested_max_num_workers
 from numpy.random import Generator
 from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
@@ -44,7 +46,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         epoch_samples: the freshly augmented samples that make up an epoch, over all devices.
         group: a regular expression that picks an image's source (tool, weld, coil) out of its path.
         bit_depth: how many bits of a 16-bit image the camera uses.
-        num_workers: loader processes.
+        num_workers: loader processes. By default none on a CPU, and up to 8 for a GPU on Linux.
         seed: fixes the split and every augmentation.
     """
 
@@ -60,11 +62,11 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         epoch_samples: int,
         group: str | None = None,
         bit_depth: int | None = None,
-        num_workers: int = 0,
+        num_workers: int | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__()
-        if batch_size < 1 or epoch_samples < 1 or num_workers < 0 or seed < 0:
+        if batch_size < 1 or epoch_samples < 1 or (num_workers or 0) < 0 or seed < 0:
             raise InputError("batch_size and epoch_samples must be at least 1, and num_workers and seed at least 0.")
         self.root = None if root is None else Path(root).expanduser()
         if self.root and not self.root.exists():
@@ -73,7 +75,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         self.bit_depth, self.num_workers, self.seed = bit_depth, num_workers, seed
         self.splits: dict[str, list[ExampleT]] = {}
         self.own_splits: set[str] = set()
-        self.drawing_device = torch.device("cpu")
+        self.drawing_device, self.ranks = torch.device("cpu"), 1
 
     @classmethod
     def simulated(cls) -> Self:
@@ -87,9 +89,12 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         """One randomly chosen and augmented sample."""
         raise NotImplementedError
 
-    def training_batch(self, rngs: list[Generator]) -> Any:
-        """A sample for each generator. A simulator may draw them all at once instead."""
-        return default_collate([self.training_sample(rng) for rng in rngs])
+    def training_batch(self, numbers: list[int]) -> Any:
+        """The samples with these places in the run. A simulator may draw them all at once instead."""
+        return default_collate([self.training_sample(self.training_rng(number)) for number in numbers])
+
+    def training_rng(self, number: int) -> Generator:
+        return np.random.default_rng([self.seed, 0, number])
 
     def evaluation_sample(self, example: ExampleT, rng: Generator) -> Any:
         raise NotImplementedError
@@ -178,20 +183,32 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
 
     def train_dataloader(self) -> DataLoader[Any]:
         self.before_loading()
-        samples = Samples(self._training_rng, self.epoch_samples)
+        samples = Samples(int, self.epoch_samples)
         run = self.trainer
         device = run.strategy.root_device if run else torch.device("cpu")
-        self.drawing_device = torch.device("cpu") if self.num_workers else device
+        workers = self._workers(device)
+        self.drawing_device, self.ranks = torch.device("cpu") if workers else device, run.world_size if run else 1
         numbers = RunningNumbers(samples, *((run.world_size, run.global_rank, run.current_epoch) if run else ()))
         return DataLoader(
             samples,
             self.batch_size,
             sampler=numbers,
             collate_fn=self.training_batch,
-            num_workers=self.num_workers,
-            persistent_workers=self.num_workers > 0,
-            pin_memory=self.num_workers > 0 and device.type == "cuda",
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=workers > 0 and device.type == "cuda",
         )
+
+    def _workers(self, device: torch.device) -> int:
+        if self.num_workers is not None:
+            return self.num_workers
+        # On a CPU, workers would only take cores from the network. Spawned ones would run a user's script again.
+        forks = (
+            multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+        ) == "fork"
+        if device.type == "cpu" or self.root is None or not forks:
+            return 0
+        return min(8, suggested_max_num_workers(self.trainer.num_devices if self.trainer else 1))
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
         return self._evaluation_loader(self.splits["val"]) if self.splits["val"] else []
@@ -221,9 +238,6 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
             sampler=DistributedSampler(samples, 1, 0, shuffle=False),
             collate_fn=self.evaluation_collate,
         )
-
-    def _training_rng(self, number: int) -> Generator:
-        return np.random.default_rng([self.seed, 0, number])
 
     def _evaluation_sample(self, examples: Sequence[ExampleT], number: int) -> Any:
         return self.evaluation_sample(examples[number], np.random.default_rng([self.seed, 1, number]))

@@ -23,6 +23,8 @@ from indzoo.images import to_bytes
 Columns = tuple[int, int]
 
 _SCORED_ROWS = 1024  # of a long scan, validation and test score the middle
+_LOT = 12
+_USES = ("flawed", "scan", "layer")
 
 
 @dataclass(eq=False)
@@ -59,7 +61,7 @@ class BeltDataModule(DataModule[BeltExample]):
         epoch_samples: int = 500,
         group: str | None = None,
         bit_depth: int | None = None,
-        num_workers: int = 0,
+        num_workers: int | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(
@@ -70,6 +72,7 @@ class BeltDataModule(DataModule[BeltExample]):
         self.layer: str | None = "carcass"
         self.in_tiles = False
         self.places: dict[str, list[tuple[StoredImage, Columns]]] = {}
+        self.lots: dict[str, tuple[object, list[Tensor]]] = {}
 
     @classmethod
     def simulated(cls, images: int = 4, size: int = 256, **options: Any) -> Self:
@@ -134,16 +137,11 @@ class BeltDataModule(DataModule[BeltExample]):
                 raise InputError(f"Found no {name} at least {self.tile} pixels wide in {self.root}. {remedy}")
         return loader
 
-    def training_batch(self, rngs: list[Generator]) -> dict[str, Tensor]:
-        count, seed = len(rngs), int(rngs[0].integers(2**62))
-        # Drawing costs more than learning, so each tyre serves in four flips. One flip alone swaps the belts.
-        pairs = draw_tyres(seed, -(-count // 4), self.tile, flawed=0.4, device=self.drawing_device)
+    def training_batch(self, numbers: list[int]) -> dict[str, Tensor]:
+        rngs = [self.training_rng(number) for number in numbers]
         rows, columns = self.tile - rngs[0].integers(16, size=2)  # few scans are a multiple of the networks' stride
-        batch = {}
-        for name, drawn in zip(("simulated", "layers", "defects"), pairs, strict=False):
-            mirrored = torch.cat([drawn[:, :1], drawn[:, 1:].flip(1)], 1).flip(3)
-            views = torch.cat([drawn, mirrored.flip(2, 3), mirrored, drawn.flip(2, 3)])
-            batch[name] = views[:count, :, :rows, :columns]
+        drawn = (planes[..., :rows, :columns] for planes in self._drawn(numbers, "flawed"))
+        batch = dict(zip(("simulated", "layers", "defects"), drawn, strict=True))
         if self.layer is None:
             if self.root is not None:
                 batch["scan"] = self._cut(rngs, self.places["belt"] * 2 + self.places["sidewall"] * (not self.in_tiles))
@@ -154,13 +152,27 @@ class BeltDataModule(DataModule[BeltExample]):
                 "layer": self._cut(rngs, self.places["sidewall"]),
             }
         # As in the paper, both domains are free of defects, and unpaired.
-        good = draw_tyres(seed + 1, 2 * count, self.tile, flawed=0, belt_only=True, device=self.drawing_device)
-        scans = good.scans[:count]
+        scans, layers, _ = self._drawn(numbers, "scan")
         if self.root is not None:  # the paper's two drawn oblique layers over real sidewall, with noise
             noise = torch.from_numpy(rngs[0].normal(0, 0.01, scans.shape).astype(np.float32))
-            obliques = good.layers[:count, 1:].prod(1, keepdim=True).cpu()
+            obliques = layers[:, 1:].prod(1, keepdim=True).cpu()
             scans = (self._cut(rngs, self.places["sidewall"]) * obliques + noise).clamp(0, 1)
-        return batch | {"scan": scans, "layer": good.layers[count:, [LAYERS.index(self.layer)]]}
+        return batch | {"scan": scans, "layer": self._drawn(numbers, "layer")[1][:, [LAYERS.index(self.layer)]]}
+
+    def _drawn(self, numbers: list[int], use: str) -> list[Tensor]:
+        """Scans, layers and defects. Drawing costs more than learning, so tyres come in lots, and in four flips."""
+        lot_size, samples = max(_LOT, -(-self.batch_size // 4)), []
+        for number in numbers:
+            place, rank = divmod(number, self.ranks)
+            lot, within = divmod(place, 4 * lot_size)
+            seed = int(np.random.default_rng([self.seed, 2, _USES.index(use), rank, lot]).integers(2**62))
+            key = (seed, lot_size, self.tile, self.drawing_device)
+            if use not in self.lots or self.lots[use][0] != key:
+                kind = {"flawed": 0.4, "belt_only": False} if use == "flawed" else {"flawed": 0, "belt_only": True}
+                tyres = draw_tyres(seed, lot_size, self.tile, device=self.drawing_device, **kind)  # type: ignore[arg-type]
+                self.lots[use] = key, [_in_four_flips(planes) for planes in tyres[:3]]
+            samples.append([planes[within] for planes in self.lots[use][1]])
+        return [torch.stack(planes) for planes in zip(*samples, strict=True)]
 
     def _cut(self, rngs: list[Generator], places: list[tuple[StoredImage, Columns]]) -> Tensor:
         tiles = []
@@ -189,6 +201,11 @@ def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
         return [(int(first), int(last)) for first, last in bounds]
 
     return runs(cords & (across > 0.5 * down)), runs(cords & (across < 0.35 * down))
+
+
+def _in_four_flips(planes: Tensor) -> Tensor:
+    mirrored = torch.cat([planes[:, :1], planes[:, 1:].flip(1)], 1).flip(3)  # one flip alone swaps the belts
+    return torch.cat([planes, mirrored.flip(2, 3), mirrored, planes.flip(2, 3)])
 
 
 def _middle_rows(image: StoredImage) -> tuple[slice, slice]:

@@ -21,8 +21,8 @@ from indzoo.files import PathLike
 from indzoo.images import to_bytes
 from indzoo.pixels import resize
 
-PAPER_SIDES = (512, 384, 256)
 _REMINDERS = 48  # simulated frames that are kept for mixing in
+_KEPT_RESIZED = 500  # about 1 MB each; making one takes longer than augmenting it
 
 
 @dataclass(eq=False)
@@ -53,6 +53,7 @@ class PoolDataModule(DataModule[PoolExample]):
     """
 
     enough_sources = 5
+    paper_sides = (512, 384, 256)
 
     def __init__(
         self,
@@ -63,7 +64,7 @@ class PoolDataModule(DataModule[PoolExample]):
         epoch_samples: int = 240,
         group: str | None = None,
         bit_depth: int | None = None,
-        num_workers: int = 0,
+        num_workers: int | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
@@ -73,6 +74,7 @@ class PoolDataModule(DataModule[PoolExample]):
         self.side = 384
         self.endless = False
         self.reminders: list[PoolExample] = []
+        self.resized: dict[tuple[PoolExample, int], tuple[np.ndarray, np.ndarray]] = {}
         self.lighting = A.Compose(
             [
                 A.RandomGamma((70, 140), p=0.7),
@@ -112,8 +114,9 @@ class PoolDataModule(DataModule[PoolExample]):
             self.reminders = _drawn([self.seed, 2], _REMINDERS, self.side, empty_every=3)
         return loader
 
-    def training_batch(self, rngs: list[Generator]) -> tuple[Tensor, Tensor]:
-        side = int(rngs[0].choice(PAPER_SIDES)) if self.augmentation == "paper" else self.side
+    def training_batch(self, numbers: list[int]) -> tuple[Tensor, Tensor]:
+        rngs = [self.training_rng(number) for number in numbers]
+        side = int(rngs[0].choice(self.paper_sides)) if self.augmentation == "paper" else self.side
         if self.endless:
             # Drawing costs more than learning, so each frame serves in all four quarter turns.
             drawn = draw_pools(int(rngs[0].integers(2**62)), -(-len(rngs) // 4), side, device=self.drawing_device)
@@ -124,9 +127,7 @@ class PoolDataModule(DataModule[PoolExample]):
 
     def _augmented(self, rng: Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
         examples = self.reminders if self.reminders and rng.random() < self.simulated_share else self.splits["train"]
-        example = examples[rng.integers(len(examples))]
-        image = resize(torch.from_numpy(example.image.frame().grey())[None, None], (side, side))[0, 0].numpy()
-        distance = example.distance(side)
+        image, distance = self._resized(examples[rng.integers(len(examples))], side)
         if self.augmentation == "wide":
             warp = np.vstack([cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 15), 1), [0, 0, 1]])
             zoom = 2 ** (rng.uniform(-0.5, 0.35) + rng.uniform(-0.25, 0.25, 2))
@@ -140,6 +141,15 @@ class PoolDataModule(DataModule[PoolExample]):
             distance = distance * np.float32(zoom.mean())
         turns, flip = int(rng.integers(4)), rng.choice([1, -1])
         return np.rot90(image, turns)[::flip], np.rot90(distance, turns)[::flip]
+
+    def _resized(self, example: PoolExample, side: int) -> tuple[np.ndarray, np.ndarray]:
+        if (example, side) in self.resized:
+            return self.resized[example, side]
+        image = resize(torch.from_numpy(example.image.frame().grey())[None, None], (side, side))[0, 0].numpy()
+        planes = image, example.distance(side)
+        if len(self.resized) < _KEPT_RESIZED:
+            self.resized[example, side] = planes
+        return planes
 
     def evaluation_sample(self, example: PoolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         return example.image.frame().grey()[None], example.distance()[None]

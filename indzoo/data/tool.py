@@ -51,7 +51,7 @@ class ToolDataModule(DataModule[ToolExample]):
         epoch_samples: int = 1600,
         group: str | None = None,
         bit_depth: int | None = None,
-        num_workers: int = 0,
+        num_workers: int | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)

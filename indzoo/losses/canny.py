@@ -1,7 +1,8 @@
 """ToolSR's loss: pixel L1 plus the difference between Canny edge maps, with a gradient."""
 
 import torch
-from kornia.filters import canny, gaussian_blur2d, spatial_gradient
+from kornia.filters import canny, filter2d, gaussian_blur2d
+from kornia.filters.kernels import get_sobel_kernel2d
 from torch import Tensor, nn
 
 from indzoo.pixels import luma
@@ -40,9 +41,11 @@ class CannyEdgeL1(nn.Module):
     def soft_edges(self, images: Tensor) -> Tensor:
         """Near 0 below `low`, a half midway between the thresholds, and near 1 above `high`."""
         with full_precision(images):
-            blurred = gaussian_blur2d(luma(images), 5, (self.sigma, self.sigma))
+            planes = luma(images).transpose(0, 1)  # many channels are filtered far faster than many images of one
+            blurred = gaussian_blur2d(planes, 5, (self.sigma, self.sigma))
+            across, down = (filter2d(blurred, sobel[None], "replicate") for sobel in get_sobel_kernel2d())
             # Without the small constant, the root's gradient is infinite on flat ground.
-            magnitude = (spatial_gradient(blurred, normalized=False).square().sum(2) + 1e-6).sqrt()
+            magnitude = (across.square() + down.square() + 1e-6).sqrt().transpose(0, 1)
             return torch.sigmoid((magnitude - (self.low + self.high) / 2) * (4 / (self.high - self.low)))
 
     def edges(self, images: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from indzoo.camera import Camera, CameraOptions, Frame
 from indzoo.errors import InputError
 from indzoo.files import PathLike
 from indzoo.images import ImageLike
+from indzoo.memory import keep_freed_memory
 from indzoo.precision import has_fast_bf16
 from indzoo.results.base import Result
 from indzoo.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
@@ -130,6 +131,12 @@ class Model(LightningModule, Generic[ResultT]):
             if "scores" in self.card:  # they describe the weights that training is about to change
                 self.card = {"fine_tuned_from": {key: self.card[key] for key in self.card if key != "scores"}}
 
+    def on_fit_start(self) -> None:
+        keep_freed_memory(everything=self.device.type == "cpu")
+
+    def on_fit_end(self) -> None:
+        keep_freed_memory()
+
     def on_validation_end(self) -> None:
         if time.monotonic() > self._next_sample and not self.trainer.sanity_checking:
             self.log_sample()
@@ -157,6 +164,12 @@ class Model(LightningModule, Generic[ResultT]):
                 logger.experiment.add_figure(name, figure, self.global_step, close=False)
             if folder := logger.log_dir or getattr(logger, "save_dir", None):
                 save_figure(figure, Path(folder, f"{name}.png"))
+
+    def adam(self, **options: Any) -> Optimizer:
+        """At the model's `learning_rate`, in one kernel for all weights. Lightning can't clip gradients for that."""
+        fused = not self.trainer.gradient_clip_val
+        options = {"weight_decay": 0.0, "fused": fused} | options
+        return torch.optim.AdamW(self.parameters(), self.hparams["learning_rate"], **options)
 
     def schedule(
         self, optimizer: Optimizer, curve: Callable[[float], float], warm_up: float = 0.0

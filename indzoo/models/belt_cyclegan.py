@@ -103,13 +103,13 @@ class BeltCycleGAN(Model[Separated]):
         real = {"scan": batch["scan"], "layer": batch["layer"]}
         terms: dict[str, Tensor] = {}
         for origin, goal in (("scan", "layer"), ("layer", "scan")):
-            made = self.generators[goal](real[origin])
+            share = self.hparams["identity_share"]
+            inputs = [real[origin], real[goal]] if share else [real[origin]]
+            made, *kept = self.generators[goal](torch.cat(inputs)).chunk(len(inputs))  # one pass is faster than two
             # The original works in [-1, 1], which its λ is meant for.
             terms[f"cycle_{origin}"] = self.cycle_loss(2 * self.generators[origin](made), 2 * real[origin])
-            if share := self.hparams["identity_share"]:
-                terms[f"identity_{goal}"] = share * self.cycle_loss(
-                    2 * self.generators[goal](real[goal]), 2 * real[goal]
-                )
+            if share:
+                terms[f"identity_{goal}"] = share * self.cycle_loss(2 * kept[0], 2 * real[goal])
             terms |= self.adversarial_losses(goal, made, real[goal])
         with torch.no_grad():
             separated = self(batch["simulated"])
@@ -194,8 +194,7 @@ class BeltCycleGAN(Model[Separated]):
         return layers, maps
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = torch.optim.Adam(self.parameters(), self.hparams["learning_rate"], betas=(0.5, 0.999))
-        return self.schedule(optimizer, lambda done: min(1.0, 2 * (1 - done)))
+        return self.schedule(self.adam(betas=(0.5, 0.999)), lambda done: min(1.0, 2 * (1 - done)))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -268,5 +267,4 @@ class FastBeltCycleGAN(BeltCycleGAN):
         return layers.numpy(), maps.numpy()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = torch.optim.Adam(self.parameters(), self.hparams["learning_rate"], betas=(0.9, 0.99))
-        return self.cosine_schedule(optimizer, warm_up=0.03)
+        return self.cosine_schedule(self.adam(betas=(0.9, 0.99)), warm_up=0.03)

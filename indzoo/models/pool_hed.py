@@ -135,7 +135,7 @@ class PoolHED(Model[Pool]):
             yield Pool(frame, confidence, found, edge_map, camera.mm_per_pixel, camera.direction)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return torch.optim.Adam(self.parameters(), self.hparams["learning_rate"])
+        return self.adam()
 
 
 class FastPoolHED(PoolHED):
@@ -201,5 +201,4 @@ class FastPoolHED(PoolHED):
         return precision + 10 * regions[0] + 2 * sum(regions[1:]) + 5 * edge + presence
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = torch.optim.AdamW(self.parameters(), self.hparams["learning_rate"], weight_decay=0.05)
-        return self.cosine_schedule(optimizer, warm_up=0.05)
+        return self.cosine_schedule(self.adam(weight_decay=0.05), warm_up=0.05)

@@ -122,7 +122,7 @@ class ToolSR(Model[Sharpened]):
         return image[..., 0] if frame.pixels.ndim == 2 else image
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return self.cosine_schedule(torch.optim.Adam(self.parameters(), self.hparams["learning_rate"]))
+        return self.cosine_schedule(self.adam())
 
 
 def _store(planes: Tensor, into: np.ndarray, white: int) -> None:
@@ -158,4 +158,4 @@ class FastToolSR(ToolSR):
         return ((output - target).square().mean((1, 2, 3)) + 1e-10).sqrt().mean()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return self.cosine_schedule(torch.optim.Adam(self.parameters(), self.hparams["learning_rate"]), warm_up=0.05)
+        return self.cosine_schedule(self.adam(), warm_up=0.05)

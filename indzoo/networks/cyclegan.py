@@ -2,12 +2,18 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from indzoo.pixels import cropped_like, padded_to
 
 
-def _norm(channels: int) -> nn.Module:
-    return nn.GroupNorm(channels, channels, affine=False)  # instance norm, in the form that keeps channels-last
+class _InstanceNorm(nn.Module):
+    """In the forms that keep channels-last. Group norm is the fastest forwards, but ten times slower backwards."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return F.group_norm(x, x.shape[1])
+        return torch.cat([F.batch_norm(image, None, None, training=True) for image in x.split(1)])
 
 
 def _initialise(network: nn.Module) -> None:
@@ -25,17 +31,19 @@ def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
 class ResnetGenerator(nn.Module):
     def __init__(self, width: int = 64, blocks: int = 6) -> None:
         super().__init__()
-        self.down = nn.Sequential(_reflected(1, width, 7), _norm(width), nn.ReLU())
+        self.down = nn.Sequential(_reflected(1, width, 7), _InstanceNorm(), nn.ReLU())
         self.up = nn.Sequential()
         for channels in (width, 2 * width):
-            self.down.extend([nn.Conv2d(channels, 2 * channels, 3, 2, 1), _norm(2 * channels), nn.ReLU()])
+            self.down.extend([nn.Conv2d(channels, 2 * channels, 3, 2, 1), _InstanceNorm(), nn.ReLU()])
         deep = 4 * width
         self.blocks = nn.ModuleList(
-            nn.Sequential(_reflected(deep, deep, 3), _norm(deep), nn.ReLU(), _reflected(deep, deep, 3), _norm(deep))
+            nn.Sequential(
+                _reflected(deep, deep, 3), _InstanceNorm(), nn.ReLU(), _reflected(deep, deep, 3), _InstanceNorm()
+            )
             for _ in range(blocks)
         )
         for channels in (2 * width, width):
-            self.up.extend([nn.ConvTranspose2d(2 * channels, channels, 3, 2, 1, 1), _norm(channels), nn.ReLU()])
+            self.up.extend([nn.ConvTranspose2d(2 * channels, channels, 3, 2, 1, 1), _InstanceNorm(), nn.ReLU()])
         self.up.append(_reflected(width, 1, 7))
         _initialise(self)
 
@@ -53,7 +61,7 @@ class PatchGAN(nn.Module):
         super().__init__()
         self.layers = nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1), nn.LeakyReLU(0.2))
         for inputs, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
-            self.layers.extend([nn.Conv2d(inputs, 2 * inputs, 4, stride, 1), _norm(2 * inputs), nn.LeakyReLU(0.2)])
+            self.layers.extend([nn.Conv2d(inputs, 2 * inputs, 4, stride, 1), _InstanceNorm(), nn.LeakyReLU(0.2)])
         self.layers.append(nn.Conv2d(8 * width, 1, 4, 1, 1))
         _initialise(self)
 

@@ -24,8 +24,15 @@ class DetailNet(nn.Module):
         return enlarge(images, self.scale, self.detail(luma(images)))
 
 
+class _PReLU(nn.PReLU):
+    def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad and x.is_cpu:  # the same function: PReLU's own gradient is not vectorised there
+            return torch.addcmul(x, (1 - self.weight).to(x.dtype).view(-1, 1, 1), (-x).relu_())
+        return super().forward(x)
+
+
 def _conv_prelu(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), nn.PReLU(outputs))
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), _PReLU(outputs))
 
 
 class SubPixelDeconv(nn.ConvTranspose2d):
