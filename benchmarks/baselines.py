@@ -25,11 +25,11 @@ class PlainToolSR(nn.Module):
 
 
 class PlainHED(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: float = 1.0) -> None:
         super().__init__()
         self.groups, self.sides, inputs = nn.ModuleList(), nn.ModuleList(), 1
         for channels, convs in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
-            group = nn.Sequential(*([nn.MaxPool2d(2)] if self.groups else []))
+            group, channels = nn.Sequential(*([nn.MaxPool2d(2)] if self.groups else [])), round(channels * width)
             for _ in range(convs):
                 group.extend([nn.Conv2d(inputs, channels, 3, padding=1), nn.ReLU(inplace=True)])
                 inputs = channels
@@ -45,7 +45,7 @@ class PlainHED(nn.Module):
 
 
 class PlainCycleGenerator(nn.Module):
-    def __init__(self, blocks: int = 9) -> None:
+    def __init__(self, blocks: int = 9, width: int = 64) -> None:
         super().__init__()
 
         def normed(conv: nn.Module) -> list[nn.Module]:
@@ -54,19 +54,28 @@ class PlainCycleGenerator(nn.Module):
         def reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
             return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect")
 
-        down = [reflected(1, 64, 7), nn.Conv2d(64, 128, 3, 2, 1), nn.Conv2d(128, 256, 3, 2, 1)]
-        up = [nn.ConvTranspose2d(256, 128, 3, 2, 1, 1), nn.ConvTranspose2d(128, 64, 3, 2, 1, 1)]
+        middle, deep = 2 * width, 4 * width
+        down = [reflected(1, width, 7), nn.Conv2d(width, middle, 3, 2, 1), nn.Conv2d(middle, deep, 3, 2, 1)]
+        up = [nn.ConvTranspose2d(deep, middle, 3, 2, 1, 1), nn.ConvTranspose2d(middle, width, 3, 2, 1, 1)]
         self.down = nn.Sequential(*(layer for conv in down for layer in normed(conv)))
         self.blocks = nn.ModuleList(
-            nn.Sequential(*normed(reflected(256, 256, 3)), *normed(reflected(256, 256, 3))[:2]) for _ in range(blocks)
+            nn.Sequential(*normed(reflected(deep, deep, 3)), *normed(reflected(deep, deep, 3))[:2])
+            for _ in range(blocks)
         )
-        self.up = nn.Sequential(*(layer for conv in up for layer in normed(conv)), reflected(64, 1, 7), nn.Tanh())
+        self.up = nn.Sequential(*(layer for conv in up for layer in normed(conv)), reflected(width, 1, 7), nn.Tanh())
 
     def forward(self, image: Tensor) -> Tensor:
         x = self.down(image)
         for block in self.blocks:
             x = x + block(x)
         return self.up(x)
+
+
+def plain_patchgan(width: int = 64) -> nn.Sequential:
+    layers = nn.Sequential(nn.Conv2d(1, width, 4, 2, 1), nn.LeakyReLU(0.2, inplace=True))
+    for inputs, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
+        layers.extend([nn.Conv2d(inputs, 2 * inputs, 4, stride, 1), nn.InstanceNorm2d(2 * inputs), layers[1]])
+    return layers.append(nn.Conv2d(8 * width, 1, 4, 1, 1))
 
 
 def directional_filters(scan: np.ndarray, leans: list[float]) -> list[np.ndarray]:

@@ -11,8 +11,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from baselines import PlainCycleGenerator, directional_filters
-from common import peak_megabytes, run, seconds, table
+from baselines import directional_filters
+from common import run, table
 
 import indzoo
 from indzoo.data.simulate.tyre import draw_tyres
@@ -141,15 +141,5 @@ def real(data: Path) -> dict:
     return {name: {"listed defects boxed in 3 scans (real, development)": rows[name]} for name in NAMES}
 
 
-def speed(data: Path) -> None:
-    scan = np.atleast_3d(indzoo.read_image(data / "tyre/scan1.png"))[..., 0]
-    scan, plain = np.tile(scan, (13, 2))[:13600, :2469], PlainCycleGenerator().eval()
-    baseline = 3 * seconds(lambda: plain(torch.rand(1, 1, 128, 2468)), 0) * 13600 / 128
-    model = indzoo.load("belt-cyclegan")
-    took = seconds(lambda: model.predict(scan), 0)
-    ours = {"seconds": took, "times faster": baseline / took, "MB": peak_megabytes("belt-cyclegan", 13600, 2469)}
-    table({"3 passes of the 9-block generator, from a strip": {"seconds": baseline}, "belt-cyclegan": ours}, 1)
-
-
 if __name__ == "__main__":
-    run(__doc__, simulated=simulated, composites=composites, real=real, speed=speed)
+    run(__doc__, simulated=simulated, composites=composites, real=real)

@@ -1,11 +1,7 @@
-"""What the benchmarks share: options, timing, tables and the weights' cards."""
+"""What the benchmarks share: options, tables and the weights' cards."""
 
 import argparse
 import logging
-import statistics
-import subprocess
-import sys
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -43,32 +39,6 @@ def run(description: str | None, **parts: Callable[[Path], dict[str, dict[str, A
             header = read_header(SHIPPED[name])
             header["card"].setdefault("scores", {}).update(own)
             write_weights(SHIPPED[name], header, load_tensors(SHIPPED[name].read_bytes()))
-
-
-def seconds(work: Callable[[], object], budget: float = 2.0) -> float:
-    """The median time of at least three runs, after one to warm up."""
-    times: list[float] = []
-    with torch.no_grad():
-        work()
-        while len(times) < 3 or sum(times) < budget:
-            start = time.perf_counter()
-            work()
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def peak_megabytes(name: str, height: int, width: int, channels: int = 1) -> float:
-    """How far one `predict` raises the peak memory of a fresh process, beyond its imports (Linux)."""
-    script = f"""
-import re, numpy, indzoo, indzoo.models.loading
-def status(field): return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
-before = status("VmRSS")
-image = numpy.random.default_rng(0).integers(60, 180, ({height}, {width}, {channels}), numpy.uint8)
-indzoo.load({name!r}).predict(image)
-print(status("VmHWM") - before)"""
-    return int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) / 1024
 
 
 def table(rows: dict[str, dict[str, Any]], digits: int = 3) -> None:

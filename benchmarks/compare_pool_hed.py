@@ -9,8 +9,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from common import seconds
 from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
+from timing import seconds
 
 import indzoo
 from indzoo.data.simulate.pool import draw_pools

@@ -6,8 +6,8 @@ python benchmarks/compare_sheet_defect_net.py DATA
 import numpy as np
 import rivals
 import torch
-from common import seconds
 from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
+from timing import seconds
 from torch import nn
 
 import indzoo

@@ -12,8 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from baselines import PlainHED
-from common import QUIET, run, seconds, table
+from common import QUIET, run, table
 from lightning import Trainer
 
 import indzoo
@@ -58,9 +57,8 @@ def fine_tuning(data: Path) -> None:
 def clips(data: Path) -> None:
     model, rows, rng = indzoo.load("pool-hed"), {}, np.random.default_rng(0)
     for weld in WELDS:
-        clip, start = data / f"pool/{weld}.mp4", time.perf_counter()
+        clip = data / f"pool/{weld}.mp4"
         widths = np.array([pool.width or np.nan for pool in model.stream(clip)])
-        rate = len(widths) / (time.perf_counter() - start)
         errors: dict[str, list[float]] = {"zoom": [], "shift": [], "turn": []}
         for frame, _ in islice(read_video(clip), 0, None, 20):
             height, width = frame.shape[:2]
@@ -75,7 +73,6 @@ def clips(data: Path) -> None:
             "outlined %": 100 * np.isfinite(widths).mean(),
             "median width change %": 100 * np.nanmedian(np.abs(np.diff(widths)) / widths[:-1]),
             **{f"{kind}: mean (worst) %": f"{np.mean(own):.1f} ({max(own):.1f})" for kind, own in errors.items()},
-            "frames a second": round(rate),
         }
     table(rows, 2)
 
@@ -113,16 +110,5 @@ def simulated(data: Path) -> dict:
     return {name: {"100 unseen frames and 200 empty ones, 768x768 (simulated)": rows[name]} for name in NAMES}
 
 
-def speed(data: Path) -> None:
-    image, plain = drawn(1, 0)[0][0], PlainHED().eval()
-    baseline = seconds(lambda: plain(torch.rand(1, 1, 768, 768)), 6)
-    rows = {"VGG16 HED, plain eager float32": {"ms": baseline * 1e3}}
-    for name in NAMES:
-        model = indzoo.load(name)
-        took = seconds(lambda model=model: model.predict(image).width)
-        rows[name] = {"ms": took * 1e3, "times faster": baseline / took}
-    table(rows, 1)
-
-
 if __name__ == "__main__":
-    run(__doc__, labelled=labelled, fine_tuning=fine_tuning, clips=clips, simulated=simulated, speed=speed)
+    run(__doc__, labelled=labelled, fine_tuning=fine_tuning, clips=clips, simulated=simulated)

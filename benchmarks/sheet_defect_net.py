@@ -10,9 +10,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import timm
 import torch
-from common import run, seconds, table
+from common import run, table
 from scipy.stats import mannwhitneyu
 
 import indzoo
@@ -105,26 +104,5 @@ def foreign(data: Path) -> None:
     table(rows)
 
 
-def speed(data: Path) -> None:
-    files = find_files(data / "x-sdd/val")
-    image, rows = cv2.imread(str(files[0])), {}
-
-    def tensor(images: list[np.ndarray]) -> torch.Tensor:
-        return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).contiguous() / 255
-
-    for name in ("resnet18", "mobilenetv3_small_100"):
-        peer = timm.create_model(name).eval()
-        batches = [files[start : start + 32] for start in range(0, len(files), 32)]
-        folder = seconds(lambda p=peer, b=batches: [p(tensor([cv2.imread(str(f)) for f in own])) for own in b])
-        rows[f"timm {name}, eager"] = (seconds(lambda peer=peer: peer(tensor([image]))), folder)
-    for name in NAMES:
-        model = indzoo.load(name)
-        rows[name] = (seconds(lambda m=model: m.predict(image)), seconds(lambda m=model: list(m.stream(files))))
-    one, many = rows["timm resnet18, eager"]
-    columns = ("one image, ms", "times faster", "folder, ms an image", "times faster ")
-    figures = {name: (a * 1e3, one / a, b * 1e3 / len(files), many / b) for name, (a, b) in rows.items()}
-    table({name: dict(zip(columns, own, strict=True)) for name, own in figures.items()}, 2)
-
-
 if __name__ == "__main__":
-    run(__doc__, shipped=shipped, new_line=new_line, left_out=left_out, foreign=foreign, speed=speed)
+    run(__doc__, shipped=shipped, new_line=new_line, left_out=left_out, foreign=foreign)

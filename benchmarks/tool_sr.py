@@ -8,8 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from baselines import PlainToolSR
-from common import peak_megabytes, run, seconds, table
+from common import run, table
 from torch.nn import functional as F
 
 import indzoo
@@ -83,18 +82,5 @@ def set5(data: Path) -> None:
     table(rows, 4)
 
 
-def speed(data: Path) -> None:
-    colour = cv2.resize(indzoo.read_image(find_files(data / "tools/val")[0]), (533, 400))
-    grey, plain = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY), PlainToolSR().eval()
-    baseline = seconds(lambda: plain(tensor(grey).contiguous()), 6)
-    rows = {"the paper's network, plain eager float32": {"grey ms": baseline * 1e3}}
-    for name in NAMES:
-        model = indzoo.load(name)
-        times = [seconds(lambda model=model, image=image: model.predict(image)) for image in (grey, colour)]
-        rows[name] = {"grey ms": times[0] * 1e3, "times faster": baseline / times[0], "colour ms": times[1] * 1e3}
-        rows[name]["MB for 2000x1500 colour"] = peak_megabytes(name, 1500, 2000, 3)
-    table(rows, 1)
-
-
 if __name__ == "__main__":
-    run(__doc__, quality=quality, set5=set5, speed=speed)
+    run(__doc__, quality=quality, set5=set5)

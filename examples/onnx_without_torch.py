@@ -6,10 +6,14 @@ python onnx_without_torch.py sheet.onnx sheet.png pool.onnx frame.png
 """
 
 import json
+import os
 import sys
 
 import cv2
 import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or else ONNX Runtime reports to its maker
+
 import onnxruntime
 
 

@@ -93,9 +93,12 @@ class Camera:
             raise InputError(f"roi must be four whole numbers (x0, y0, x1, y1), not {self.roi}.")
         if self.bit_depth is not None and self.bit_depth not in range(8, 17):
             raise InputError(f"bit_depth must be a whole number from 8 to 16, not {self.bit_depth!r}.")
+        for name in ("mm_per_pixel", "direction", "threshold"):
+            if isinstance(getattr(self, name), str):
+                raise InputError(f"{name} must be a number, not the text {getattr(self, name)!r}.")
         if self.mm_per_pixel is not None and not 0 < self.mm_per_pixel < math.inf:
             raise InputError(f"mm_per_pixel must be above 0, not {self.mm_per_pixel}.")
-        if self.direction is not None and (isinstance(self.direction, str) or not math.isfinite(self.direction)):
+        if self.direction is not None and not math.isfinite(self.direction):
             raise InputError(f"direction must be an angle in degrees (0 is right, 90 is up), not {self.direction!r}.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise InputError(f"threshold must lie between 0 and 1, not {self.threshold}.")

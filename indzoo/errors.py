@@ -15,6 +15,14 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {', '.join(known)}."
 
 
+def check_names(given: Iterable[str], known: Iterable[str]) -> None:
+    """For a function that passes its keywords on, where Python's own message would name some other function."""
+    known = list(known)
+    for name in given:
+        if name not in known:
+            raise InputError(f"There is no argument {name!r}. {suggest(name, known)}")
+
+
 def raise_all(heading: str, problems: list[str], most: int = 20) -> None:
     """Report every problem of a data set at once, so that the user can mend them in one go."""
     if problems:

@@ -16,8 +16,8 @@ def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def keep_freed_memory(everything: bool = False) -> None:
-    """Keeps up to 256 MB in blocks the size of a tile's feature maps; or, while training, `everything`."""
+def keep_freed_memory(everything: bool) -> None:
+    """Keeps `everything`, as training wants; or else up to 256 MB, in blocks the size of a tile's feature maps."""
     if libc := _glibc():
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(_M_MMAP_MAX, 0 if everything else 65536)

@@ -31,23 +31,29 @@ def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
     """
     batch, channels, height, width = images.shape
     with full_precision(images):
-        taps = torch.tensor(_cubic_taps(scale), device=images.device)
-        kernels = (taps[:, None, :, None] * taps[None, :, None, :]).reshape(scale**2, 1, 5, 5)
-        planes = F.pad(images.float().reshape(batch * channels, 1, height, width), (2, 2, 2, 2), mode="replicate")
-        # Several times faster than F.interpolate, whose bicubic kernel is not vectorised.
-        phases = F.conv2d(planes, kernels).reshape(batch, channels, scale**2, height, width)
+        if not images.is_cpu:  # where a conv might round the grey levels to TF32
+            enlarged = F.interpolate(images.float(), scale_factor=scale, mode="bicubic")
+            return enlarged if detail is None else enlarged + F.pixel_shuffle(detail.float(), scale)
+        # A CPU's own bicubic and pixel shuffle are not vectorised. A conv gives each pixel's scale² x channels at once.
+        padded = F.pad(images.float(), (2, 2, 2, 2), mode="replicate")
+        phases = F.conv2d(padded, _cubic_kernels(scale, channels)).permute(0, 2, 3, 1).flatten(0, 2)
         if detail is not None:
-            phases = phases + detail[:, None].float()
-        return F.pixel_shuffle(phases.flatten(1, 2), scale)
+            added = detail.float().permute(0, 2, 3, 1).flatten(0, 2)
+            to_each_channel = torch.eye(scale**2).repeat_interleave(channels, 1)
+            phases = phases + added if channels == 1 else phases.addmm_(added, to_each_channel)
+        rows = phases.view(batch, height, width, scale, scale * channels).transpose(2, 3)
+        return rows.reshape(batch, height * scale, width * scale, channels).permute(0, 3, 1, 2)
 
 
-def _cubic_taps(scale: int) -> list[list[float]]:
-    """For each output pixel within an input pixel, the weights of the five nearest input pixels."""
+def _cubic_kernels(scale: int, channels: int) -> Tensor:
+    """For each output pixel within an input pixel and each channel, the weights of the 5x5 nearest input pixels."""
 
     def keys(x: float, a: float = -0.75) -> float:
         return ((a + 2) * x - a - 3) * x * x + 1 if x < 1 else a * (((x - 5) * x + 8) * x - 4) if x < 2 else 0.0
 
-    return [[keys(abs((phase + 0.5) / scale - 0.5 - tap)) for tap in range(-2, 3)] for phase in range(scale)]
+    taps = torch.tensor([[keys(abs((at + 0.5) / scale - 0.5 - tap)) for tap in range(-2, 3)] for at in range(scale)])
+    kernels = torch.einsum("yi,xj,cd->yxcdij", taps, taps, torch.eye(channels)).flatten(0, 2)
+    return kernels.to(memory_format=torch.channels_last)
 
 
 def resize(images: Tensor, size: tuple[int, int]) -> Tensor:

@@ -1,5 +1,6 @@
 """Where 16-bit arithmetic pays, and where it must be kept out."""
 
+import os
 from functools import cache
 
 import torch
@@ -14,7 +15,8 @@ def has_fast_bf16(device: torch.device) -> bool:
         return False
     features = torch.cpu.get_capabilities()
     native = features.get("avx512_bf16") or features.get("amx_bf16")
-    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    withheld = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in ("AVX512_CORE", "AVX512_CORE_VNNI")
+    return bool(native and not withheld and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def full_precision(like: torch.Tensor) -> torch.autocast:

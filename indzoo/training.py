@@ -1,6 +1,7 @@
 """Training with defaults that work: the best checkpoint is kept, and a killed run goes on where it stopped."""
 
 import hashlib
+import inspect
 import io
 import json
 import shutil
@@ -14,7 +15,7 @@ from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from indzoo.data.base import DataModule
-from indzoo.errors import InputError
+from indzoo.errors import InputError, check_names
 from indzoo.files import IMAGE_SUFFIXES, PathLike, find_files, replacing, set_aside
 from indzoo.models.base import Model
 from indzoo.models.loading import read_weights
@@ -52,6 +53,7 @@ def fit(model: Model[Any], data: DataModule[Any], out: PathLike, **trainer_optio
         raise InputError(
             f"`fit` takes a DataModule, such as indzoo.{family_of(type(model)).data}(folder), not {data!r}."
         )
+    check_names(trainer_options, inspect.signature(Trainer).parameters)
     if not trainer_options.get("enable_checkpointing", True):
         raise InputError("`fit` needs its checkpoints. To train without them, use a plain Trainer.")
     # Only the very same job may resume, so its checkpoints live under a name made from its settings.

@@ -1,7 +1,10 @@
+import os
 import socket
 
 import pytest
 import torch
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,6 @@
 """ToolSR's loss: pixel L1 plus the difference between Canny edge maps, with a gradient."""
 
 import torch
-from kornia.filters import canny, filter2d, gaussian_blur2d
-from kornia.filters.kernels import get_sobel_kernel2d
 from torch import Tensor, nn
 
 from indzoo.pixels import luma
@@ -40,6 +38,8 @@ class CannyEdgeL1(nn.Module):
 
     def soft_edges(self, images: Tensor) -> Tensor:
         """Near 0 below `low`, a half midway between the thresholds, and near 1 above `high`."""
+        from kornia.filters import filter2d, gaussian_blur2d, get_sobel_kernel2d  # only here: `predict` needs none
+
         with full_precision(images):
             planes = luma(images).transpose(0, 1)  # many channels are filtered far faster than many images of one
             blurred = gaussian_blur2d(planes, 5, (self.sigma, self.sigma))
@@ -50,5 +50,7 @@ class CannyEdgeL1(nn.Module):
 
     def edges(self, images: Tensor) -> Tensor:
         """The thin 0/1 Canny map with the same settings, for choosing thresholds. It has no gradient."""
+        from kornia.filters import canny
+
         with full_precision(images):
             return canny(luma(images), self.low, self.high, 5, (self.sigma, self.sigma))[1]

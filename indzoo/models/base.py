@@ -20,13 +20,15 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from indzoo.camera import Camera, CameraOptions, Frame
-from indzoo.errors import InputError
+from indzoo.errors import InputError, check_names
 from indzoo.files import PathLike
 from indzoo.images import ImageLike
 from indzoo.memory import keep_freed_memory
+from indzoo.pixels import resize
 from indzoo.precision import has_fast_bf16
 from indzoo.results.base import Result
 from indzoo.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
+from indzoo.tiling import Part
 from indzoo.weights.catalogue import FAMILIES, family_of
 from indzoo.weights.format import FORMAT_VERSION, KEY, Header, checked_header, weights_path, write_weights
 
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ResultT = TypeVar("ResultT", bound=Result)
+
+_STRIP_PIXELS = 2**21
 
 
 class Model(LightningModule, Generic[ResultT]):
@@ -47,6 +51,7 @@ class Model(LightningModule, Generic[ResultT]):
 
     def __init__(self) -> None:
         super().__init__()
+        keep_freed_memory(everything=False)
         self.card: dict[str, Any] = {}
         """Where the weights come from: data, terms and scores."""
         self.bit_depth: int | None = None
@@ -87,6 +92,7 @@ class Model(LightningModule, Generic[ResultT]):
         return (result for batch in batches for result in self._run(batch, set_up))
 
     def _camera(self, options: CameraOptions) -> Camera:
+        check_names(options, CameraOptions.__annotations__)
         if options.get("bit_depth") is None:
             options["bit_depth"] = self.bit_depth
         return Camera(**options)
@@ -118,6 +124,15 @@ class Model(LightningModule, Generic[ResultT]):
         batch = torch.from_numpy(images[0][None] if len(images) == 1 else np.stack(images)).to(self.device)
         return batch[:, None] if batch.ndim == 3 else batch.permute(0, 3, 1, 2)
 
+    def to_resized(self, frame: Frame, part: Part, side: int, colour: bool = False) -> Tensor:
+        """1 x C x side x side, as `resize` gives it, without ever holding a large frame in floats."""
+        read, (rows, columns) = frame.rgb if colour else frame.grey, part
+        step = max(1, _STRIP_PIXELS // (columns.stop - columns.start))
+        tops = range(rows.start, rows.stop, step)
+        strips = (self.to_batch([read((slice(top, min(top + step, rows.stop)), columns))]) for top in tops)
+        narrowed = torch.cat([resize(strip, (strip.shape[2], side)) for strip in strips], 2)
+        return resize(narrowed, (side, side))
+
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         wanted, given = family_of(type(self)).data, {cls.__name__ for cls in type(data).__mro__}
@@ -135,7 +150,7 @@ class Model(LightningModule, Generic[ResultT]):
         keep_freed_memory(everything=self.device.type == "cpu")
 
     def on_fit_end(self) -> None:
-        keep_freed_memory()
+        keep_freed_memory(everything=False)
 
     def on_validation_end(self) -> None:
         if time.monotonic() > self._next_sample and not self.trainer.sanity_checking:

@@ -25,20 +25,25 @@ class HeldOut(NamedTuple):
     distances: Tensor
 
 
-def cross_validate(space: ClassSpace, survey: Survey) -> HeldOut | None:
-    """Scores each image in a space fitted without its fold, so that five images a class can calibrate themselves."""
-    trial, classes = deepcopy(space), len(space.means) - 2
-    parts = []
+def fit_space(space: ClassSpace, survey: Survey) -> HeldOut:
+    """Also scores each image in a space fitted without its fold, so that five images a class calibrate themselves."""
+    images, of_a_class = int(survey.unaugmented.sum()), survey.labels < len(space.means) - 2
+    space.fit(survey.features, survey.labels, images)
+    trial, parts = deepcopy(space), []
     for fold in survey.folds.unique():
         kept = survey.folds != fold
-        scored = ~kept & survey.unaugmented & (survey.labels < classes) & torch.isin(survey.labels, survey.labels[kept])
+        scored = ~kept & survey.unaugmented & of_a_class & torch.isin(survey.labels, survey.labels[kept])
         if scored.any():
-            trial.fit(survey.features[kept], survey.labels[kept], int(survey.unaugmented.sum()))
-            whitened = trial(survey.features[scored])
-            parts.append(
-                (F.linear(whitened, *trial.discriminant()), survey.labels[scored], trial.place(whitened).distances)
-            )
-    return HeldOut(*map(torch.cat, zip(*parts, strict=True))) if parts else None
+            trial.fit(survey.features[kept], survey.labels[kept], images)
+            parts.append(_scored(trial, survey, scored))
+    if not parts:  # one image a class: its augmented views are all there is
+        return _scored(space, survey, of_a_class)
+    return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _scored(space: ClassSpace, survey: Survey, chosen: Tensor) -> HeldOut:
+    whitened = space(survey.features[chosen])
+    return HeldOut(F.linear(whitened, *space.discriminant()), survey.labels[chosen], space.place(whitened).distances)
 
 
 def best_temperature(logits: Tensor, labels: Tensor) -> Tensor:

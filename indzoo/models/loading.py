@@ -1,5 +1,6 @@
 """Rebuilding a model from a catalogue name, a weights file or a Lightning checkpoint."""
 
+import inspect
 import pickle
 from collections.abc import Iterator
 from importlib import import_module
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 from safetensors.torch import load as load_tensors
 
-from indzoo.errors import InputError, suggest
+from indzoo.errors import InputError, check_names, suggest
 from indzoo.files import PathLike
 from indzoo.models.base import Model
 from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED
@@ -22,7 +23,10 @@ def load(source: PathLike, **arguments: Any) -> Model[Any]:
     `arguments` replace saved ones, such as `learning_rate`. No pickled code runs and nothing is downloaded.
     """
     header, tensors = read_weights(source)
-    model = model_class(header["class"])(**header["arguments"] | arguments)
+    cls = model_class(header["class"])
+    if header["class"] in MODEL_CLASSES:
+        check_names(arguments, inspect.signature(cls).parameters)
+    model = cls(**header["arguments"] | arguments)
     model.restore(header)
     try:
         model.load_state_dict(tensors)

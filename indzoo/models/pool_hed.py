@@ -123,7 +123,7 @@ class PoolHED(Model[Pool]):
 
     def predict_frames(self, frames: list[Frame], camera: Camera) -> Iterator[Pool]:
         threshold = self.default_threshold if camera.threshold is None else camera.threshold
-        working = torch.cat([self.working_images(self.to_batch([frame.grey()])) for frame in frames])
+        working = torch.cat([self.to_resized(frame, frame.whole, self.size) for frame in frames])
         for frame, (contour, confidence, edge_map) in zip(frames, self.trace(working), strict=True):
             if contour is None or measure(contour).area < _SMALLEST_POOL * edge_map.size:
                 contour, confidence = None, 0.0

@@ -14,7 +14,7 @@ from indzoo.camera import Camera, Frame
 from indzoo.errors import InputError, suggest
 from indzoo.metrics import ClassScores
 from indzoo.models.base import Model
-from indzoo.models.calibration import HeldOut, Survey, best_temperature, cross_validate
+from indzoo.models.calibration import HeldOut, Survey, best_temperature, fit_space
 from indzoo.networks.attribution import evidence_map
 from indzoo.networks.class_space import ClassSpace
 from indzoo.networks.inception_se import InceptionSEResNet
@@ -180,13 +180,7 @@ class SheetDefectNet(Model[Classified]):
         with self.inferring(), full_precision(self.temperature):
             trained = self.network_learns
             survey = Survey(*self._with_features(data.survey_batches(self.normal_class is None, few=trained)))
-            self.space.fit(survey.features, survey.labels, int(survey.unaugmented.sum()))
-            held_out = cross_validate(self.space, survey)
-            if held_out is None:  # one image a class: its augmented views are all there is
-                known = survey.labels < len(self.classes)
-                whitened = self.space(survey.features[known])
-                logits = F.linear(whitened, *self.space.discriminant())
-                held_out = HeldOut(logits, survey.labels[known], self.space.place(whitened).distances)
+            held_out = fit_space(self.space, survey)
             self.start_head(held_out)
             if trained and data.splits["val"]:  # the network has seen the training images, whatever their fold
                 features, labels = self._with_features(
@@ -243,8 +237,7 @@ class SheetDefectNet(Model[Classified]):
             yield from zip(*(figure.tolist() for figure in self.outputs(images).values()), strict=True)
 
     def _view(self, frame: Frame, part: Part) -> Tensor:
-        pixels = frame.rgb(part) if self.hparams["colour"] else frame.grey(part)
-        return resize(self.to_batch([pixels]), (self.input_side,) * 2)
+        return self.to_resized(frame, part, self.input_side, self.hparams["colour"])
 
     def evidence(self, frame: Frame, regions: list[Region]) -> np.ndarray:
         """The frame's heat map: each region's evidence for its own class."""

@@ -127,7 +127,7 @@ class ToolSR(Model[Sharpened]):
 
 def _store(planes: Tensor, into: np.ndarray, white: int) -> None:
     """Writes CHW floats in [0, 1] into an HWC array, on that array's scale."""
-    planes = planes.clamp_(0, 1) if white == 1 else planes.clamp_(0, 1).mul_(white).round_()
+    planes = planes.clamp_(0, 1) if white == 1 else planes.clamp_(0, 1).mul_(white).round_().int()  # a vectorised cast
     target = torch.from_numpy(into).permute(2, 0, 1)
     target.copy_(planes.to(target.dtype))
 

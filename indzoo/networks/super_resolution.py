@@ -25,10 +25,18 @@ class DetailNet(nn.Module):
 
 
 class _PReLU(nn.PReLU):
+    """The same function, in the forms that a CPU vectorises: over whole rows, and with a gradient from plain ReLU."""
+
     def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad and x.is_cpu:  # the same function: PReLU's own gradient is not vectorised there
-            return torch.addcmul(x, (1 - self.weight).to(x.dtype).view(-1, 1, 1), (-x).relu_())
-        return super().forward(x)
+        if not x.is_cpu or torch.compiler.is_compiling():
+            return super().forward(x)
+        batch, channels, height, width = x.shape
+        rows, slopes = x.permute(0, 2, 3, 1).reshape(-1, width * channels), self.weight.repeat(width)
+        if x.requires_grad:
+            rows = torch.addcmul(rows, (1 - slopes).to(x.dtype), (-rows).relu_())
+        else:
+            rows = F.prelu(rows, slopes)
+        return rows.view(batch, height, width, channels).permute(0, 3, 1, 2)
 
 
 def _conv_prelu(inputs: int, outputs: int, kernel: int) -> nn.Sequential:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from indzoo.errors import InputError
+from indzoo.networks import runtime
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.pretrained import timm_model
 
@@ -53,7 +54,7 @@ class TextureNet(nn.Module):
         self.train()
 
     def maps(self, images: Tensor) -> list[Tensor]:
-        return self.body(images)
+        return runtime.run(self.body, images) if isinstance(self.body, BlockOutputs) else self.body(images)
 
     def pool(self, maps: list[Tensor]) -> Tensor:
         return torch.cat(texture_statistics(maps), 1)

@@ -5,9 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
 from indzoo.files import replacing
+
+_CHINESE_FONTS = ("Microsoft YaHei", "PingFang SC", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei")
+
+
+def _as_written() -> dict[str, Any]:
+    """How to draw a user's text: never as a formula, and with the system's font for what Matplotlib's own lacks."""
+    installed = sorted(set(_CHINESE_FONTS) & set(get_font_names()))
+    return {"parse_math": False, "fontfamily": [*rcParams["font.family"], *installed]}
 
 
 class NotebookFigure(Figure):
@@ -27,7 +37,7 @@ def side_by_side(panels: dict[str, np.ndarray]) -> NotebookFigure:
     figure = NotebookFigure(figsize=(inches * columns, (inches * aspect + 0.4) * rows), layout="constrained")
     for axes, (title, picture) in zip(figure.subplots(rows, columns, squeeze=False).flat, panels.items(), strict=True):
         axes.imshow(picture)
-        axes.set_title(title, parse_math=False)
+        axes.set_title(title, **_as_written())
         axes.set_axis_off()
     return figure
 
@@ -44,8 +54,8 @@ def confusion_figure(matrix: np.ndarray, classes: list[str]) -> NotebookFigure:
     axes = figure.subplots()
     shares = matrix / matrix.sum(1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", parse_math=False)
-    axes.set_yticks(range(len(classes)), classes, parse_math=False)
+    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", **_as_written())
+    axes.set_yticks(range(len(classes)), classes, **_as_written())
     axes.set(xlabel="predicted", ylabel="true")
     for (row, column), count in np.ndenumerate(matrix):
         if count:

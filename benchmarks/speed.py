@@ -1,0 +1,171 @@
+"""Every model and variant through every interface, on a GPU if there is one. Linux only; run it on an idle machine.
+
+python benchmarks/speed.py DATA
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from itertools import cycle, islice
+from pathlib import Path
+
+import torch
+from common import run, table
+from speed_inference import (
+    SIZES,
+    clip_rate,
+    export,
+    family,
+    files_in,
+    onnx_seconds,
+    outside_the_network,
+    picture,
+    plain_seconds,
+    predict_figures,
+)
+from speed_training import PLAIN_STEPS, fit_figures, plain_step_seconds
+from timing import DEVICE, apart, matmul_rate, megabytes
+
+import indzoo
+from indzoo.cli import app
+from indzoo.video import read_video, video_writer
+from indzoo.weights.catalogue import SHIPPED
+
+WITHOUT_BF16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+
+
+def figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+@cache
+def baseline(name: str, *arguments: object) -> float:
+    if name != family(name) and not name.startswith("belt"):
+        return baseline(family(name), *arguments)
+    return apart(plain_seconds, name, *arguments)
+
+
+def share_of_matmul(figures: dict, took: float) -> str:
+    return f"{figures['FLOP'] / took / matmul_rate(torch.bfloat16 if figures['bf16'] else torch.float32):.0%}"
+
+
+def headline(data: Path) -> None:
+    """Times faster than the baseline, from memory and from a folder of PNG files. A classifier's has batches of 32."""
+    rows = {}
+    for name in SHIPPED:
+        size = SIZES[family(name)][2 if name == "belt-cyclegan" else 1]
+        own = apart(predict_figures, data, name, size, False)
+        peers = ("resnet18", "mobilenetv3_small_100") if name.startswith("sheet") else (None,)
+        for peer in peers:
+            one, many = (baseline(name, size, peer, 32 if peer and batched else 1) for batched in (False, True))
+            rows[f"{name}, {size[1]}x{size[0]}" + f", against {peer}" * bool(peer)] = {
+                "baseline ms": figure(one * 1e3),
+                "predict ms": figure(own["predict"] * 1e3),
+                "times faster": figure(one / own["predict"]),
+                "stream ms": figure(own["stream"] * 1e3),
+                "times faster ": figure(many / own["stream"]),
+            }
+    table(rows)
+    for clip in sorted(data.glob("pool/*.mp4")):
+        print(f"pool-hed on {clip.name}: {apart(clip_rate, clip):.0f} frames a second")
+    for name in ("tool-sr", "tool-sr-paper"):
+        shares = (apart(outside_the_network, data, name, colour) for colour in (False, True))
+        print("{}, outside the network on the CPU: {:.0%} in grey, {:.0%} in colour".format(name, *shares))
+
+
+def without_bf16(data: Path) -> None:
+    command = [sys.executable, __file__, data, "--only", "headline"]
+    subprocess.run(command, env=os.environ | WITHOUT_BF16 | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
+
+
+def interfaces(data: Path) -> None:
+    """Milliseconds an image. The CLI reads, predicts and writes; ONNX Runtime runs the exported network alone."""
+    print(*(f"{kind}: {matmul_rate(kind) / 1e9:.0f} GFLOP/s" for kind in (torch.float32, torch.bfloat16)), end="\n\n")
+    rows = {}
+    for name in SHIPPED:
+        with tempfile.TemporaryDirectory() as folder:
+            apart(export, name, path := Path(folder, "a.onnx"))
+            for size in SIZES[family(name)][: 2 if name == "belt-cyclegan-paper" else 3]:  # its third takes minutes
+                own = apart(predict_figures, data, name, size, True)
+                own |= {"baseline": baseline(name, size, "resnet18" if "sheet" in name else None, 1)}
+                own |= {"ONNX": apart(onnx_seconds, data, name, size, path)}
+                timed = ("baseline", "predict", "colour", "16-bit", "both", "stream", "CLI", "ONNX")
+                rows[f"{name}, {size[1]}x{size[0]}"] = {column: figure(own[column] * 1e3) for column in timed} | {
+                    "MB": round(own["MB"]),
+                    "of matmul": share_of_matmul(own, own["predict"]),
+                }
+    table(rows)
+
+
+def training(data: Path) -> None:
+    rows = {}
+    for name in (*PLAIN_STEPS, *SIZES):
+        own = apart(fit_figures, data, name)
+        plain = apart(plain_step_seconds, name) if name in PLAIN_STEPS else None
+        rows[name] = {
+            "plain loop ms": figure(plain * 1e3) if plain else "",
+            "fit ms": figure(own["step"] * 1e3),
+            "times faster": figure(plain / own["step"]) if plain else "",
+            "waiting for data": f"{own['waiting']:.0%}",
+            "MB": round(own["MB"]),
+            "of matmul": share_of_matmul(own, own["step"]),
+        }
+    table(rows)
+
+
+def start_up(data: Path) -> None:
+    """A whole `indzoo predict` of one small image, beside importing its dependencies. The best of three."""
+
+    def took(*arguments: object) -> float:
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    rows = {"list": {"command s": took("-m", "indzoo", "list"), "imports s": took("-c", "import typer, safetensors")}}
+    imports = cache(lambda extra: took("-c", "import typer, cv2, lightning" + extra))
+    for name in SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            files_in(folder, picture(data, name, SIZES[name][0]), 1)
+            rows[f"predict {name}"] = {
+                "command s": took("-m", "indzoo", "predict", name, Path(folder, "0.png"), "--out", Path(folder, "out")),
+                "imports s": imports(", timm, onnx, onnxruntime" * name.startswith("sheet")),
+            }
+    table(rows, 2)
+
+
+def _whole_command(name: str, source: Path) -> dict:
+    before, start = megabytes("VmRSS"), time.perf_counter()
+    with tempfile.TemporaryDirectory() as out, Path(os.devnull).open("w") as sys.stdout:
+        app(["predict", name, str(source), "--out", out], standalone_mode=False)
+    sys.stdout = sys.__stdout__
+    return {"s": time.perf_counter() - start, "MB": round(megabytes() - before)}
+
+
+def length(data: Path) -> None:
+    """`indzoo predict` on a folder or a video, and on one that is ten times as long."""
+    rows: dict[str, dict] = {}
+    for name in (*SIZES, "video"):
+        for count in (50, 500):
+            with tempfile.TemporaryDirectory() as folder:
+                if name == "video":
+                    frames = [pixels for pixels, _ in islice(read_video(data / "pool/weld_a.mp4"), 50)]
+                    with video_writer(Path(folder, "a.mp4"), 25, frames[0].shape[:2]) as add_frame:
+                        for frame in islice(cycle(frames), count):
+                            add_frame(frame)
+                else:
+                    files_in(folder, picture(data, name, SIZES[name][0]), count)
+                own = apart(_whole_command, name.replace("video", "pool-hed"), Path(folder))
+            rows.setdefault(name, {}).update({f"{count}: {unit}": value for unit, value in own.items()})
+    table(rows, 2)
+
+
+if __name__ == "__main__":
+    print(f"indzoo {indzoo.__version__} on", torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU")
+    parts = (headline, without_bf16, interfaces, training, start_up, length)
+    run(__doc__, **{part.__name__: part for part in parts})

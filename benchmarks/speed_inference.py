@@ -1,0 +1,146 @@
+"""Inference through every interface, beside the plain eager float32 network."""
+
+import contextlib
+import io
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import timm
+import torch
+from baselines import PlainCycleGenerator, PlainHED, PlainToolSR
+from timing import DEVICE, flops, megabytes, seconds
+
+import indzoo
+from indzoo.cli import app
+from indzoo.files import find_files
+from indzoo.images import to_grey, write_image
+from indzoo.precision import has_fast_bf16
+from indzoo.tiling import windows
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+Size = tuple[int, int]  # height and width
+
+# Small, usual and large. Only the usual size was looked at while tuning.
+SIZES = {
+    "tool-sr": [(157, 211), (400, 533), (1453, 1931)],
+    "sheet-defect-net": [(83, 97), (128, 128), (1024, 2048)],
+    "pool-hed": [(240, 320), (768, 768), (2048, 2448)],
+    "belt-cyclegan": [(200, 300), (1080, 1920), (13600, 2469)],
+}
+FOLDERS = {
+    "tool-sr": "tools/val",
+    "sheet-defect-net": "x-sdd/val",
+    "pool-hed": "pool/labelled",
+    "belt-cyclegan": "tyre",
+}
+
+
+def family(name: str) -> str:
+    return name.removesuffix("-paper")
+
+
+def picture(data: Path, name: str, size: Size) -> np.ndarray:
+    """A real 8-bit RGB image. A tool or weld is resized; sheet and tyres keep their scale, and repeat."""
+    pixels = cv2.imread(str(find_files(data / FOLDERS[family(name)])[0]), cv2.IMREAD_COLOR_RGB)
+    if family(name) in ("tool-sr", "pool-hed"):
+        return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)
+    missing = [(0, max(0, wanted - side)) for wanted, side in zip((*size, 3), pixels.shape, strict=True)]
+    return np.pad(pixels, missing, mode="wrap")[: size[0], : size[1]].copy()
+
+
+def files_in(folder: str, image: np.ndarray, count: int) -> None:
+    write_image(Path(folder, "0.png"), image)
+    for number in range(1, count):
+        os.link(Path(folder, "0.png"), Path(folder, f"{number}.png"))
+
+
+def plain_seconds(name: str, size: Size, peer: str = "resnet18", batch: int = 1) -> float:
+    """For one image. What would take minutes is timed on a part and scaled up by its pixels."""
+    (height, width), channels, passes = size, 1, 1.0
+    if family(name) == "tool-sr":
+        network, height = PlainToolSR(), min(height, 2**18 // width)
+    elif family(name) == "belt-cyclegan":
+        network, height = PlainCycleGenerator(), min(height, 2**17 // width // 4 * 4 * (16 if DEVICE == "cuda" else 1))
+        passes = 3 if name == family(name) else 1  # a pass a layer
+    elif family(name) == "pool-hed":
+        network = PlainHED()
+        height, width = size = min(size, (768, 768))  # the paper's size, to which a user would shrink larger frames
+    else:
+        network, channels, passes = timm.create_model(peer), 3, len(windows(size, (128, 128)))
+        height, width = size = (128, 128)
+        batch = 32 if passes > 1 else batch
+    network, images = network.eval().to(DEVICE), torch.rand(batch, channels, height, width)
+    return seconds(lambda: network(images.to(DEVICE))[:, -1].cpu(), 2) / batch * passes * size[0] / height
+
+
+def predict_figures(data: Path, name: str, size: Size, formats: bool) -> dict[str, float]:
+    """Seconds for an image in memory and for a file of a folder, the arithmetic, and the peak memory."""
+    colour = picture(data, name, size)
+    grey, before = to_grey(colour), megabytes("VmRSS")
+    model = indzoo.load(name).to(DEVICE)
+    figures = {"predict": seconds(lambda: model.predict(grey)), "MB": megabytes() - before}
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
+        count = int(np.clip(0.4 / figures["predict"], 1, 256))
+        files_in(folder, grey, count)
+        figures["stream"] = seconds(lambda: sum(1 for _ in model.stream(folder))) / count
+        if formats:
+            with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+                figures["CLI"] = seconds(lambda: app(["predict", name, folder, "--out", out], standalone_mode=False))
+            figures["CLI"] /= count
+    if formats:
+        for kind, image in {"colour": colour, "16-bit": grey * np.uint16(257), "both": colour * np.uint16(257)}.items():
+            image.flat[0] = np.iinfo(image.dtype).max  # or a dark image would be refused as 12-bit data
+            figures[kind] = seconds(lambda image=image: model.predict(image), 0.4)
+        piece = grey[:2048]
+        figures["FLOP"] = flops(lambda: model.predict(piece)) * len(grey) / len(piece)
+        figures["bf16"] = model.mixed_precision and has_fast_bf16(model.device)
+    return figures
+
+
+def export(name: str, path: Path) -> None:
+    indzoo.load(name).export_onnx(path)
+
+
+def onnx_seconds(data: Path, name: str, size: Size, path: Path) -> float:
+    """On the CPU, with the image cut up as docs/deployment.md says."""
+    import onnxruntime
+
+    session, grey = onnxruntime.InferenceSession(path), to_grey(picture(data, name, size))
+    if family(name) == "sheet-defect-net" or name == "belt-cyclegan-paper":
+        pieces = [grey[part] for part in windows(size, (128, 128))]
+        batches = [np.stack(pieces[start : start + 8]) for start in range(0, len(pieces), 8)]
+    elif name == "belt-cyclegan":
+        batches = [grey[None, max(0, top - 256) : top + 2048] for top in range(0, len(grey), 2048)]
+    else:
+        batches = [grey[None]]
+    return seconds(lambda: [session.run(None, {"images": own[:, None] / np.float32(255)}) and 0 for own in batches])
+
+
+def outside_the_network(data: Path, name: str, colour: bool) -> float:
+    """The share of ToolSR's `predict` that is not its convs: reading, bicubic, tiling and rounding."""
+    model, image, inside = indzoo.load(name), picture(data, name, SIZES["tool-sr"][1]), []
+    image, detail = image if colour else to_grey(image), model.network.detail
+    model.predict(image)
+
+    def timed(grey: torch.Tensor) -> torch.Tensor:
+        start, output = time.perf_counter(), detail(grey)
+        inside.append(time.perf_counter() - start)
+        return output
+
+    model.network.detail, start = timed, time.perf_counter()
+    for _ in range(10):
+        model.predict(image)
+    return 1 - sum(inside) / (time.perf_counter() - start)
+
+
+def clip_rate(clip: Path) -> float:
+    """Frames a second, decoding included."""
+    model = indzoo.load("pool-hed").to(DEVICE)
+    model.predict(np.zeros((64, 64)))
+    start = time.perf_counter()
+    return sum(1 for _ in model.stream(clip)) / (time.perf_counter() - start)

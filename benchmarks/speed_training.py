@@ -1,0 +1,135 @@
+"""A training step of `indzoo.fit`, beside the same network and loss in a plain eager float32 loop."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+
+import torch
+from baselines import PlainCycleGenerator, PlainHED, PlainToolSR, plain_patchgan
+from common import quieten
+from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.profilers import SimpleProfiler
+from timing import DEVICE, flops, megabytes
+from torch import nn
+from torch.nn import functional as F
+
+import indzoo
+from indzoo.losses import BalancedEdgeLoss, CannyEdgeL1, KernelCorrelation
+from indzoo.networks.inception_se import InceptionSEResNet
+from indzoo.precision import has_fast_bf16
+from indzoo.weights.catalogue import MODEL_CLASSES, family_of
+
+FOLDERS = {"tool-sr": "tools", "sheet-defect-net": "x-sdd", "pool-hed": "pool/labelled", "belt-cyclegan": "tyre"}
+POOL_BATCH = 12 if DEVICE == "cuda" else 4  # the paper's, and the DataModule's own
+Step = Callable[[], object]
+
+
+def descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> float:
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    return loss.item()
+
+
+def tool_step() -> Step:
+    network, loss = PlainToolSR().to(DEVICE), CannyEdgeL1()
+    optimizer, low, high = (
+        torch.optim.Adam(network.parameters()),
+        torch.rand(16, 1, 48, 48),
+        torch.rand(16, 1, 144, 144),
+    )
+    return lambda: descend(optimizer, loss(network(low.to(DEVICE)), high.to(DEVICE)))
+
+
+def sheet_step() -> Step:
+    stages = InceptionSEResNet().stages.to(memory_format=torch.contiguous_format)
+    network = nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(384, 7)).to(DEVICE)
+    optimizer, images = torch.optim.SGD(network.parameters(), 1e-3, 0.9), torch.rand(64, 3, 224, 224)
+    return lambda: descend(optimizer, F.cross_entropy(network(images.to(DEVICE)), torch.arange(64, device=DEVICE) % 7))
+
+
+def pool_step(width: float = 1.0, side: int = 512) -> Step:
+    network, images = PlainHED(width).to(DEVICE), torch.rand(POOL_BATCH, 1, side, side)
+    optimizer, edges = torch.optim.Adam(network.parameters(), 1e-4), images > 0.99
+
+    def step() -> float:
+        penalty = KernelCorrelation()([group[-2] for group in network.groups])
+        return descend(optimizer, 6 * BalancedEdgeLoss()(network(images.to(DEVICE)), edges.to(DEVICE)) + penalty)
+
+    return step
+
+
+def belt_step(width: int = 64) -> Step:
+    """The original's step, with its identity loss. It has no defect detector to train, and no simulator to wait for."""
+    makers = [PlainCycleGenerator(6, width).to(DEVICE) for _ in range(2)]
+    judges = [plain_patchgan(width).to(DEVICE) for _ in range(2)]
+    making, judging = (torch.optim.Adam(chain(*map(nn.Module.parameters, own)), 2e-4) for own in (makers, judges))
+    tiles = torch.rand(2, 1, 1, 128, 128) * 2 - 1
+
+    def step() -> None:
+        real, loss = tiles.to(DEVICE), 0
+        made = [makers[goal](real[1 - goal]) for goal in (0, 1)]
+        for goal, judge in enumerate(judges):
+            loss += (judge.requires_grad_(False)(made[goal]) - 1).square().mean()
+            loss += 15 * F.mse_loss(makers[1 - goal](made[goal]), real[1 - goal])
+            loss += 7.5 * F.mse_loss(makers[goal](real[goal]), real[goal])
+        descend(making, loss)
+        pairs = zip([judge.requires_grad_() for judge in judges], real, made, strict=True)
+        descend(judging, sum(((j(a) - 1).square() + j(b.detach()).square()).mean() / 2 for j, a, b in pairs))
+
+    return step
+
+
+# A class is trained from scratch at the paper's size; a catalogue name is fine-tuned.
+PLAIN_STEPS: dict[str, Callable[[], Step]] = {
+    "ToolSR": tool_step,
+    "SheetDefectNet": sheet_step,
+    "PoolHED": pool_step,
+    "pool-hed-paper": lambda: pool_step(0.25, 384),
+    "BeltCycleGAN": belt_step,
+    "belt-cyclegan-paper": lambda: belt_step(16),
+}
+
+
+def plain_step_seconds(name: str) -> float:
+    step, times = PLAIN_STEPS[name](), []
+    while len(times) < 2 or sum(times) < 6:
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])
+
+
+class _Enough(Exception):
+    pass
+
+
+def fit_figures(data: Path, name: str) -> dict[str, float]:
+    """The mean step over the second half of about twelve seconds, from batch to batch, and so with its data."""
+    quieten()
+    before = megabytes("VmRSS")
+    model = getattr(indzoo, name)() if name in MODEL_CLASSES else indzoo.load(name)
+    family, profiler, starts, arithmetic = family_of(type(model)), SimpleProfiler(), [], []
+    options = {"batch_size": POOL_BATCH} if family.name == "pool-hed" else {}
+    module = getattr(indzoo, family.data)(data / FOLDERS[family.name], epoch_samples=10**6, **options)
+
+    def watch(trainer: object, _: object, batch: object, number: int) -> None:
+        starts.append(time.perf_counter())
+        if number >= 4 and starts[-1] - starts[0] > 12:
+            with trainer.precision_plugin.forward_context():
+                arithmetic.append(flops(lambda: model.training_step(batch, 0).backward()))
+            raise _Enough
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            watching = {"callbacks": [LambdaCallback(on_train_batch_start=watch)], "profiler": profiler}
+            indzoo.fit(model, module, Path(folder, "a.safetensors"), enable_progress_bar=False, **watching)
+        except _Enough:
+            steps = len(starts) // 2
+    step = (starts[-1] - starts[-1 - steps]) / steps
+    waits = profiler.recorded_durations["[_TrainingEpochLoop].train_dataloader_next"][-steps:]
+    figures = {"step": step, "waiting": statistics.mean(waits) / step, "MB": megabytes() - before}
+    return figures | {"FLOP": arithmetic[0], "bf16": has_fast_bf16(torch.device(DEVICE))}
