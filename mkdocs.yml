@@ -19,5 +19,6 @@ nav:
   - deployment.md
   - losses.md
   - benchmarks.md
+  - speed.md
   - api.md
   - adding-a-model.md

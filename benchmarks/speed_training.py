@@ -19,6 +19,7 @@ from torch.nn import functional as F
 import indzoo
 from indzoo.losses import BalancedEdgeLoss, CannyEdgeL1, KernelCorrelation
 from indzoo.networks.inception_se import InceptionSEResNet
+from indzoo.networks.layer_net import DefectNet
 from indzoo.precision import has_fast_bf16
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
@@ -63,14 +64,20 @@ def pool_step(width: float = 1.0, side: int = 512) -> Step:
 
 
 def belt_step(width: int = 64) -> Step:
-    """The original's step, with its identity loss. It has no defect detector to train, and no simulator to wait for."""
+    """The original's step, with its identity loss; and the defect detector's, which ours takes too."""
     makers = [PlainCycleGenerator(6, width).to(DEVICE) for _ in range(2)]
     judges = [plain_patchgan(width).to(DEVICE) for _ in range(2)]
-    making, judging = (torch.optim.Adam(chain(*map(nn.Module.parameters, own)), 2e-4) for own in (makers, judges))
+    detector = DefectNet().to(DEVICE, memory_format=torch.contiguous_format)
+    making, judging = (
+        torch.optim.Adam(chain(*map(nn.Module.parameters, own)), 2e-4) for own in ([*makers, detector], judges)
+    )
     tiles = torch.rand(2, 1, 1, 128, 128) * 2 - 1
 
     def step() -> None:
-        real, loss = tiles.to(DEVICE), 0
+        real = tiles.to(DEVICE)
+        with torch.no_grad():
+            separated = makers[0](real[1]).expand(-1, 3, -1, -1)
+        loss = F.softplus(detector(separated)).mean()
         made = [makers[goal](real[1 - goal]) for goal in (0, 1)]
         for goal, judge in enumerate(judges):
             loss += (judge.requires_grad_(False)(made[goal]) - 1).square().mean()

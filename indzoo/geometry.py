@@ -6,6 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from contourpy import contour_generator
+from numpy.lib.stride_tricks import sliding_window_view
+
+_LONGEST_JUMP = 31  # in pixels of radius, from one ray to the next
 
 
 class Shape(NamedTuple):
@@ -37,15 +40,16 @@ def trace_ridge(probability: np.ndarray, rays: int = 180) -> tuple[np.ndarray, f
     polar = cv2.remap(cv2.GaussianBlur(probability, (0, 0), 1.5), points[..., 0], points[..., 1], cv2.INTER_LINEAR)
 
     # Three laps of dynamic programming; the middle one has forgotten where it began and ends, and so it closes.
-    jumps = 0.02 * np.subtract.outer(np.log(radii), np.log(radii)).astype(np.float32) ** 2 * (rays / 2 / np.pi) ** 2
-    score, came_from = np.zeros(len(radii), np.float32), []
-    for step in range(3 * rays):
-        options = score - jumps
-        came_from.append(options.argmax(1))
-        score = options[np.arange(len(radii)), came_from[-1]] + polar[step % rays]
-    path = [int(score.argmax())]
-    for previous in came_from[:0:-1]:
-        path.append(previous[path[-1]])
+    steps = np.arange(-_LONGEST_JUMP, _LONGEST_JUMP + 1)
+    jumps = (0.02 * (np.log((radii + steps[:, None]).clip(1) / radii) * rays / 2 / np.pi) ** 2).astype(np.float32)
+    padded = np.full((3 * rays + 1, len(radii) + len(steps) - 1), -np.inf, np.float32)
+    scores, before_jump = padded[:, _LONGEST_JUMP:-_LONGEST_JUMP], sliding_window_view(padded, len(radii), 1)
+    scores[0] = 0
+    for ray in range(3 * rays):
+        scores[ray + 1] = (before_jump[ray] - jumps).max(0) + polar[ray % rays]
+    path = [scores[-1].argmax()]
+    for options in before_jump[-2:0:-1]:
+        path.append(path[-1] + steps[(options[:, path[-1]] - jumps[:, path[-1]]).argmax()])
     lap = (np.arange(rays), np.array(path[::-1][rays : 2 * rays]))
     contour = points[lap]
     return (np.roll(contour, 1, 0) + contour + np.roll(contour, -1, 0)) / 3, float(polar[lap].mean())
@@ -63,9 +67,11 @@ def fill(contour: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     row, edge = np.nonzero((start[:, 1] <= rows) != (end[:, 1] <= rows))
     (x0, y0), (x1, y1) = start[edge].T, end[edge].T
     columns = np.ceil(x0 + (row - y0) / (y1 - y0) * (x1 - x0)).clip(0, size[1]).astype(int)
-    crossings = np.zeros((size[0], size[1] + 1), np.uint8)
-    np.add.at(crossings, (row, columns), 1)
-    return (np.cumsum(crossings[:, :-1], 1, dtype=np.uint8) & 1).astype(bool)
+    mask, order = np.zeros(size, bool), np.lexsort((columns, row))
+    # Along a row, the outline is crossed inwards and outwards in turn.
+    for y, (first, last) in zip(row[order][::2].tolist(), columns[order].reshape(-1, 2).tolist(), strict=True):
+        mask[y, first:last] = True
+    return mask
 
 
 def measure(contour: np.ndarray, direction: float | None = None) -> Shape:

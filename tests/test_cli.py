@@ -1,4 +1,5 @@
 import csv
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
+from PIL import ExifTags, Image
 from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example
 
 import indzoo
@@ -47,6 +49,15 @@ def test_quick_commands_import_no_torch(command):
     assert "torch" not in done.stderr
 
 
+def test_predict_imports_nothing_that_only_training_needs():
+    put("a.png", example("tool-sr"))
+    script = "import sys; from indzoo.cli import app\nfor name in ('tool-sr', 'belt-cyclegan'):\n"
+    script += "    app(['predict', name, 'a.png', '--out', 'o'], standalone_mode=False)\nprint(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "lightning" in imported
+    assert not imported & {"albumentations", "kornia", "lpips", "onnx", "onnxruntime", "timm", "indzoo.data"}
+
+
 def test_demo_makes_pictures_for_every_model(cli):
     assert cli("demo --out d")[0] == 0
     assert {path.stem.rsplit("_", 1)[0] for path in Path("d").iterdir()} == set(FAST_NAMES)
@@ -66,6 +77,39 @@ def test_predict_loses_nothing_and_lists_failures(cli, name):
     pictures = [row["picture"] for table in Path("in/out").glob("*.csv") for row in rows(table)]
     assert len(set(pictures)) == 8 and not any(picture.startswith("=") for picture in pictures)
     assert all(Path("in/out", picture.lstrip("'")).is_file() for picture in pictures)
+
+
+@pytest.mark.parametrize("name", FAST_NAMES)
+def test_predict_takes_a_folder_as_users_keep_it(cli, name):
+    grey, folder = example(name)[:96, :128], Path(".hidden/Día[1]")
+    for file in ("frame10.JPG", "frame2 (a).Tif", ".ipynb_checkpoints/a.png"):
+        put(str(folder / file), grey)
+    for file in ("Thumbs.db", "._a.png", "README.md", "empty.png"):
+        (folder / file).touch()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(grey)).save(folder / "frame3.png", exif=exif)
+    Image.fromarray(grey).save(folder / "pages.tif", save_all=True, append_images=[Image.fromarray(grey)])
+    Image.fromarray(np.full((9, 9), np.nan, np.float32)).save(folder / "nan.tif")
+    put(str(folder / "twelve.png"), grey.astype(np.uint16) * 16)
+    (folder / "cut.png").write_bytes((folder / "frame3.png").read_bytes()[:-200])
+    (folder / "huge.pgm").write_bytes(b"P5 40000 40000 255 ")
+
+    error, _ = cli(f"predict {name} {folder} --out o")
+    causes = {
+        "cut": "cut off",
+        "empty": "empty",
+        "huge": "limit",
+        "nan": "NaN",
+        "pages": "pages",
+        "twelve": "--bit-depth",
+    }
+    for line, (stem, cause) in zip(error.splitlines()[1:], causes.items(), strict=True):
+        assert cause in line.split(f"{stem}.", 1)[1]
+    table = rows("o/results.csv")
+    assert [Path(row["source"]).name for row in table] == ["frame2 (a).Tif", "frame3.png", "frame10.JPG"]
+    assert np.array_equal(*(indzoo.read_image(Path("o", row["picture"])) for row in table[:2]))
+    assert cli(f"predict {name} {folder / 'twelve.png'} --out o --bit-depth 12")[0] == 0
 
 
 def test_a_weld_video_gives_a_table_a_film_and_a_plot(cli):
@@ -151,3 +195,19 @@ def test_fit_resumes_after_a_kill_unless_the_data_has_changed():
     Path("in/a.png").rename("in/b.png")
     assert fit() == [0, 1, 2]
     assert sorted(path.stem for path in Path().glob("*.safetensors")) == ["a", "a-earlier"]
+
+
+def test_a_terminated_fit_fails_and_keeps_its_checkpoint(cli, monkeypatch):
+    def terminate(model):
+        if model.current_epoch == 1:
+            signal.raise_signal(signal.SIGTERM)
+
+    put("in/a.png", example("tool-sr"))
+    command = "fit tool-sr --data in --out a.safetensors --max-epochs 3 --epoch-samples 4 --accelerator cpu"
+    before = signal.getsignal(signal.SIGTERM)
+    with monkeypatch.context() as patch:
+        patch.setattr(indzoo.ToolSR, "on_train_epoch_start", terminate)
+        assert "again to resume" in cli(command)[0] and not Path("a.safetensors").exists()
+    signal.signal(signal.SIGTERM, before)
+    code, printed = cli(command)
+    assert code == 0 and "Resuming" in printed

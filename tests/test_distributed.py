@@ -13,12 +13,20 @@ from zoo import NAMES, SMALL_MODELS, small_data, trainer
 import indzoo
 
 
+def empty_labels_on_the_second_rank(run, model, batch, _):
+    if run.global_rank == 1 and isinstance(model, indzoo.PoolHED):
+        batch[1].fill_(-20)
+    elif run.global_rank == 1 and isinstance(model, indzoo.BeltCycleGAN):
+        batch["defects"].zero_()
+
+
 def train_every_model():
     for name in NAMES:
         model, seen = SMALL_MODELS[name](), []
         data = small_data(model, epoch_samples=16)
         watch = LambdaCallback(on_train_batch_start=lambda _, __, batch, ___, seen=seen: seen.append(batch))
-        run = trainer(devices=2, strategy="ddp", callbacks=[watch])
+        blank = LambdaCallback(on_train_batch_start=empty_labels_on_the_second_rank)
+        run = trainer(devices=2, strategy="ddp", callbacks=[watch, blank])
         run.fit(model, data)
         scores = run.test(model, data, verbose=False)[0]
         images = seen[0]["simulated"] if isinstance(seen[0], dict) else seen[0][0]

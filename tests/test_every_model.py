@@ -168,3 +168,14 @@ def test_samples_repeat_with_a_seed_and_differ_between_epochs(name):
     data.setup("fit"), again.setup("fit")
     assert torch.equal(first_images(data, 0), first_images(again, 0))
     assert not torch.equal(first_images(data, 0), first_images(data, 1))
+
+
+def test_a_mistyped_keyword_gets_a_suggestion(name):
+    with pytest.raises(indzoo.InputError, match="Did you mean mm_per_pixel"):
+        shipped(name).predict(example(name), mm_per_px=0.1)
+    with pytest.raises(indzoo.InputError, match="must be a number"):
+        shipped(name).predict(example(name), threshold="0.5")
+    with pytest.raises(indzoo.InputError, match="Did you mean learning_rate"):
+        indzoo.load(name, learning_rat=0.1)
+    with pytest.raises(indzoo.InputError, match="max_epochs"):
+        indzoo.fit(shipped(name), small_data(shipped(name)), "a.safetensors", epochs=1)

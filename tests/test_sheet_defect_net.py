@@ -46,11 +46,16 @@ def test_verdicts_on_a_new_line(line):
     assert all(sum(r.probabilities.values()) == pytest.approx(1) for own in results.values() for r in own)
 
 
-def test_a_small_defect_in_a_large_frame_is_found_and_placed(line):
+def large_frame_with_a_small_defect():
     rng = np.random.default_rng(3)
     patch = draw_sheet(rng, "exposed_base").astype(np.float32) / 255
     frame = draw_sheet(rng, None, 900)[:700] / 255
     frame[400:528, 600:728] += (patch - np.median(patch)) * (np.abs(patch - np.median(patch)) > 0.1)
+    return frame
+
+
+def test_a_small_defect_in_a_large_frame_is_found_and_placed(line):
+    frame = large_frame_with_a_small_defect()
     result = line.predict(to_bytes(frame), roi=(100, 50, 900, 700))
     assert (result.verdict, result.label) == ("defect", "exposed_base")
     x0, y0, x1, y1 = result.regions[0].box
@@ -163,3 +168,11 @@ def test_the_temperature_undoes_overconfidence():
 def test_a_large_good_sheet_passes(line):
     rng = np.random.default_rng(0)
     assert [line.predict(draw_sheet(rng, None, 600)).verdict for _ in range(3)] == ["ok"] * 3
+
+
+def test_a_large_test_frame_is_scored_in_windows(line):
+    frame = large_frame_with_a_small_defect()
+    assert line.predict(cv2.resize(to_bytes(frame), (128, 128), interpolation=cv2.INTER_AREA)).label != "exposed_base"
+    Path("data/test/exposed_base").mkdir(parents=True)
+    cv2.imwrite("data/test/exposed_base/a.png", to_bytes(frame))
+    assert trainer().test(line, indzoo.SheetDataModule("data"), verbose=False)[0]["test_accuracy"] == 1

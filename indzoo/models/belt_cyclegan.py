@@ -100,17 +100,25 @@ class BeltCycleGAN(Model[Separated]):
         return self.defect_logits(layers).sigmoid()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        real = {"scan": batch["scan"], "layer": batch["layer"]}
+        scan, layer, share = batch["scan"], batch["layer"], self.hparams["identity_share"]
+
+        def generate(goal: str, *images: Tensor) -> tuple[Tensor, ...]:
+            """A generator takes all that it can in one pass, which is faster than several."""
+            return self.generators[goal](torch.cat(images)).chunk(len(images))
+
+        made_layer, *kept_layer = generate("layer", scan, *[layer] * bool(share))
+        made_scan, returned_scan, *kept_scan = generate("scan", layer, made_layer, *[scan] * bool(share))
+        [returned_layer] = generate("layer", made_scan)
         terms: dict[str, Tensor] = {}
-        for origin, goal in (("scan", "layer"), ("layer", "scan")):
-            share = self.hparams["identity_share"]
-            inputs = [real[origin], real[goal]] if share else [real[origin]]
-            made, *kept = self.generators[goal](torch.cat(inputs)).chunk(len(inputs))  # one pass is faster than two
+        for domain, real, made, returned, kept in (
+            ("scan", scan, made_scan, returned_scan, kept_scan),
+            ("layer", layer, made_layer, returned_layer, kept_layer),
+        ):
             # The original works in [-1, 1], which its λ is meant for.
-            terms[f"cycle_{origin}"] = self.cycle_loss(2 * self.generators[origin](made), 2 * real[origin])
-            if share:
-                terms[f"identity_{goal}"] = share * self.cycle_loss(2 * kept[0], 2 * real[goal])
-            terms |= self.adversarial_losses(goal, made, real[goal])
+            terms[f"cycle_{domain}"] = self.cycle_loss(2 * returned, 2 * real)
+            if kept:
+                terms[f"identity_{domain}"] = share * self.cycle_loss(2 * kept[0], 2 * real)
+            terms |= self.adversarial_losses(domain, made, real)
         with torch.no_grad():
             separated = self(batch["simulated"])
         return terms | {"defects": self.defect_loss(separated, batch)}
@@ -118,9 +126,13 @@ class BeltCycleGAN(Model[Separated]):
     def adversarial_losses(self, domain: str, made: Tensor, real: Tensor) -> dict[str, Tensor]:
         judge = self.discriminators[domain]
         earlier = self.histories[domain].exchange(made, seed=2 * self.global_step + (domain == "scan"))
+        # Only tiles of one size can share a pass.
+        verdicts = (
+            judge(torch.cat([real, earlier])).chunk(2) if real.shape == made.shape else map(judge, (real, earlier))
+        )
         return {
             f"generator_{domain}": self.gan_loss(frozen(judge, made), real=True),
-            f"discriminator_{domain}": self.gan_loss.discriminator(judge(real), judge(earlier)),
+            f"discriminator_{domain}": self.gan_loss.discriminator(*verdicts),
         }
 
     def defect_loss(self, separated: Tensor, batch: Batch) -> Tensor:
@@ -137,6 +149,7 @@ class BeltCycleGAN(Model[Separated]):
         self.log("train_loss", loss, prog_bar=True)
         return loss
 
+    @torch.compiler.disable
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         for number, result in enumerate(self.stream(batch["scan"])):
             layers = self.to_batch(list(result.layers.values()))

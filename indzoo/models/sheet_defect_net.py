@@ -179,14 +179,13 @@ class SheetDefectNet(Model[Classified]):
             raise InputError("Give `fit` a SheetDataModule, not its loaders: calibration needs the images themselves.")
         with self.inferring(), full_precision(self.temperature):
             trained = self.network_learns
-            survey = Survey(*self._with_features(data.survey_batches(self.normal_class is None, few=trained)))
+            batches = data.survey_batches(self.normal_class is None, few=trained)
+            survey = Survey(*self._with_features(batches, len(batches.dataset)))
             held_out = fit_space(self.space, survey)
             self.start_head(held_out)
             if trained and data.splits["val"]:  # the network has seen the training images, whatever their fold
-                features, labels = self._with_features(
-                    (torch.cat([self._view(f, f.whole) for f in frames]), truth)
-                    for frames, truth in data.val_dataloader()
-                )
+                views = ((torch.cat([self._view(f, f.whole) for f in own]), y) for own, y in data.val_dataloader())
+                features, labels = self._with_features(views, len(data.splits["val"]))
                 held_out = HeldOut(self.logits(features), labels, self.space.place(self.space(features)).distances)
                 self.temperature.copy_(best_temperature(held_out.logits, labels))
             self.space.set_limits(held_out.distances)
@@ -194,10 +193,18 @@ class SheetDefectNet(Model[Classified]):
     def start_head(self, held_out: HeldOut) -> None:
         """The paper's head learns by gradient alone."""
 
-    def _with_features(self, batches: Iterable[Sequence[Tensor]]) -> list[Tensor]:
-        """The batches joined, with features in place of their images."""
-        parts = [(self.features(images.to(self.device)), *rest) for images, *rest in batches]
-        return [torch.cat(column).to(self.device) for column in zip(*parts, strict=True)]
+    def _with_features(self, batches: Iterable[Sequence[Tensor]], count: int) -> list[Tensor]:
+        """Batches of `count` images in all, joined, with features in place of the images."""
+        # Filled in place: small tensors that were kept between the large ones would fragment gigabytes of memory.
+        columns: list[Tensor] = []
+        start = 0
+        for images, *rest in batches:
+            parts = [self.features(images.to(self.device)), *rest]
+            columns = columns or [part.new_empty((count, *part.shape[1:]), device=self.device) for part in parts]
+            for column, part in zip(columns, parts, strict=True):
+                column[start : start + len(images)] = part
+            start += len(images)
+        return columns
 
     @torch.compiler.disable
     def validation_step(self, batch: tuple[list[Frame], Tensor], batch_idx: int) -> None:
@@ -246,7 +253,7 @@ class SheetDefectNet(Model[Classified]):
             if region.label not in self.classes:
                 raise InputError("The model has learnt other classes since this result. Predict the image again.")
             part = frame.part_of(region.box)
-            with self.inferring(), torch.inference_mode(False), torch.no_grad():
+            with self.inferring():
                 maps = self.network.maps(self.normalised(self._view(frame, part)))
                 label, size = self.classes.index(region.label), heat[part].shape
                 local = evidence_map(maps, lambda own: self.logits(self.network.pool(own)), label, size)

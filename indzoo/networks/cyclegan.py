@@ -28,6 +28,18 @@ def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect")
 
 
+class _ConvToGrey(nn.Conv2d):
+    """A reflected 7x7 conv to one channel, computed for 4x4 pixels at a time: vector units idle on a single output."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, 1, 7)
+
+    def forward(self, x: Tensor) -> Tensor:
+        shifted = [F.pad(self.weight, (left, 3 - left, top, 3 - top)) for top in range(4) for left in range(4)]
+        blocks = F.conv2d(F.pad(x, (3, 3, 3, 3), "reflect"), torch.cat(shifted), stride=4)
+        return F.pixel_shuffle(blocks, 4) + self.get_parameter("bias")
+
+
 class ResnetGenerator(nn.Module):
     def __init__(self, width: int = 64, blocks: int = 6) -> None:
         super().__init__()
@@ -44,7 +56,7 @@ class ResnetGenerator(nn.Module):
         )
         for channels in (2 * width, width):
             self.up.extend([nn.ConvTranspose2d(2 * channels, channels, 3, 2, 1, 1), _InstanceNorm(), nn.ReLU()])
-        self.up.append(_reflected(width, 1, 7))
+        self.up.append(_ConvToGrey(width))
         _initialise(self)
 
     def forward(self, images: Tensor) -> Tensor:

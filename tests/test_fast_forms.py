@@ -1,0 +1,95 @@
+"""Each rewriting for speed, against the plain form that it stands for."""
+
+import platform
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+from zoo import shipped
+
+import indzoo
+from indzoo.camera import Frame
+from indzoo.networks.cyclegan import _ConvToGrey, _InstanceNorm
+from indzoo.networks.super_resolution import _PReLU
+from indzoo.pixels import enlarge, resize
+
+
+def same_values_and_gradients(layer, plain, x):
+    results = []
+    for form in (layer, plain):
+        output = form(x.requires_grad_())
+        weights = torch.linspace(-1, 2, output.numel()).view(output.shape)
+        results.append([output, *torch.autograd.grad(output, [x, *layer.parameters()], weights)])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+    with torch.no_grad():
+        torch.testing.assert_close(layer.eval()(x.detach()), results[1][0], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_layers(layout):
+    x = torch.randn(3, 5, 8, 12).to(memory_format=layout)
+    prelu, conv = _PReLU(5), _ConvToGrey(5)
+    prelu.weight.data.normal_()
+    same_values_and_gradients(prelu, lambda x: F.prelu(x, prelu.weight), x)
+    same_values_and_gradients(conv, lambda x: F.conv2d(F.pad(x, [3] * 4, "reflect"), conv.weight, conv.bias), x)
+    same_values_and_gradients(_InstanceNorm(), F.instance_norm, x)
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_enlarge_with_detail(scale, channels):
+    images, detail = torch.rand(2, channels, 7, 9), torch.randn(2, scale**2, 7, 9)
+    expected = F.interpolate(images, scale_factor=scale, mode="bicubic") + F.pixel_shuffle(detail, scale)
+    torch.testing.assert_close(enlarge(images, scale, detail), expected)
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_resizing_in_strips(colour, monkeypatch):
+    monkeypatch.setattr("indzoo.models.base._STRIP_PIXELS", 5000)
+    model, part = shipped("pool-hed"), (slice(7, 300), slice(20, 431))
+    frame = Frame(np.random.default_rng(0).integers(0, 256, (310, 440, 3), np.uint8))
+    whole = resize(model.to_batch([frame.rgb(part) if colour else frame.grey(part)]), (64, 64))
+    torch.testing.assert_close(model.to_resized(frame, part, 64, colour), whole)
+
+
+def test_tyres_from_a_lot_depend_on_their_number_alone():
+    def scans(numbers):
+        data = indzoo.BeltDataModule.simulated(0)
+        data.tile, data.layer, data.ranks = 32, None, 2
+        return {n: data.training_batch([n])["simulated"][..., :16, :16].numpy().tobytes() for n in numbers}
+
+    in_order = scans(range(200))
+    assert len(set(in_order.values())) > 190  # a corner may be blank
+    assert scans([150, 3, 99]).items() <= in_order.items()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are spawned elsewhere")
+def test_only_a_gpu_that_reads_files_gets_workers_unasked(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr("multiprocessing.get_start_method", lambda allow_none: "fork")
+
+    def workers(data, device):
+        strategy = SimpleNamespace(root_device=torch.device(device))
+        data.trainer = SimpleNamespace(strategy=strategy, world_size=1, global_rank=0, current_epoch=0, num_devices=1)
+        return data.train_dataloader().num_workers
+
+    assert [workers(indzoo.ToolDataModule("."), device) for device in ("cpu", "cuda")] == [0, 8]
+    assert workers(indzoo.ToolDataModule(".", num_workers=0), "cuda") == 0
+    assert workers(indzoo.ToolDataModule.simulated(1, 48), "cuda") == 0
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told anything")
+def test_freed_memory_is_kept_for_training_and_then_given_back():
+    script = """
+import pathlib, numpy
+from indzoo.memory import keep_freed_memory
+for everything in (True, False):
+    keep_freed_memory(everything)
+    numpy.ones(2**29, numpy.uint8)
+    print(int(pathlib.Path("/proc/self/statm").read_text().split()[1]))"""
+    during, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert during > 4 * after
