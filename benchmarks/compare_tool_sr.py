@@ -19,7 +19,7 @@ from torch.nn import functional as F
 import indzoo
 from indzoo.metrics import LPIPS, PSNR, SSIM
 
-NARROW = {"steps": 3000, "batch": 8, "patch": 24, "vdsr_width": 16, "lpips_side": 320}
+NARROW = {"steps": 2500, "batch": 8, "patch": 24, "vdsr_width": 16, "lpips_side": 320}
 FULL = {"steps": 50_000, "batch": 16, "patch": 48, "vdsr_width": 64, "lpips_side": 900}
 EDGE_WEIGHTS = {"L1": 0.0, "edge, λ 0.1": 0.1, "edge, λ 0.3": 0.3, "edge, λ 0.5": 0.5}
 PUBLISHED = {"bicubic": 30.39, "SRCNN": 32.75, "FSRCNN": 33.16, "VDSR": 33.66}

@@ -57,7 +57,9 @@ def parse_options(description: str | None, name: str, narrow: dict, full: dict) 
     parser.add_argument("--size", choices=["narrow", "full"], help="by default full on a GPU, and narrow without")
     parser.add_argument("--steps", type=int, help="for each run, in place of the size's own")
     parser.add_argument("--jobs", type=int, help="runs at a time; by default one on a GPU, or else one a core")
-    parser.add_argument("--out", type=Path, default=Path("out"), help="finished runs are kept here, and not repeated")
+    parser.add_argument(
+        "--out", type=Path, default=Path("out"), help="keeps finished runs; empty it after changing code"
+    )
     options, on_gpu = parser.parse_args(), torch.cuda.is_available()
     size = {"narrow": narrow, "full": full, None: full if on_gpu else narrow}[options.size]
     options.size = size | {"steps": options.steps or size["steps"]}

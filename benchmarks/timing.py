@@ -1,5 +1,6 @@
 """Timing in fresh processes, so that nothing inherits another's warm caches, memory settings or peak."""
 
+import math
 import multiprocessing
 import re
 import statistics
@@ -17,11 +18,11 @@ DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
 _PRELOADED = ["__main__", "timm", *(f"indzoo.models.{name}" for name in ("loading", "tool_sr", "pool_hed"))]
 
 
-def seconds(work: Callable[[], object], budget: float = 1.0) -> float:
-    """The median time of the runs that fit the budget, less the first. A first run of over 3 s stands alone."""
+def seconds(work: Callable[[], object], budget: float = 1.0, long: float = math.inf) -> float:
+    """The median time of the runs that fit the budget, less the first. On a CPU, a `long` first run stands alone."""
     times: list[float] = []
     with torch.no_grad():
-        while not times or (times[0] < 3 and (len(times) < 3 or sum(times[1:]) < budget)):
+        while not times or ((times[0] < long or DEVICE == "cuda") and (len(times) < 3 or sum(times[1:]) < budget)):
             start = time.perf_counter()
             work()
             if torch.cuda.is_initialized():

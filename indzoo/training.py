@@ -107,6 +107,6 @@ def _job_name(model: Model[Any], data: DataModule[Any], trainer_options: dict[st
         found = find_files(data.root if data.root.is_dir() else data.root.parent, IMAGE_SUFFIXES | {".csv", ".json"})
         paths = [path for path in map(Path.absolute, found) if not path.is_relative_to(logs.absolute())]
         files = [(str(path), path.stat().st_size, path.stat().st_mtime) for path in paths]
-    settings = [model.header(), files, vars(data), trainer_options]
+    settings = [model.header(), files, data.settings(), trainer_options]
     plain = json.dumps(settings, default=lambda value: type(value).__name__)
     return hashlib.sha256(plain.encode()).hexdigest()[:8]

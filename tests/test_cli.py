@@ -185,12 +185,13 @@ def test_fit_resumes_after_a_kill_unless_the_data_has_changed():
                 raise MemoryError
             epochs.append(trainer.current_epoch)
 
-        data, watch = indzoo.ToolDataModule("in", epoch_samples=4), [LambdaCallback(on_train_epoch_start=start)]
+        watch = [LambdaCallback(on_train_epoch_start=start)]
         with suppress(MemoryError):
             indzoo.fit(model, data, "a.safetensors", max_epochs=3, callbacks=watch, accelerator="cpu")
         return epochs
 
     put("in/a.png", example("tool-sr"))
+    data = indzoo.ToolDataModule("in", epoch_samples=4)  # used again and again, as in a notebook
     assert [fit(die_at=2), fit(), fit(die_at=2)] == [[0, 1], [2], [0, 1]]
     Path("in/a.png").rename("in/b.png")
     assert fit() == [0, 1, 2]

@@ -1,6 +1,7 @@
 """What holds for every model and variant."""
 
 import pickle
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -69,7 +70,9 @@ def test_fit_under_torch_compile_logs_a_sample_picture(name):
     torch.compiler.reset()
     model = SMALL_MODELS[name]()
     run = trainer(logger=CSVLogger("logs"))
-    run.fit(torch.compile(model, backend="eager"), small_data(model))
+    # Inductor takes minutes for all eight, so only the model with the most hand-laid tensors gets it.
+    backend = "inductor" if name == "tool-sr-paper" and shutil.which("g++") else "eager"
+    run.fit(torch.compile(model, backend=backend), small_data(model))
     assert torch.isfinite(run.callback_metrics["train_loss"])
     assert list(Path("logs").rglob("sample.png"))
 
@@ -179,3 +182,12 @@ def test_a_mistyped_keyword_gets_a_suggestion(name):
         indzoo.load(name, learning_rat=0.1)
     with pytest.raises(indzoo.InputError, match="max_epochs"):
         indzoo.fit(shipped(name), small_data(shipped(name)), "a.safetensors", epochs=1)
+
+
+def test_using_a_datamodule_leaves_its_settings_and_so_its_resumable_job(name):
+    model = SMALL_MODELS[name]()
+    data = small_data(model, batch_size=None if "belt" in name else 4)
+    before = data.settings()
+    trainer(limit_train_batches=1, limit_val_batches=0).fit(model, data)
+    assert data.settings() == before
+    assert all(hasattr(data, argument) for argument in before.keys() - {"self"})

@@ -1,15 +1,18 @@
 """Each rewriting for speed, against the plain form that it stands for."""
 
+import mmap
 import platform
-import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn import functional as F
-from zoo import shipped
+from zoo import SMALL_MODELS, shipped, small_data, trainer
 
 import indzoo
 from indzoo.camera import Frame
@@ -80,16 +83,22 @@ def test_only_a_gpu_that_reads_files_gets_workers_unasked(monkeypatch):
     assert [workers(indzoo.ToolDataModule("."), device) for device in ("cpu", "cuda")] == [0, 8]
     assert workers(indzoo.ToolDataModule(".", num_workers=0), "cuda") == 0
     assert workers(indzoo.ToolDataModule.simulated(1, 48), "cuda") == 0
+    assert indzoo.BeltDataModule(".")._workers(torch.device("cuda")) == 0
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told anything")
-def test_freed_memory_is_kept_for_training_and_then_given_back():
-    script = """
-import pathlib, numpy
-from indzoo.memory import keep_freed_memory
-for everything in (True, False):
-    keep_freed_memory(everything)
-    numpy.ones(2**29, numpy.uint8)
-    print(int(pathlib.Path("/proc/self/statm").read_text().split()[1]))"""
-    during, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
-    assert during > 4 * after
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_freed_memory_is_kept_for_training_and_then_given_back(interrupted):
+    held = []
+
+    def free_a_gigabyte(*_):
+        np.ones(2**30, np.uint8)
+        held.append(int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE)
+        if interrupted and len(held) == 1:
+            raise MemoryError
+
+    model = SMALL_MODELS["tool-sr"]()
+    with suppress(MemoryError):
+        trainer(callbacks=[LambdaCallback(on_train_start=free_a_gigabyte)]).fit(model, small_data(model))
+    free_a_gigabyte()
+    assert held[0] - held[1] > 2**29

@@ -16,6 +16,7 @@ from indzoo.images import to_bytes
 from indzoo.models.calibration import best_temperature
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.inception_se import SqueezeExcite
+from indzoo.networks.mode import evaluating
 
 
 def write(counts, root="data", seed=0):
@@ -176,3 +177,17 @@ def test_a_large_test_frame_is_scored_in_windows(line):
     Path("data/test/exposed_base").mkdir(parents=True)
     cv2.imwrite("data/test/exposed_base/a.png", to_bytes(frame))
     assert trainer().test(line, indzoo.SheetDataModule("data"), verbose=False)[0]["test_accuracy"] == 1
+
+
+def test_overlapping_predictions_leave_the_batch_norms_alone():
+    model = indzoo.SheetDefectNet(size=32, width=8, blocks=1).train()
+    first, second = model.inferring(), evaluating(model)  # as two threads would enter and leave them
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert not any(module.training for module in model.modules())
+    second.__exit__(None, None, None)
+    assert all(module.training for module in model.modules())
+
+
+def test_a_model_loaded_in_inference_mode_gives_a_heat_map():
+    with torch.inference_mode():
+        assert indzoo.load("sheet-defect-net").predict(draw_sheet(np.random.default_rng(0), "dent")).heatmap.max() == 1

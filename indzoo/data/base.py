@@ -1,5 +1,6 @@
 """What every DataModule does alike: find the splits, and feed the Trainer."""
 
+import inspect
 import multiprocessing
 import os
 from collections.abc import Sequence
@@ -46,7 +47,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         epoch_samples: the freshly augmented samples that make up an epoch, over all devices.
         group: a regular expression that picks an image's source (tool, weld, coil) out of its path.
         bit_depth: how many bits of a 16-bit image the camera uses.
-        num_workers: loader processes. By default none on a CPU, and up to 8 for a GPU on Linux.
+        num_workers: loader processes. By default none on a CPU, and up to 8 for a GPU where they can be forked.
         seed: fixes the split and every augmentation.
     """
 
@@ -54,6 +55,8 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     """With fewer sources than this, all of them are needed for training and none is held out."""
     evaluation_batch: ClassVar[int] = 1
     keeps_colour: ClassVar[bool] = False
+    always_draws: ClassVar[bool] = False
+    """Most of a batch is simulated even when there are files, which a GPU does faster than loader processes."""
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
             raise InputError(f"{self.root} does not exist.")
         self.batch_size, self.epoch_samples, self.group = batch_size, epoch_samples, group
         self.bit_depth, self.num_workers, self.seed = bit_depth, num_workers, seed
+        self.given_bit_depth = bit_depth
         self.splits: dict[str, list[ExampleT]] = {}
         self.own_splits: set[str] = set()
         self.drawing_device, self.ranks = torch.device("cpu"), 1
@@ -81,6 +85,11 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     def simulated(cls) -> Self:
         """A DataModule of drawn images, which needs no files."""
         raise NotImplementedError
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, whatever has been made of them since."""
+        names = inspect.signature(type(self).__init__).parameters
+        return {name: getattr(self, f"given_{name}", getattr(self, name, None)) for name in names}
 
     def read_folder(self, folder: Path, store: ImageStore) -> list[ExampleT]:
         raise NotImplementedError
@@ -206,7 +215,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         forks = (
             multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
         ) == "fork"
-        if device.type == "cpu" or self.root is None or not forks:
+        if device.type == "cpu" or self.root is None or self.always_draws or not forks:
             return 0
         return min(8, suggested_max_num_workers(self.trainer.num_devices if self.trainer else 1))
 

@@ -51,6 +51,7 @@ class BeltDataModule(DataModule[BeltExample]):
     """
 
     enough_sources = 5
+    always_draws = True
 
     def __init__(
         self,
@@ -169,7 +170,7 @@ class BeltDataModule(DataModule[BeltExample]):
             key = (seed, lot_size, self.tile, self.drawing_device)
             if use not in self.lots or self.lots[use][0] != key:
                 kind = {"flawed": 0.4, "belt_only": False} if use == "flawed" else {"flawed": 0, "belt_only": True}
-                tyres = draw_tyres(seed, lot_size, self.tile, device=self.drawing_device, **kind)  # type: ignore[arg-type]
+                tyres = draw_tyres(seed, lot_size, self.tile, device=self.drawing_device, **kind)
                 self.lots[use] = key, [_in_four_flips(planes) for planes in tyres[:3]]
             samples.append([planes[within] for planes in self.lots[use][1]])
         return [torch.stack(planes) for planes in zip(*samples, strict=True)]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
 from indzoo.camera import Frame
 from indzoo.data.augment import A, apply
@@ -147,7 +148,8 @@ class PoolDataModule(DataModule[PoolExample]):
             return self.resized[example, side]
         image = resize(torch.from_numpy(example.image.frame().grey())[None, None], (side, side))[0, 0].numpy()
         planes = image, example.distance(side)
-        if len(self.resized) < _KEPT_RESIZED:
+        worker = get_worker_info()
+        if len(self.resized) < _KEPT_RESIZED // (worker.num_workers if worker else 1):
             self.resized[example, side] = planes
         return planes
 

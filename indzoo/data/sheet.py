@@ -63,6 +63,7 @@ class SheetDataModule(DataModule[SheetExample]):
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
         self.normal_class = None if normal_class is None else str(normal_class)
+        self.quarter_turns = quarter_turns
         self.classes: list[str] = []
         self.members: list[list[SheetExample]] = []
         self.side = 128

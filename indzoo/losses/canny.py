@@ -41,11 +41,13 @@ class CannyEdgeL1(nn.Module):
         from kornia.filters import filter2d, gaussian_blur2d, get_sobel_kernel2d  # only here: `predict` needs none
 
         with full_precision(images):
-            planes = luma(images).transpose(0, 1)  # many channels are filtered far faster than many images of one
+            # Many channels are filtered far faster than many images of one; but Inductor mistakes their layout.
+            axis = 0 if torch.compiler.is_compiling() else 1
+            planes = luma(images).transpose(0, axis)
             blurred = gaussian_blur2d(planes, 5, (self.sigma, self.sigma))
             across, down = (filter2d(blurred, sobel[None], "replicate") for sobel in get_sobel_kernel2d())
             # Without the small constant, the root's gradient is infinite on flat ground.
-            magnitude = (across.square() + down.square() + 1e-6).sqrt().transpose(0, 1)
+            magnitude = (across.square() + down.square() + 1e-6).sqrt().transpose(0, axis)
             return torch.sigmoid((magnitude - (self.low + self.high) / 2) * (4 / (self.high - self.low)))
 
     def edges(self, images: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack
 
 import numpy as np
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
@@ -23,7 +23,8 @@ from indzoo.camera import Camera, CameraOptions, Frame
 from indzoo.errors import InputError, check_names
 from indzoo.files import PathLike
 from indzoo.images import ImageLike
-from indzoo.memory import keep_freed_memory
+from indzoo.memory import KeepFreedMemory, keep_some_freed_memory
+from indzoo.networks.mode import evaluating
 from indzoo.pixels import resize
 from indzoo.precision import has_fast_bf16
 from indzoo.results.base import Result
@@ -51,7 +52,7 @@ class Model(LightningModule, Generic[ResultT]):
 
     def __init__(self) -> None:
         super().__init__()
-        keep_freed_memory(everything=False)
+        keep_some_freed_memory()
         self.card: dict[str, Any] = {}
         """Where the weights come from: data, terms and scores."""
         self.bit_depth: int | None = None
@@ -106,18 +107,11 @@ class Model(LightningModule, Generic[ResultT]):
     def inferring(self) -> Iterator[None]:
         """Evaluation mode, no gradients, and the fastest safe precision unless the caller has chosen one."""
         kind = self.device.type
-        training = [module for module in self.modules() if module.training] if self.training else []
-        for module in training:
-            module.training = False
         chosen = torch.is_autocast_enabled(kind)
         fast = self.mixed_precision and self.dtype == torch.float32 and has_fast_bf16(self.device)
         dtype = torch.get_autocast_dtype(kind) if chosen else torch.bfloat16
-        try:
-            with torch.inference_mode(), torch.autocast(kind, dtype, enabled=chosen or fast):
-                yield
-        finally:
-            for module in training:
-                module.training = True
+        with evaluating(self), torch.inference_mode(), torch.autocast(kind, dtype, enabled=chosen or fast):
+            yield
 
     def to_batch(self, images: Sequence[np.ndarray]) -> Tensor:
         """NCHW on the model's device, from float HxW or HxWxC arrays of one size."""
@@ -146,11 +140,9 @@ class Model(LightningModule, Generic[ResultT]):
             if "scores" in self.card:  # they describe the weights that training is about to change
                 self.card = {"fine_tuned_from": {key: self.card[key] for key in self.card if key != "scores"}}
 
-    def on_fit_start(self) -> None:
-        keep_freed_memory(everything=self.device.type == "cpu")
-
-    def on_fit_end(self) -> None:
-        keep_freed_memory(everything=False)
+    def configure_callbacks(self) -> list[Callback]:
+        present = any(isinstance(callback, KeepFreedMemory) for callback in self.trainer.callbacks)  # type: ignore[attr-defined]
+        return [] if present else [KeepFreedMemory()]
 
     def on_validation_end(self) -> None:
         if time.monotonic() > self._next_sample and not self.trainer.sanity_checking:

@@ -17,6 +17,7 @@ from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED
 from indzoo.weights.format import KEY, SUFFIX, Header, checked_header, read_header
 
 
+@torch.inference_mode(False)  # weights that are made in that mode can give no heat map, and can't be trained
 def load(source: PathLike, **arguments: Any) -> Model[Any]:
     """The model in a shipped weights file (see `list_weights`), a .safetensors file or a .ckpt, on the CPU.
 
