@@ -86,6 +86,7 @@ def run_rows(
 
 def _finish(work: Callable[[Run], Scores], run: Run, threads: int) -> None:
     quieten()
+    multiprocessing.set_start_method(None, force=True)  # the system's own again, so that a GPU gets its loaders
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
     seed_everything(run.seed, verbose=False)

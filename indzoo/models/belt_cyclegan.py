@@ -145,9 +145,13 @@ class BeltCycleGAN(Model[Separated]):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         terms = self.losses(batch)
         loss = torch.stack(list(terms.values())).sum()
+        self._log_losses(loss, terms)
+        return loss
+
+    @torch.compiler.disable  # Lightning's logging would be compiled again for each name
+    def _log_losses(self, loss: Tensor, terms: dict[str, Tensor]) -> None:
         self.log_dict({f"train_{name}": term for name, term in terms.items()})
         self.log("train_loss", loss, prog_bar=True)
-        return loss
 
     @torch.compiler.disable
     def validation_step(self, batch: Batch, batch_idx: int) -> None:

@@ -94,6 +94,7 @@ class ImageHistory:
         self.size = size
         self.images: list[Tensor] = []
 
+    @torch.compiler.disable  # its list and its seed change at every step, and each would be compiled anew
     def exchange(self, images: Tensor, seed: int) -> Tensor:
         """Each image or, half the time once the history is full, an earlier one whose place it takes."""
         places = torch.randint(2 * max(1, self.size), (len(images),), generator=torch.Generator().manual_seed(seed))
