@@ -20,7 +20,7 @@ from indzoo.results.figure import save_figure, side_by_side
 NARROW = {"steps": 2500, "width": 8, "blocks": 3, "tile": 64}
 FULL = {"steps": 300_000, "width": 64, "blocks": 6, "tile": 128}  # 200 epochs of 1,500 tiles
 LOSSES = {f"{norm.upper()}, λ {weight}": (norm, weight) for norm in ("l1", "l2") for weight in (10, 15, 20)}
-REFERENCES = ("the input itself", "belt-cyclegan, as shipped")
+REFERENCES = ("the input itself", "belt-cyclegan")
 REAL_VIEWS = {1: (620, 760), 2: (540, 880), 3: (280, 880)}  # the top and left of a piece of each scan's belt
 Separate = Callable[[np.ndarray], np.ndarray]
 

@@ -117,25 +117,17 @@ def training(data: Path) -> None:
 
 
 def start_up(data: Path) -> None:
-    """A whole `indzoo predict` of one small image, beside importing its dependencies. The best of three."""
-
-    def took(*arguments: object) -> float:
-        times = []
-        for _ in range(3):
-            start = time.perf_counter()
-            subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-            times.append(time.perf_counter() - start)
-        return min(times)
-
-    rows = {"list": {"command s": took("-m", "indzoo", "list"), "imports s": took("-c", "import typer, safetensors")}}
-    imports = cache(lambda extra: took("-c", "import typer, cv2, lightning" + extra))
+    """A whole `indzoo predict` of one small image, in a new interpreter that first imports its dependencies."""
+    rows = {}
     for name in SIZES:
+        dependencies = "typer, cv2, lightning" + ", timm, onnx, onnxruntime" * name.startswith("sheet")
+        script = f"from time import time; a = time(); import {dependencies}; b = time(); from indzoo.cli import app; "
+        script += "app(standalone_mode=False); print(b - a, time() - b)"
         with tempfile.TemporaryDirectory() as folder:
             files_in(folder, picture(data, name, SIZES[name][0]), 1)
-            rows[f"predict {name}"] = {
-                "command s": took("-m", "indzoo", "predict", name, Path(folder, "0.png"), "--out", Path(folder, "out")),
-                "imports s": imports(", timm, onnx, onnxruntime" * name.startswith("sheet")),
-            }
+            command = [sys.executable, "-c", script, "predict", name, folder, "--out", Path(folder, "out")]
+            times = map(float, subprocess.check_output(command).split()[-2:])
+        rows[name] = dict(zip(("imports, s", "all the rest, s"), times, strict=True))
     table(rows, 2)
 
 

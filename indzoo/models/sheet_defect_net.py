@@ -15,7 +15,7 @@ from indzoo.errors import InputError, suggest
 from indzoo.metrics import ClassScores
 from indzoo.models.base import Model
 from indzoo.models.calibration import HeldOut, Survey, best_temperature, fit_space
-from indzoo.networks.attribution import evidence_map
+from indzoo.networks.attribution import evidence_maps
 from indzoo.networks.class_space import ClassSpace
 from indzoo.networks.inception_se import InceptionSEResNet
 from indzoo.networks.texture import TextureNet
@@ -248,16 +248,18 @@ class SheetDefectNet(Model[Classified]):
 
     def evidence(self, frame: Frame, regions: list[Region]) -> np.ndarray:
         """The frame's heat map: each region's evidence for its own class."""
+        if any(region.label not in self.classes for region in regions):
+            raise InputError("The model has learnt other classes since this result. Predict the image again.")
         heat = np.zeros(frame.size, np.float32)
-        for region in regions:
-            if region.label not in self.classes:
-                raise InputError("The model has learnt other classes since this result. Predict the image again.")
-            part = frame.part_of(region.box)
+        for start in range(0, len(regions), self.stream_batch):
+            batch = regions[start : start + self.stream_batch]
+            parts, labels = [frame.part_of(r.box) for r in batch], [self.classes.index(r.label) for r in batch]
             with self.inferring():
-                maps = self.network.maps(self.normalised(self._view(frame, part)))
-                label, size = self.classes.index(region.label), heat[part].shape
-                local = evidence_map(maps, lambda own: self.logits(self.network.pool(own)), label, size)
-            np.maximum(heat[part], local, out=heat[part])
+                maps = self.network.maps(self.normalised(torch.cat([self._view(frame, part) for part in parts])))
+                size = heat[parts[0]].shape  # a frame's windows are all alike
+                heats = evidence_maps(maps, lambda own: self.logits(self.network.pool(own)), labels, size)
+            for part, local in zip(parts, heats, strict=True):
+                np.maximum(heat[part], local, out=heat[part])
         return heat / max(float(heat.max()), 1e-12)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

@@ -43,19 +43,19 @@ class _ConvToGrey(nn.Conv2d):
 class ResnetGenerator(nn.Module):
     def __init__(self, width: int = 64, blocks: int = 6) -> None:
         super().__init__()
-        self.down = nn.Sequential(_reflected(1, width, 7), _InstanceNorm(), nn.ReLU())
+        self.down = nn.Sequential(_reflected(1, width, 7), _InstanceNorm(), nn.ReLU(True))
         self.up = nn.Sequential()
         for channels in (width, 2 * width):
-            self.down.extend([nn.Conv2d(channels, 2 * channels, 3, 2, 1), _InstanceNorm(), nn.ReLU()])
+            self.down.extend([nn.Conv2d(channels, 2 * channels, 3, 2, 1), _InstanceNorm(), nn.ReLU(True)])
         deep = 4 * width
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                _reflected(deep, deep, 3), _InstanceNorm(), nn.ReLU(), _reflected(deep, deep, 3), _InstanceNorm()
+                _reflected(deep, deep, 3), _InstanceNorm(), nn.ReLU(True), _reflected(deep, deep, 3), _InstanceNorm()
             )
             for _ in range(blocks)
         )
         for channels in (2 * width, width):
-            self.up.extend([nn.ConvTranspose2d(2 * channels, channels, 3, 2, 1, 1), _InstanceNorm(), nn.ReLU()])
+            self.up.extend([nn.ConvTranspose2d(2 * channels, channels, 3, 2, 1, 1), _InstanceNorm(), nn.ReLU(True)])
         self.up.append(_ConvToGrey(width))
         _initialise(self)
 
@@ -71,9 +71,9 @@ class PatchGAN(nn.Module):
 
     def __init__(self, channels: int = 1, width: int = 64) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1), nn.LeakyReLU(0.2))
+        self.layers = nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1), nn.LeakyReLU(0.2, True))
         for inputs, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
-            self.layers.extend([nn.Conv2d(inputs, 2 * inputs, 4, stride, 1), _InstanceNorm(), nn.LeakyReLU(0.2)])
+            self.layers.extend([nn.Conv2d(inputs, 2 * inputs, 4, stride, 1), _InstanceNorm(), nn.LeakyReLU(0.2, True)])
         self.layers.append(nn.Conv2d(8 * width, 1, 4, 1, 1))
         _initialise(self)
 

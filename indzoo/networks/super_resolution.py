@@ -28,6 +28,9 @@ class _PReLU(nn.PReLU):
     """The same function, in the forms that a CPU vectorises: over whole rows, and with a gradient from plain ReLU."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # ONNX Runtime keeps its fast layout through convs, but not through PReLU
+            slopes = self.weight.view(-1, 1, 1, 1)
+            return F.conv2d(x, slopes, groups=len(slopes)) + F.conv2d(x.relu(), 1 - slopes, groups=len(slopes))
         if not x.is_cpu or torch.compiler.is_compiling():
             return super().forward(x)
         batch, channels, height, width = x.shape
