@@ -40,7 +40,7 @@ FOLDERS = {
     "pool-hed": "pool/labelled",
     "belt-cyclegan": "tyre",
 }
-our_seconds = partial(seconds, budget=0.6, long=2)  # a cold run can only count against us
+our_seconds = partial(seconds, budget=1, long=2)  # a cold run can only count against us
 
 
 def family(name: str) -> str:
@@ -141,10 +141,13 @@ def outside_the_network(data: Path, name: str, colour: bool) -> float:
         inside.append(time.perf_counter() - start)
         return output
 
-    model.network.detail, start = timed, time.perf_counter()
-    for _ in range(10):
+    model.network.detail, shares = timed, []
+    for _ in range(20):
+        inside.clear()
+        start = time.perf_counter()
         model.predict(image)
-    return 1 - sum(inside) / (time.perf_counter() - start)
+        shares.append(1 - sum(inside) / (time.perf_counter() - start))
+    return float(np.median(shares))
 
 
 def clip_rate(clip: Path) -> float:

@@ -36,12 +36,11 @@ def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
             return enlarged if detail is None else enlarged + F.pixel_shuffle(detail.float(), scale)
         # A CPU's own bicubic and pixel shuffle are not vectorised. A conv gives each pixel's scale² x channels at once.
         padded = F.pad(images.float(), (2, 2, 2, 2), mode="replicate")
-        phases = F.conv2d(padded, _cubic_kernels(scale, channels)).permute(0, 2, 3, 1).flatten(0, 2)
+        phases = F.conv2d(padded, _cubic_kernels(scale, channels))
         if detail is not None:
-            added = detail.float().permute(0, 2, 3, 1).flatten(0, 2)
-            to_each_channel = torch.eye(scale**2).repeat_interleave(channels, 1)
-            phases = phases + added if channels == 1 else phases.addmm_(added, to_each_channel)
-        rows = phases.view(batch, height, width, scale, scale * channels).transpose(2, 3)
+            to_each_channel = torch.eye(scale**2).repeat_interleave(channels, 0)[..., None, None]
+            phases += detail.float() if channels == 1 else F.conv2d(detail.float(), to_each_channel)
+        rows = phases.permute(0, 2, 3, 1).unflatten(3, (scale, scale * channels)).transpose(2, 3)
         return rows.reshape(batch, height * scale, width * scale, channels).permute(0, 3, 1, 2)
 
 

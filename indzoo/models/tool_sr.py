@@ -127,9 +127,10 @@ class ToolSR(Model[Sharpened]):
 
 def _store(planes: Tensor, into: np.ndarray, white: int) -> None:
     """Writes CHW floats in [0, 1] into an HWC array, on that array's scale."""
-    planes = planes.clamp_(0, 1) if white == 1 else planes.clamp_(0, 1).mul_(white).round_().int()  # a vectorised cast
-    target = torch.from_numpy(into).permute(2, 0, 1)
-    target.copy_(planes.to(target.dtype))
+    planes = planes.clamp_(0, 1)
+    if white > 1:  # a cast to a signed type is vectorised, and a direct one is not
+        planes = planes.mul_(white).round_().to(torch.int16 if white < 2**15 else torch.int32)
+    torch.from_numpy(into).permute(2, 0, 1).copy_(planes)
 
 
 class FastToolSR(ToolSR):
@@ -143,7 +144,7 @@ class FastToolSR(ToolSR):
         lpips: whether `test` also scores LPIPS, which downloads VGG16.
     """
 
-    cpu_tile = 320
+    cpu_tile = 480  # fewer halos, and a float32 map is still small enough for its memory to be kept
 
     def __init__(
         self, scale: int = 3, features: int = 32, layers: int = 6, learning_rate: float = 1e-3, lpips: bool = False
