@@ -11,7 +11,7 @@ from matplotlib.font_manager import get_font_names
 
 from indzoo.files import replacing
 
-_CHINESE_FONTS = ("Microsoft YaHei", "PingFang SC", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei")
+_CHINESE_FONTS = ("Microsoft YaHei", "PingFang SC", "Noto Sans CJK SC", "Noto Sans CJK JP")
 
 
 def _as_written() -> dict[str, Any]:
