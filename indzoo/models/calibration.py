@@ -1,5 +1,6 @@
 """Fitting a classifier's ClassSpace and temperature, on images that it did not learn from."""
 
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -23,6 +24,22 @@ class HeldOut(NamedTuple):
     logits: Tensor
     labels: Tensor
     distances: Tensor
+
+
+def with_features(
+    features: Callable[[Tensor], Tensor], batches: Iterable[Sequence[Tensor]], count: int, device: torch.device
+) -> list[Tensor]:
+    """Batches of `count` images in all, joined, with features in place of the images."""
+    # Filled in place: small tensors that were kept between the large ones would fragment gigabytes of memory.
+    columns: list[Tensor] = []
+    start = 0
+    for images, *rest in batches:
+        parts = [features(images.to(device)), *rest]
+        columns = columns or [part.new_empty((count, *part.shape[1:]), device=device) for part in parts]
+        for column, part in zip(columns, parts, strict=True):
+            column[start : start + len(images)] = part
+        start += len(images)
+    return columns
 
 
 def fit_space(space: ClassSpace, survey: Survey) -> HeldOut:

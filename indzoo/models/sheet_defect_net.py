@@ -1,6 +1,6 @@
 """SheetDefectNet: classification of sheet-metal defects (Hu Ying, Hao Lutong)."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -14,7 +14,7 @@ from indzoo.camera import Camera, Frame
 from indzoo.errors import InputError, suggest
 from indzoo.metrics import ClassScores
 from indzoo.models.base import Model
-from indzoo.models.calibration import HeldOut, Survey, best_temperature, fit_space
+from indzoo.models.calibration import HeldOut, Survey, best_temperature, fit_space, with_features
 from indzoo.networks.attribution import evidence_maps
 from indzoo.networks.class_space import ClassSpace
 from indzoo.networks.inception_se import InceptionSEResNet
@@ -180,31 +180,18 @@ class SheetDefectNet(Model[Classified]):
         with self.inferring(), full_precision(self.temperature):
             trained = self.network_learns
             batches = data.survey_batches(self.normal_class is None, few=trained)
-            survey = Survey(*self._with_features(batches, len(batches.dataset)))
+            survey = Survey(*with_features(self.features, batches, len(batches.dataset), self.device))
             held_out = fit_space(self.space, survey)
             self.start_head(held_out)
             if trained and data.splits["val"]:  # the network has seen the training images, whatever their fold
                 views = ((torch.cat([self._view(f, f.whole) for f in own]), y) for own, y in data.val_dataloader())
-                features, labels = self._with_features(views, len(data.splits["val"]))
+                features, labels = with_features(self.features, views, len(data.splits["val"]), self.device)
                 held_out = HeldOut(self.logits(features), labels, self.space.place(self.space(features)).distances)
                 self.temperature.copy_(best_temperature(held_out.logits, labels))
             self.space.set_limits(held_out.distances)
 
     def start_head(self, held_out: HeldOut) -> None:
         """The paper's head learns by gradient alone."""
-
-    def _with_features(self, batches: Iterable[Sequence[Tensor]], count: int) -> list[Tensor]:
-        """Batches of `count` images in all, joined, with features in place of the images."""
-        # Filled in place: small tensors that were kept between the large ones would fragment gigabytes of memory.
-        columns: list[Tensor] = []
-        start = 0
-        for images, *rest in batches:
-            parts = [self.features(images.to(self.device)), *rest]
-            columns = columns or [part.new_empty((count, *part.shape[1:]), device=self.device) for part in parts]
-            for column, part in zip(columns, parts, strict=True):
-                column[start : start + len(images)] = part
-            start += len(images)
-        return columns
 
     @torch.compiler.disable
     def validation_step(self, batch: tuple[list[Frame], Tensor], batch_idx: int) -> None:
