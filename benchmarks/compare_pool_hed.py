@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import torch
 from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
-from timing import seconds
+from timing import DEVICE, seconds
 
 import indzoo
 from indzoo.data.simulate.pool import draw_pools
@@ -95,7 +95,7 @@ def milliseconds(row: str, size: dict, image: np.ndarray) -> float:
         return 1e3 * seconds(lambda: cv2.Canny(cv2.GaussianBlur(image, (0, 0), 1 + len(image) / 768), 40, 80), 0.2)
     if row in FILTERS:
         return 1e3 * seconds(lambda: FILTERS[row](image), 0.2)
-    model = indzoo.PoolHED(size["side"], size["width"]).eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    model = indzoo.PoolHED(size["side"], size["width"]).eval().to(DEVICE)
     return 1e3 * seconds(lambda: edge_map(model, image), 1)
 
 

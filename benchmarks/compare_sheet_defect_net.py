@@ -7,7 +7,7 @@ import numpy as np
 import rivals
 import torch
 from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
-from timing import seconds
+from timing import DEVICE, seconds
 from torch import nn
 
 import indzoo
@@ -51,7 +51,7 @@ def work(run: Run) -> Scores:
 
 
 def full_size(row: str) -> Scores:
-    model = ComparedNet(row, FULL).eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    model = ComparedNet(row, FULL).eval().to(DEVICE)
     image = torch.rand(1, 1, 224, 224, device=model.device)
     parameters = sum(p.numel() for p in model.parameters())
     return {"full size: millions": parameters / 1e6, "full size: ms": 1e3 * seconds(lambda: model(image), 1)}

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from common import quieten, table
 from lightning import seed_everything
+from timing import DEVICE
 
 import indzoo
 
@@ -48,7 +49,7 @@ class Run(NamedTuple):
         data.epoch_samples = self.size["steps"] * data.batch_size
         quiet = {"logger": False, "enable_progress_bar": False, "limit_val_batches": 0}
         indzoo.fit(model, data, self.weights, max_epochs=1, **quiet)
-        model.to("cuda" if torch.cuda.is_available() else "cpu")
+        model.to(DEVICE)
 
 
 def parse_options(description: str | None, name: str, narrow: dict, full: dict) -> argparse.Namespace:
@@ -60,7 +61,7 @@ def parse_options(description: str | None, name: str, narrow: dict, full: dict) 
     parser.add_argument(
         "--out", type=Path, default=Path("out"), help="keeps finished runs; empty it after changing code"
     )
-    options, on_gpu = parser.parse_args(), torch.cuda.is_available()
+    options, on_gpu = parser.parse_args(), DEVICE == "cuda"
     size = {"narrow": narrow, "full": full, None: full if on_gpu else narrow}[options.size]
     options.size = size | {"steps": options.steps or size["steps"]}
     options.jobs = options.jobs or (1 if on_gpu else torch.get_num_threads())

@@ -3,6 +3,8 @@
 python benchmarks/speed.py DATA
 """
 
+import contextlib
+import io
 import os
 import subprocess
 import sys
@@ -133,9 +135,8 @@ def start_up(data: Path) -> None:
 
 def _whole_command(name: str, source: Path) -> dict:
     before, start = megabytes("VmRSS"), time.perf_counter()
-    with tempfile.TemporaryDirectory() as out, Path(os.devnull).open("w") as sys.stdout:
+    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
         app(["predict", name, str(source), "--out", out], standalone_mode=False)
-    sys.stdout = sys.__stdout__
     return {"s": time.perf_counter() - start, "MB": round(megabytes() - before)}
 
 

@@ -116,7 +116,7 @@ def export(name: str, path: Path) -> None:
 
 
 def onnx_seconds(data: Path, name: str, size: Size, path: Path) -> float:
-    """On the CPU, with the image cut up as docs/deployment.md says."""
+    """On the CPU, with sheet and tyres cut up as docs/deployment.md says. Tools and welds go in whole."""
     import onnxruntime
 
     session, grey = onnxruntime.InferenceSession(path), to_grey(picture(data, name, size))
