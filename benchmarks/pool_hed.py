@@ -18,9 +18,9 @@ from lightning import Trainer
 import indzoo
 from indzoo.data.simulate.pool import draw_pools
 from indzoo.images import to_bytes
+from indzoo.io.video import read_video
 from indzoo.metrics import EdgeScores, IoU
-from indzoo.pixels import outline
-from indzoo.video import read_video
+from indzoo.networks.pixels import outline
 
 NAMES = ("pool-hed", "pool-hed-paper")
 WELDS = ("weld_a", "weld_b")

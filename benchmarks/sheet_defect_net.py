@@ -15,7 +15,7 @@ from common import run, table
 from scipy.stats import mannwhitneyu
 
 import indzoo
-from indzoo.files import find_files
+from indzoo.io.files import find_files
 
 NAMES = ("sheet-defect-net", "sheet-defect-net-paper")
 

@@ -18,10 +18,10 @@ from timing import DEVICE, flops, megabytes, seconds
 
 import indzoo
 from indzoo.cli import app
-from indzoo.files import find_files
 from indzoo.images import to_grey, write_image
-from indzoo.precision import has_fast_bf16
-from indzoo.tiling import windows
+from indzoo.io.files import find_files
+from indzoo.networks.precision import has_fast_bf16
+from indzoo.pipelines.tiling import windows
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

@@ -20,7 +20,7 @@ import indzoo
 from indzoo.losses import BalancedEdgeLoss, CannyEdgeL1, KernelCorrelation
 from indzoo.networks.inception_se import InceptionSEResNet
 from indzoo.networks.layer_net import DefectNet
-from indzoo.precision import has_fast_bf16
+from indzoo.networks.precision import has_fast_bf16
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
 FOLDERS = {"tool-sr": "tools", "sheet-defect-net": "x-sdd", "pool-hed": "pool/labelled", "belt-cyclegan": "tyre"}

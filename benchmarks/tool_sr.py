@@ -12,9 +12,9 @@ from common import run, table
 from torch.nn import functional as F
 
 import indzoo
-from indzoo.files import find_files
+from indzoo.io.files import find_files
 from indzoo.metrics import LPIPS, PSNR, SSIM
-from indzoo.pixels import shrink
+from indzoo.networks.pixels import shrink
 
 NAMES = ("tool-sr", "tool-sr-paper")
 

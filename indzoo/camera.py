@@ -11,9 +11,9 @@ import numpy as np
 
 from indzoo.errors import InputError
 from indzoo.images import ImageLike, name_of, read_image, swap_red_and_blue, to_display, to_float, to_grey
-from indzoo.tiling import Part
 
 Box = tuple[int, int, int, int]
+Part = tuple[slice, slice]  # rows and columns
 _WHOLE = (slice(None), slice(None))
 
 

@@ -15,7 +15,7 @@ from typer import Argument, Option
 
 import indzoo
 from indzoo.errors import InputError, suggest
-from indzoo.files import free_paths
+from indzoo.io.files import free_paths
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
 if TYPE_CHECKING:
@@ -64,8 +64,8 @@ def predict(
     """Write each result's pictures, and one results.csv. A bad file is listed at the end, and the rest are done."""
     from tqdm import tqdm
 
+    from indzoo.io.sources import count_frames, list_inputs
     from indzoo.results.report import write_report
-    from indzoo.sources import count_frames, list_inputs
 
     files = list_inputs(source, outputs=out)
     failures: list[InputError] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from lightning import Trainer
 
 import indzoo
-from indzoo.files import free_paths
+from indzoo.io.files import free_paths
 from indzoo.results.figure import save_figure
 from indzoo.weights.catalogue import FAMILIES
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from indzoo.errors import InputError
-from indzoo.files import PathLike, replacing
+from indzoo.io.files import PathLike, replacing
 
 if TYPE_CHECKING:
     from torch import Tensor

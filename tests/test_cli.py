@@ -16,7 +16,7 @@ from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example
 import indzoo
 from indzoo.cli import main
 from indzoo.data.simulate.tool import draw_tool
-from indzoo.video import read_video, video_writer
+from indzoo.io.video import read_video, video_writer
 
 
 @pytest.fixture

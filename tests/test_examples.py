@@ -11,7 +11,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from zoo import example, shipped
 
-from indzoo.video import video_writer
+from indzoo.io.video import video_writer
 
 ROOT = Path(__file__).parents[1]
 

@@ -17,8 +17,8 @@ from zoo import SMALL_MODELS, shipped, small_data, trainer
 import indzoo
 from indzoo.camera import Frame
 from indzoo.networks.cyclegan import _ConvToGrey, _InstanceNorm
+from indzoo.networks.pixels import enlarge, resize
 from indzoo.networks.super_resolution import _PReLU
-from indzoo.pixels import enlarge, resize
 
 
 def same_values_and_gradients(layer, plain, x):

@@ -15,7 +15,7 @@ from zoo import shipped
 from indzoo import InputError, read_image
 from indzoo.camera import Camera
 from indzoo.images import write_image
-from indzoo.sources import list_files, read_frames
+from indzoo.io.sources import list_files, read_frames
 
 
 def noise(*shape, dtype=np.uint8):

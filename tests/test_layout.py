@@ -15,6 +15,6 @@ def test_imports_run_one_way(part):
     for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             module = getattr(node, "module", None) or ""
-            assert not (part == "networks" and module.startswith(("lightning", "indzoo.files", "indzoo.images")))
+            assert not (part == "networks" and module.startswith(("lightning", "indzoo.io.files", "indzoo.images")))
             if module.startswith("indzoo.") and (other := module.split(".")[1]) != part:
                 assert LEVELS.get(other, 0) < max(1, LEVELS.get(part, 0)), f"{path} imports {module}"

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.losses import BalancedEdgeLoss, CannyEdgeL1, CycleLoss, KernelCorrelation, LSGANLoss
-from indzoo.pixels import enlarge, shrink
+from indzoo.networks.pixels import enlarge, shrink
 
 
 @pytest.fixture(params=range(3))

@@ -15,7 +15,7 @@ from indzoo.data.simulate.pool import draw_pools
 from indzoo.geometry import fill, measure, trace_region, trace_ridge
 from indzoo.images import to_bytes
 from indzoo.networks.hed import HED
-from indzoo.pixels import outline
+from indzoo.networks.pixels import outline
 
 SIZE = (90, 120)
 

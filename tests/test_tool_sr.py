@@ -11,8 +11,8 @@ import indzoo
 from indzoo.data.degrade import DEGRADATIONS
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.images import to_bytes
+from indzoo.networks.pixels import enlarge
 from indzoo.networks.super_resolution import SubPixelDeconv
-from indzoo.pixels import enlarge
 
 both = pytest.mark.parametrize("name", ["tool-sr", "tool-sr-paper"])
 scales = pytest.mark.parametrize("scale", [2, 3, 4])

@@ -21,7 +21,7 @@ from indzoo.data.sampling import RunningNumbers, Samples
 from indzoo.data.splits import SPLITS, assign_splits, merge_identical, sources_of, split_folders, split_in
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError
-from indzoo.files import PathLike
+from indzoo.io.files import PathLike
 
 _SAMPLE_SIDE = 1280
 

@@ -17,8 +17,8 @@ from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, raise_all
-from indzoo.files import PathLike, find_files, subfolder
 from indzoo.images import to_bytes
+from indzoo.io.files import PathLike, find_files, subfolder
 
 Columns = tuple[int, int]
 

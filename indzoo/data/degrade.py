@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 
 from indzoo.images import to_bytes, to_float
-from indzoo.pixels import shrink
+from indzoo.networks.pixels import shrink
 
 
 def bicubic(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from indzoo.data.splits import split_named
 from indzoo.errors import InputError, raise_all
-from indzoo.files import IMAGE_SUFFIXES, find_files
+from indzoo.io.files import IMAGE_SUFFIXES, find_files
 
 _HEADINGS = {
     "file": ("file", "filename", "path", "filepath", "image", "imagename", "imagepath"),

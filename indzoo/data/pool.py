@@ -18,9 +18,9 @@ from indzoo.data.pool_labels import find_labelled, pool_names, read_region
 from indzoo.data.simulate.pool import FAR, draw_pools
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
-from indzoo.files import PathLike
 from indzoo.images import to_bytes
-from indzoo.pixels import resize
+from indzoo.io.files import PathLike
+from indzoo.networks.pixels import resize
 
 _REMINDERS = 48  # simulated frames that are kept for mixing in
 _KEPT_RESIZED = 500  # about 1 MB each; making one takes longer than augmenting it

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.ndimage import binary_fill_holes
 
 from indzoo.errors import InputError, raise_all
-from indzoo.files import find_files, subfolder
 from indzoo.geometry import fill
 from indzoo.images import read_labels
+from indzoo.io.files import find_files, subfolder
 
 _MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|gt|edge)s?$", re.I)
 _POOL = re.compile(r"((weld(ing)?|molten|melt)[-_ ]?)?(pool|puddle)|熔池", re.I)

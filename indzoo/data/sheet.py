@@ -21,9 +21,9 @@ from indzoo.data.sampling import Samples
 from indzoo.data.simulate.sheet import DEFECTS, draw_clutter, draw_plain, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
-from indzoo.files import PathLike, find_files
 from indzoo.images import to_bytes, to_float
-from indzoo.pixels import resize
+from indzoo.io.files import PathLike, find_files
+from indzoo.networks.pixels import resize
 
 _SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
 _FOLDS = 5

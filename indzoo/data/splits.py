@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from indzoo.errors import InputError
-from indzoo.files import subfolder
+from indzoo.io.files import subfolder
 
 SPLITS = ("train", "val", "test")
 _FOLDER_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}

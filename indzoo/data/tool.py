@@ -15,7 +15,7 @@ from indzoo.data.degrade import DEGRADATIONS
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all, suggest
-from indzoo.files import PathLike, find_files, subfolder
+from indzoo.io.files import PathLike, find_files, subfolder
 
 _SCORED_SIDE = 900  # validation and test score a centre crop of at most this size
 _SMALLEST_SIDE = 24

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from indzoo.pixels import luma
-from indzoo.precision import full_precision
+from indzoo.networks.pixels import luma
+from indzoo.networks.precision import full_precision
 
 
 class CannyEdgeL1(nn.Module):

@@ -9,8 +9,8 @@ from torchmetrics.functional.image import structural_similarity_index_measure
 
 from indzoo.errors import InputError
 from indzoo.metrics.mean import MeanScore
-from indzoo.pixels import luma
-from indzoo.precision import full_precision
+from indzoo.networks.pixels import luma
+from indzoo.networks.precision import full_precision
 
 
 class PairMetric(MeanScore):

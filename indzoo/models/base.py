@@ -21,15 +21,15 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from indzoo.camera import Camera, CameraOptions, Frame
 from indzoo.errors import InputError, check_names
-from indzoo.files import PathLike
 from indzoo.images import ImageLike
+from indzoo.io.files import PathLike
+from indzoo.io.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
 from indzoo.memory import KeepFreedMemory, keep_some_freed_memory
 from indzoo.networks.mode import evaluating
-from indzoo.pixels import resize
-from indzoo.precision import has_fast_bf16
+from indzoo.networks.pixels import resize
+from indzoo.networks.precision import has_fast_bf16
+from indzoo.pipelines.tiling import Part
 from indzoo.results.base import Result
-from indzoo.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
-from indzoo.tiling import Part
 from indzoo.weights.catalogue import FAMILIES, family_of
 from indzoo.weights.format import FORMAT_VERSION, KEY, Header, checked_header, weights_path, write_weights
 

@@ -17,9 +17,9 @@ from indzoo.metrics import SSIM, Correlation, DefectScores
 from indzoo.models.base import Model
 from indzoo.networks.cyclegan import ImageHistory, PatchGAN, ResnetGenerator, frozen
 from indzoo.networks.layer_net import MULTIPLE, STRIDE, DefectNet, LayerNet, log_contrast, recombine
-from indzoo.pixels import luma
+from indzoo.networks.pixels import luma
+from indzoo.pipelines.tiling import feathered, tiles, windows
 from indzoo.results.separated import Separated
-from indzoo.tiling import feathered, tiles, windows
 
 Batch = dict[str, Tensor]  # see BeltDataModule
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from indzoo.errors import InputError
-from indzoo.files import replacing
+from indzoo.io.files import replacing
 
 
 class _Outputs(nn.Module):

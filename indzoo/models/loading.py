@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load as load_tensors
 
 from indzoo.errors import InputError, check_names, suggest
-from indzoo.files import PathLike
+from indzoo.io.files import PathLike
 from indzoo.models.base import Model
 from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED
 from indzoo.weights.format import KEY, SUFFIX, Header, checked_header, read_header

@@ -17,8 +17,8 @@ from indzoo.metrics import EdgeScores, IoU, WidthError
 from indzoo.models.base import Model
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.hed import HED
+from indzoo.networks.pixels import luma, outline, resize
 from indzoo.networks.pool_net import PoolNet
-from indzoo.pixels import luma, outline, resize
 from indzoo.results.pool import Pool
 
 Labelled = tuple[Tensor, Tensor]  # images, and signed distances to the outline in pixels

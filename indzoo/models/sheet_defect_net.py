@@ -18,11 +18,11 @@ from indzoo.models.calibration import HeldOut, Survey, best_temperature, fit_spa
 from indzoo.networks.attribution import evidence_maps
 from indzoo.networks.class_space import ClassSpace
 from indzoo.networks.inception_se import InceptionSEResNet
+from indzoo.networks.pixels import luma, resize
+from indzoo.networks.precision import full_precision
 from indzoo.networks.texture import TextureNet
-from indzoo.pixels import luma, resize
-from indzoo.precision import full_precision
+from indzoo.pipelines.tiling import Part, windows
 from indzoo.results.classified import Classified, Region, conclude, judge
-from indzoo.tiling import Part, windows
 
 Labelled = tuple[Tensor, Tensor]
 

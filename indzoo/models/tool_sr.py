@@ -14,10 +14,10 @@ from indzoo.images import swap_red_and_blue, to_float
 from indzoo.losses import CannyEdgeL1
 from indzoo.metrics import LPIPS, PSNR, SSIM
 from indzoo.models.base import Model
+from indzoo.networks.pixels import enlarge
 from indzoo.networks.super_resolution import DetailNet, PlainSRNet, ResidualSRNet
-from indzoo.pixels import enlarge
+from indzoo.pipelines.tiling import tiles
 from indzoo.results.sharpened import Sharpened
-from indzoo.tiling import tiles
 
 Pair = tuple[Tensor, Tensor]
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from indzoo.pixels import resize
+from indzoo.networks.pixels import resize
 
 
 def evidence_maps(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.pixels import cropped_like, padded_to
+from indzoo.networks.pixels import cropped_like, padded_to
 
 
 class _InstanceNorm(nn.Module):

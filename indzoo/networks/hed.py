@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.errors import InputError
+from indzoo.networks.pixels import cropped_like
 from indzoo.networks.pretrained import timm_model
-from indzoo.pixels import cropped_like
 
 _VGG16 = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # the channels and convs of each group
 

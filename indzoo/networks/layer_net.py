@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.pixels import cropped_like, padded_to
-from indzoo.precision import full_precision
+from indzoo.networks.pixels import cropped_like, padded_to
+from indzoo.networks.precision import full_precision
 
 STRIDE = 4
 MULTIPLE = 16  # the coarsest stride

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.precision import full_precision
+from indzoo.networks.precision import full_precision
 
 
 class PoolMaps(NamedTuple):

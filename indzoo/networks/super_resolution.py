@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.pixels import enlarge, luma
+from indzoo.networks.pixels import enlarge, luma
 
 
 class DetailNet(nn.Module):

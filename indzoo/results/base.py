@@ -9,8 +9,8 @@ import numpy as np
 
 from indzoo.camera import Frame
 from indzoo.errors import InputError
-from indzoo.files import IMAGE_SUFFIXES, PathLike, free_paths
 from indzoo.images import write_image
+from indzoo.io.files import IMAGE_SUFFIXES, PathLike, free_paths
 
 if TYPE_CHECKING:
     from indzoo.results.figure import NotebookFigure

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from indzoo.geometry import fill, measure
-from indzoo.pixels import outline
+from indzoo.networks.pixels import outline
 from indzoo.results.base import Result
 
 

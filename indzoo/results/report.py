@@ -7,9 +7,9 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from indzoo.files import free_paths, set_aside
+from indzoo.io.files import free_paths, set_aside
+from indzoo.io.video import frame_rate, video_writer
 from indzoo.results.base import Result
-from indzoo.video import frame_rate, video_writer
 
 _PLOTTED_FRAMES = 4000  # of a longer video, evenly spaced frames are plotted
 

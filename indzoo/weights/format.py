@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from safetensors import SafetensorError, safe_open
 
 from indzoo.errors import InputError
-from indzoo.files import PathLike, replacing
+from indzoo.io.files import PathLike, replacing
 
 if TYPE_CHECKING:
     from torch import Tensor

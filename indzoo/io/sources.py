@@ -9,9 +9,9 @@ from PIL import Image
 
 from indzoo.camera import Camera, Frame
 from indzoo.errors import InputError
-from indzoo.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, PathLike, find_files, is_clutter, natural_key
 from indzoo.images import ImageLike
-from indzoo.video import frame_count, read_video
+from indzoo.io.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, PathLike, find_files, is_clutter, natural_key
+from indzoo.io.video import frame_count, read_video
 
 Source = ImageLike | Iterable[ImageLike | Frame]
 ErrorHandler = Callable[[InputError], None]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from indzoo.precision import full_precision
+from indzoo.networks.precision import full_precision
 
 
 def luma(images: Tensor) -> Tensor:

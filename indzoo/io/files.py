@@ -15,6 +15,11 @@ VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".m
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"})
 
 
+def user_path(path: PathLike) -> Path:
+    """A path as a user gave it, with `~` expanded. Every public function passes its paths through here."""
+    return Path(path).expanduser()
+
+
 def is_clutter(name: str) -> bool:
     """Whether a file or folder was left by an operating system or an editor."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS

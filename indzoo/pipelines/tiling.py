@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-Part = tuple[slice, slice]
+from indzoo.camera import Part
 
 
 class Tile(NamedTuple):

@@ -16,10 +16,10 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from indzoo.data.base import DataModule
 from indzoo.errors import InputError, check_names
-from indzoo.files import IMAGE_SUFFIXES, PathLike, find_files, replacing, set_aside
+from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, replacing, set_aside
 from indzoo.models.base import Model
 from indzoo.models.loading import read_weights
-from indzoo.precision import has_fast_bf16
+from indzoo.networks.precision import has_fast_bf16
 from indzoo.weights.catalogue import family_of
 from indzoo.weights.format import weights_path
 

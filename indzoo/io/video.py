@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from indzoo.errors import InputError
-from indzoo.files import replacing
+from indzoo.io.files import replacing
 
 
 def _open(path: Path) -> cv2.VideoCapture:
