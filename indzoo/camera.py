@@ -7,14 +7,21 @@ from numbers import Integral
 from pathlib import Path
 from typing import TypedDict
 
+import cv2
 import numpy as np
 
 from indzoo.errors import InputError
-from indzoo.images import ImageLike, name_of, read_image, swap_red_and_blue, to_display, to_float, to_grey
+from indzoo.images import ImageLike, name_of, read_picture, swap_red_and_blue, to_display, to_float, to_grey
+from indzoo.images.pixels import colours_of, full_scale, inverted
+from indzoo.images.reading import is_out_of_memory, too_large
+from indzoo.io.files import user_path
 
 Box = tuple[int, int, int, int]
 Part = tuple[slice, slice]  # rows and columns
 _WHOLE = (slice(None), slice(None))
+
+_FULLEST_14_BITS = 2**14 - 1  # a 16-bit image that stays below this may be a camera's 10, 12 or 14 bits
+_STRAY_SHARE = 0.002  # so many pixels may be hot, or hold a frame counter, and say nothing of the depth
 
 
 class CameraOptions(TypedDict, total=False):
@@ -32,6 +39,8 @@ class CameraOptions(TypedDict, total=False):
     """The direction of travel in degrees: 0 is to the right, 90 is up."""
     threshold: float | None
     """The confidence that a finding needs, in place of the model's default."""
+    fps: float | None
+    """Frames a second. It gives times to a series of images, and replaces those of a video."""
 
 
 @dataclass(eq=False)
@@ -45,6 +54,8 @@ class Frame:
     time: float | None = None
     origin: tuple[int, int] = (0, 0)
     was_bgr: bool = False
+    rate: float | None = None
+    """The frames a second of the video that it belongs to."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -79,7 +90,7 @@ class Frame:
 
 @dataclass
 class Camera:
-    """Turns one source's images into frames. The bit depth, once settled, holds for the rest of the source."""
+    """Turns one source's images into frames. No image's bit depth is inferred from another's."""
 
     roi: Box | None = None
     bit_depth: int | None = None
@@ -87,17 +98,20 @@ class Camera:
     mm_per_pixel: float | None = None
     direction: float | None = None
     threshold: float | None = None
+    fps: float | None = None
 
     def __post_init__(self) -> None:
         if self.roi is not None and (np.shape(self.roi) != (4,) or not all(isinstance(v, Integral) for v in self.roi)):
             raise InputError(f"roi must be four whole numbers (x0, y0, x1, y1), not {self.roi}.")
         if self.bit_depth is not None and self.bit_depth not in range(8, 17):
             raise InputError(f"bit_depth must be a whole number from 8 to 16, not {self.bit_depth!r}.")
-        for name in ("mm_per_pixel", "direction", "threshold"):
+        for name in ("mm_per_pixel", "direction", "threshold", "fps"):
             if isinstance(getattr(self, name), str):
                 raise InputError(f"{name} must be a number, not the text {getattr(self, name)!r}.")
         if self.mm_per_pixel is not None and not 0 < self.mm_per_pixel < math.inf:
             raise InputError(f"mm_per_pixel must be above 0, not {self.mm_per_pixel}.")
+        if self.fps is not None and not 0 < self.fps < math.inf:
+            raise InputError(f"fps must be above 0, not {self.fps}.")
         if self.direction is not None and not math.isfinite(self.direction):
             raise InputError(f"direction must be an angle in degrees (0 is right, 90 is up), not {self.direction!r}.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
@@ -106,43 +120,61 @@ class Camera:
     def capture(self, image: ImageLike | Frame) -> Frame:
         if isinstance(image, Frame):
             return image
-        source = Path(image) if isinstance(image, str | os.PathLike) else None
-        pixels = read_image(image)
+        source = user_path(image) if isinstance(image, str | os.PathLike) else None
         swap = self.bgr and isinstance(image, np.ndarray)
-        frame = self.develop(swap_red_and_blue(pixels) if swap else pixels, name_of(image))
-        if source is None and not swap:
-            frame.pixels = frame.pixels.copy()  # a live camera reuses its buffer, and results outlive it
+        try:
+            picture = read_picture(image)
+            pixels = swap_red_and_blue(picture.pixels) if swap else picture.pixels
+            frame = self.develop(pixels, name_of(image), picture.white, picture.negative)
+            if source is None and not swap:
+                frame.pixels = frame.pixels.copy()  # a live camera reuses its buffer, and results outlive it
+        except (MemoryError, cv2.error) as error:
+            if is_out_of_memory(error):
+                raise too_large(name_of(image)) from None
+            raise
         frame.source, frame.was_bgr = source, swap
         return frame
 
-    def develop(self, pixels: np.ndarray, name: str) -> Frame:
-        """A frame from pixels that are already checked and in RGB order."""
-        white = self._white(pixels, name)
-        if self.roi is None:
-            return Frame(pixels, white)
-        x0, y0, x1, y1 = map(int, self.roi)
+    def develop(self, pixels: np.ndarray, name: str, white: int | None = None, negative: bool = False) -> Frame:
+        """A frame from pixels that are already checked and in RGB order. `white` and `negative` are a `Picture`'s."""
         height, width = pixels.shape[:2]
+        x0, y0, x1, y1 = (0, 0, width, height) if self.roi is None else map(int, self.roi)
         if not (0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height):
             raise InputError(f"roi {self.roi} is not a box (x0, y0, x1, y1) inside {name}, which is {width}x{height}.")
-        return Frame(pixels[y0:y1, x0:x1], white, origin=(x0, y0))
-
-    def _white(self, pixels: np.ndarray, name: str) -> int:
+        region = pixels[y0:y1, x0:x1]
         if pixels.dtype != np.uint16:
-            return 255 if pixels.dtype == np.uint8 else 1
-        channels = np.atleast_3d(pixels)
-        brightest = int(channels[..., : 3 if channels.shape[2] >= 3 else 1].max())  # alpha says nothing of depth
-        if self.bit_depth is None:
-            if brightest == 0:  # black at any depth
-                return 65535
-            if brightest < 2**14:
+            white = full_scale(pixels)
+        elif white is None:
+            white = self._white(colours_of(region), colours_of(pixels), name)
+            if white < 65535 and colours_of(region).max() > white:
+                region = region.copy()
+                colours_of(region)[...] = colours_of(region).clip(0, white)
+        return Frame(inverted(region, white) if negative else region, white, origin=(x0, y0))
+
+    def _white(self, region: np.ndarray, whole: np.ndarray, name: str) -> int:
+        """The full scale of 16-bit pixels whose file doesn't state it."""
+        if self.bit_depth is not None:
+            white = 2 ** int(self.bit_depth) - 1
+            if white < 65535 and region.max() > white and _exceeds(region, white):
                 raise InputError(
-                    f"{name} is a 16-bit image whose brightest pixel is only {brightest}: either 10, 12 or 14-bit "
-                    "camera data, or a dark frame. Say which with bit_depth (--bit-depth), 16 for a dark frame."
+                    f"{name} has pixels up to {region.max()}, more than {self.bit_depth} bits hold. "
+                    "Give this camera's bit_depth (--bit-depth)."
                 )
-            self.bit_depth = 16
-        if brightest >= 2**self.bit_depth:
-            raise InputError(
-                f"{name} has pixels up to {brightest}, more than {self.bit_depth} bits hold. "
-                "Give this camera's bit_depth (--bit-depth)."
-            )
-        return 2 ** int(self.bit_depth) - 1
+            return white
+        # Black is black at any depth. And no frame counter covers half of an image.
+        if _exceeds(region, _FULLEST_14_BITS) or not region.any() or (whole > _FULLEST_14_BITS).mean() > 0.5:
+            return 65535
+        raise InputError(
+            f"{name} is a 16-bit image that uses under a quarter of its range: either 10, 12 or 14-bit camera data, "
+            "or a dark frame. Say which with bit_depth (--bit-depth), 16 for a dark frame."
+        )
+
+
+def _exceeds(colours: np.ndarray, level: int) -> bool:
+    """Whether more than stray pixels lie above `level`."""
+    if min(colours.shape[:2]) < 16:  # too small to tell stray pixels from the picture
+        return bool(colours.max() > level)
+    rows = colours[1:-1]  # cameras write counters and settings into the first or last row
+    stray = max(4, _STRAY_SHARE * rows.size)
+    # A bright image shows it in a few of its rows, which is quicker.
+    return np.count_nonzero(rows[::16] > level) > stray or np.count_nonzero(rows > level) > stray

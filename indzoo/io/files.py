@@ -4,20 +4,41 @@ import os
 import re
 import uuid
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from indzoo.errors import InputError, raise_all
+from indzoo.io import marks
+from indzoo.io.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, UNREAD_SUFFIXES, suffix_of
+
 PathLike = str | os.PathLike[str]
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".jfif", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
-_SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"})
+_SYSTEM_FOLDERS = frozenset(
+    {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+)
+_NAME_BYTES = 255  # the longest file name on common file systems
+_URL = re.compile(r"([a-z][a-z0-9+]+)://(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def user_path(path: PathLike) -> Path:
     """A path as a user gave it, with `~` expanded. Every public function passes its paths through here."""
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as "~draft.png")
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and _URL.match(source) is not None
+
+
+def public_name(source: PathLike) -> str:
+    """A name for messages. Of a URL it keeps only the host, as cameras take passwords in every other part."""
+    url = _URL.match(str(source))
+    if url is None:
+        return str(source)
+    login, _, place = url[2].rpartition("@")
+    host = "..." if re.search("[/?#]", login) else re.split("[/?#;&]", place)[0]
+    return f"{url[1]}://{host}"
 
 
 def is_clutter(name: str) -> bool:
@@ -33,15 +54,71 @@ def natural_key(path: Path) -> list[list[str | int]]:
     ]
 
 
+@dataclass
+class Listing:
+    """What lies below a folder, less clutter, and our logs and tables."""
+
+    users: list[Path] = field(default_factory=list)
+    ours: list[Path] = field(default_factory=list)
+    """Pictures and films that we wrote."""
+    locked: list[Path] = field(default_factory=list)
+    """Folders that can't be opened."""
+
+
+def walk(folder: Path, depth: int | None = None) -> Listing:
+    """Lists `folder`, down to `depth` levels of subfolders."""
+    listing, written = Listing(), marks.Written()
+
+    def note_locked(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            listing.locked.append(Path(error.filename))
+
+    for name, folders, names in os.walk(folder, onerror=note_locked, followlinks=True):
+        parent = Path(name)
+        deepest = depth is not None and len(parent.relative_to(folder).parts) >= depth
+        folders[:] = [] if deepest else [f for f in folders if _is_worth_entering(parent, f)]
+        ours = written.among(parent, names)
+        listing.users += [parent / n for n in sorted(names) if n not in ours and not is_clutter(n)]
+        listing.ours += [parent / n for n in sorted(ours) if Path(n).suffix.lower() in PICTURE_SUFFIXES]
+    return listing
+
+
+def _is_worth_entering(parent: Path, name: str) -> bool:
+    leads_back = parent.resolve().is_relative_to(os.path.realpath(parent / name))  # it would be walked without end
+    return not is_clutter(name) and not leads_back and not marks.is_log_folder(parent / name)
+
+
+def readable(listing: Listing, folder: Path) -> list[Path]:
+    """The user's files; and our pictures too, when it is a folder of results that was asked for."""
+    if not listing.ours or not any(suffix_of(path) in PICTURE_SUFFIXES for path in listing.users):
+        return listing.users + listing.ours
+    return listing.users + listing.ours if marks.kind_of(folder) == marks.Kind.RESULTS else listing.users
+
+
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Every file below `folder` with one of the suffixes, in number order."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        here = Path(parent).resolve()
-        # A link back to a parent would otherwise be walked without end.
-        folders[:] = [f for f in folders if not is_clutter(f) and not here.is_relative_to((here / f).resolve())]
-        found += [Path(parent, n) for n in sorted(names) if not is_clutter(n) and Path(n).suffix.lower() in suffixes]
-    return sorted(found, key=natural_key)
+    """Every file below `folder` with one of the suffixes, in number order, less our own outputs.
+
+    A search for images also finds those in formats that we don't read, so that they fail by name and aren't missed.
+    """
+    folder = user_path(folder)
+    listing = walk(folder)
+    raise_all("Some folders can't be read:", [str(locked_folder(path)) for path in listing.locked])
+    files = readable(listing, folder)
+    found = [path for path in files if suffix_of(path) in suffixes]
+    if IMAGE_SUFFIXES.issubset(suffixes):
+        exported = {path.with_suffix("") for path in found}  # a raw photo beside its JPEG is no loss
+        found += [p for p in files if p.suffix.lower() in UNREAD_SUFFIXES and p.with_suffix("") not in exported]
+    return in_order(found)
+
+
+def in_order(paths: list[Path]) -> list[Path]:
+    """Found paths in number order. One whose own name starts with `~` is made absolute, so it is never expanded."""
+    ordered = sorted(paths, key=natural_key)
+    return [path.absolute() if str(path).startswith("~") else path for path in ordered]
+
+
+def locked_folder(path: Path) -> InputError:
+    return InputError(f"{path} is a folder that can't be opened. Ask for the right to read it, or move it away.")
 
 
 def subfolder(folder: Path, *names: str) -> Path | None:
@@ -49,22 +126,90 @@ def subfolder(folder: Path, *names: str) -> Path | None:
     return next((p for p in sorted(folder.iterdir()) if p.name.lower() in names and p.is_dir()), None)
 
 
+def mark_as_output(folder: Path) -> None:
+    """Creates a folder that is wholly ours, such as a training run's logs. No walk from above will enter it."""
+    marks.mark(user_path(folder), marks.Kind.LOGS)
+
+
+def is_output(folder: Path) -> bool:
+    """Whether a folder holds our logs or results and none of the user's pictures, so that it is no class or source."""
+    if marks.is_log_folder(folder):
+        return True
+    return not marks.holds_users_pictures(folder) and (marks.kind_of(folder) is not None or bool(walk(folder).ours))
+
+
 def free_paths(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:
-    """A path for each ending, numbered together where needed so that none of them exists yet."""
+    """A path for each ending, numbered together where needed so that none of them exists yet.
+
+    A stem that is too long for a file name is shortened.
+    """
+    folder = user_path(folder)
+    room = _NAME_BYTES - len("-1000000") - max(len(os.fsencode(ending)) for ending in endings)
+    while len(os.fsencode(stem)) > room:
+        stem = stem[:-1]
     stems = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
     candidates = ([folder / f"{s}{ending}" for ending in endings] for s in stems)
-    return next(paths for paths in candidates if not any(p.exists() for p in paths))
+    return next(paths for paths in candidates if not any(map(os.path.lexists, paths)))
+
+
+def _reserve(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:
+    """Free paths, created as empty files so that another run can't take them too."""
+    while True:
+        taken = []
+        try:
+            for path in free_paths(folder, stem, endings):
+                path.touch(exist_ok=False)
+                taken.append(path)
+            return taken
+        except FileExistsError:
+            for path in taken:
+                path.unlink()
+
+
+@contextmanager
+def new_outputs(folder: Path, stem: str, endings: Collection[str]) -> Iterator[list[Path]]:
+    """Gives free paths that are this run's alone, and marks them as ours. Those left unwritten are removed."""
+    marks.mark(folder := user_path(folder))
+    paths = _reserve(folder, stem, endings)
+    try:
+        marks.record(paths, finished=False)
+        yield paths
+    finally:
+        for path in paths:
+            with suppress(OSError):  # a full disk must not hide the error that stopped the work
+                if path.stat().st_size:
+                    marks.record([path])
+                else:
+                    path.unlink()
+
+
+@contextmanager
+def named_output(path: Path) -> Iterator[Path]:
+    """Marks the file that is written to `path` as ours."""
+    path = user_path(path)
+    marks.mark(path.parent)
+    yield path
+    marks.record([path])
 
 
 def set_aside(path: Path) -> None:
     """Renames an earlier output, so that the new one can have its name and nothing is lost."""
-    if path.exists():
-        path.rename(free_paths(path.parent, f"{path.stem}-earlier", [path.suffix])[0])
+    path = user_path(path)
+    if not os.path.lexists(path):
+        return
+    [aside] = _reserve(path.parent, f"{path.stem}-earlier", [path.suffix])
+    try:
+        path.replace(aside)
+    except OSError as error:
+        aside.unlink()
+        if not isinstance(error, FileNotFoundError):  # else another run has just moved it
+            raise
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Gives a path beside `target` to write to, and renames it on success: a failure leaves the old file whole."""
+    target = user_path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
     try:

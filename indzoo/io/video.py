@@ -1,62 +1,150 @@
-"""Reading and writing video, a frame at a time."""
+"""Reading video files, streams and cameras, a frame at a time."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from indzoo.errors import InputError
-from indzoo.io.files import replacing
+from indzoo.images.pixels import check_shape, upright
+from indzoo.images.reading import too_large
+from indzoo.io.containers import is_cut_off
+from indzoo.io.files import is_url, public_name, user_path
+from indzoo.io.film import video_writer
+
+__all__ = ["Shot", "camera_shots", "frame_count", "read_video", "video_shots", "video_writer"]
+
+_STREAM_TIMEOUT_SECONDS = 10
+_STREAM_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1", "fpsprobesize": "0"}  # start without delay
+_UNTIMED_STREAMS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
 
 
-def _open(path: Path) -> cv2.VideoCapture:
-    # An absolute path keeps FFmpeg from reading a name such as "concat:a.mp4" as a protocol.
-    return cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-
-
-def frame_count(path: Path) -> int:
-    """The number of frames that the file's header promises, or 0."""
-    return max(0, int(_open(path).get(cv2.CAP_PROP_FRAME_COUNT)))
-
-
-def frame_rate(path: Path) -> float:
-    return _open(path).get(cv2.CAP_PROP_FPS) or 25.0
+class Shot(NamedTuple):
+    pixels: np.ndarray
+    time: float
+    """Seconds from the first frame."""
+    rate: float | None
+    white: int | None = None
+    """The full scale of 16-bit pixels, if the video states it."""
 
 
 def read_video(path: Path) -> Iterator[tuple[np.ndarray, float]]:
-    """Each RGB frame with its time in seconds. A video that ends early raises after its last good frame."""
-    video = _open(path)
+    """Each frame as a player shows it, with its time in seconds. Frames are RGB; deep ones are uint16, and may be grey.
+
+    A cut or damaged video raises after the frames that could be read.
+    """
+    return ((shot.pixels, shot.time) for shot in video_shots(user_path(path)))
+
+
+def frame_count(path: Path) -> int:
+    """The number of frames that the file's header suggests, or 0."""
     try:
-        promised, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
-        read, time = 0, 0.0
-        while (pixels := video.read()[1]) is not None:
-            read, time = read + 1, video.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels), time
-    finally:
-        video.release()
-    if read == 0:
-        raise InputError(f"{path} won't open as a video. It may be missing, empty, cut off or in an unknown format.")
-    # Some containers only estimate the count from duration and rate, so the time has to fall short as well.
-    if max(read, time * rate + 1) < promised - 1.5:
-        raise InputError(f"{path} ends early, after {read} of its {promised} frames. It may be cut off.")
+        with _open(user_path(path)) as container:
+            stream = container.streams.best("video")
+            return stream.frames or round((container.duration or 0) / 1e6 * (stream.average_rate or 0))
+    except InputError:
+        return 0
 
 
-@contextmanager
-def video_writer(path: Path, rate: float, size: tuple[int, int]) -> Iterator[Callable[[np.ndarray], None]]:
-    """Gives a function that adds an 8-bit RGB frame of `size` (height, width) to an MP4."""
-    below, beside = size[0] % 2, size[1] % 2  # the codec takes even sides only
-    with replacing(path) as partial:
-        codec, even = cv2.VideoWriter.fourcc(*"mp4v"), (size[1] + beside, size[0] + below)
-        video = cv2.VideoWriter(str(partial.absolute()), cv2.CAP_FFMPEG, codec, rate, even)
+def video_shots(source: Path | str) -> Iterator[Shot]:
+    """The frames of a file, or of a stream's URL."""
+    from av.video.reformatter import VideoReformatter
 
-        def add_frame(pixels: np.ndarray) -> None:
-            padded = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REPLICATE)
-            if not video.isOpened() or video.write(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR, dst=padded)) is False:
-                raise OSError(f"Can't write {path}.")
+    from indzoo.io.decoding import Decoder
 
+    name, read = public_name(source), 0
+    with _open(source) as container:
+        decoder, reformatter = Decoder(container, is_url(source)), VideoReformatter()
+        by_clock = decoder.live and decoder.format in _UNTIMED_STREAMS
+        aspect = float(decoder.stream.sample_aspect_ratio or 1)
         try:
-            yield add_frame
-        finally:
-            video.release()
+            for read, frame in enumerate(decoder.frames(), 1):
+                if read == 1:
+                    orientation, start = _orientation(frame), time.perf_counter()
+                width = max(1, round(frame.width * aspect))
+                check_shape((frame.height, width), name)
+                pixels, white = _pixels(frame, width, reformatter)
+                seconds = time.perf_counter() - start if by_clock and read > 1 else decoder.time
+                yield Shot(upright(pixels, orientation), seconds, decoder.rate, white)
+        except MemoryError:
+            raise too_large(name) from None
+    if read == 0:
+        raise InputError(f"{name} has no frame that can be decoded. It may be cut off or damaged.")
+    if isinstance(source, Path) and is_cut_off(source, decoder.format):
+        raise InputError(f"{name} is cut off: it ends early, after {read} frames. Copy or record it again.")
+    if decoder.damaged_at is not None:
+        remedy = "Check the connection." if decoder.live else "Copy or record it again."
+        raise InputError(
+            f"{name} is damaged or cut off {decoder.damaged_at:.2f} s in; {read} frames could be read. {remedy}"
+        )
+
+
+def camera_shots(index: int) -> Iterator[Shot]:
+    """The frames of a camera that is plugged into this computer, timed as they arrive."""
+    device = cv2.VideoCapture(index)
+    try:
+        device.set(cv2.CAP_PROP_BUFFERSIZE, 1)  # a slow model then skips frames, and doesn't fall behind
+        rate = device.get(cv2.CAP_PROP_FPS)
+        for read in count():
+            pixels, now = device.read()[1], time.perf_counter()
+            if pixels is None:
+                trouble = f"stopped after {read} frames" if read else "won't open"
+                raise InputError(f"Camera {index} {trouble}. Check that it is plugged in, and not in use elsewhere.")
+            if read == 0:
+                start = now
+            yield Shot(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), now - start, rate if rate > 0 else None)
+    finally:
+        device.release()
+
+
+def _open(source: Path | str) -> Any:
+    import av
+
+    name = public_name(source)
+    try:
+        if isinstance(source, Path):
+            # An absolute path keeps FFmpeg from reading a name such as "concat:a.mp4" as a protocol.
+            container = av.open(str(source.absolute()), metadata_errors="replace")
+        else:
+            container = av.open(
+                source, container_options=_STREAM_OPTIONS, timeout=_STREAM_TIMEOUT_SECONDS, metadata_errors="replace"
+            )
+    except (av.FFmpegError, OSError) as error:
+        cause = error.strerror  # the whole message would hold the URL
+    else:
+        stream = container.streams.best("video")
+        if stream is not None and stream.codec_context is not None:
+            return container
+        container.close()
+        cause = "it has no picture in a known codec"
+    doubts = "Check its address and login." if is_url(source) else "It may be empty, cut off or in an unknown format."
+    raise InputError(f"{name} won't open as a video ({cause}). {doubts}")
+
+
+def _pixels(frame: Any, width: int, reformatter: Any) -> tuple[np.ndarray, int | None]:
+    """The frame with square pixels, and its white if the format states it. Deep frames are spread over 16 bits."""
+    form = frame.format
+    bits = form.bits_per_pixel if form.is_bayer else form.components[0].bits
+    deep_form = "gray16le" if len(form.components) < 3 else "rgb48le"
+    shown = reformatter.reformat(
+        frame, width, frame.height, deep_form if bits > 8 else "rgb24", interpolation="BICUBIC", threads=1
+    )
+    pixels = shown.to_ndarray()
+    if shown is frame:  # the decoder may build the next frame from this buffer
+        pixels = pixels.copy()
+    return pixels, 65535 if bits > 8 and bits != 16 else None  # 16 stored bits often hold 10 or 12
+
+
+def _orientation(frame: Any) -> int:
+    """The EXIF orientation that does what the video's display matrix asks for."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        return {(False, False): 5, (True, False): 6, (True, True): 7, (False, True): 8}[c < 0, b < 0]
+    return {(False, False): 1, (True, False): 2, (True, True): 3, (False, True): 4}[a < 0, d < 0]

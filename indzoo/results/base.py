@@ -10,7 +10,8 @@ import numpy as np
 from indzoo.camera import Frame
 from indzoo.errors import InputError
 from indzoo.images import write_image
-from indzoo.io.files import IMAGE_SUFFIXES, PathLike, free_paths
+from indzoo.io.files import IMAGE_SUFFIXES, PathLike, new_outputs, user_path
+from indzoo.io.sources import is_video
 
 if TYPE_CHECKING:
     from indzoo.results.figure import NotebookFigure
@@ -68,18 +69,22 @@ class Result:
 
         Given the name of an image file instead, it writes the main picture there.
         """
-        target, pictures = Path(target), self.pictures()
-        if target.suffix.lower() in IMAGE_SUFFIXES and not target.is_dir():
-            if self.source and target.resolve() == self.source.resolve():
-                raise InputError(f"{target} is the input image. Save the result under another name.")
-            paths = [target]
-        else:
-            stem = self.source.stem if self.source else "image"
-            if self.time is not None or not self.source:
-                stem += f"_{self.index:06d}"
-            paths = free_paths(target, stem, [f"_{ending}.png" for ending in pictures])
-        for path, picture in zip(paths, pictures.values(), strict=False):
-            write_image(path, picture)
+        target = user_path(target)
+        if target.suffix.lower() not in IMAGE_SUFFIXES or target.is_dir():
+            return self.save_into(target)
+        if self.source and target.exists() and self.source.exists() and target.samefile(self.source):
+            raise InputError(f"{target} is the input image. Save the result under another name.")
+        write_image(target, next(iter(self.pictures().values())))  # a file that the user names is the user's
+        return [target]
+
+    def save_into(self, folder: Path) -> list[Path]:
+        """Like `save`, for a folder of any name."""
+        stem, pictures = self.source.stem if self.source else "image", self.pictures()
+        if not self.source or is_video(self.source):
+            stem += f"_{self.index:06d}"
+        with new_outputs(folder, stem, [f"_{ending}.png" for ending in pictures]) as paths:
+            for path, picture in zip(paths, pictures.values(), strict=True):
+                write_image(path, picture)
         return paths
 
     def plot(self) -> "NotebookFigure":

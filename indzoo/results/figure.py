@@ -9,7 +9,7 @@ from matplotlib import rcParams
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 
-from indzoo.io.files import replacing
+from indzoo.io.files import named_output, replacing
 
 _CHINESE_FONTS = ("Microsoft YaHei", "PingFang SC", "Noto Sans CJK SC", "Noto Sans CJK JP")
 
@@ -43,7 +43,7 @@ def side_by_side(panels: dict[str, np.ndarray]) -> NotebookFigure:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with replacing(path) as partial:
+    with named_output(path) as target, replacing(target) as partial:
         figure.savefig(partial)
 
 

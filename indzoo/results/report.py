@@ -1,61 +1,154 @@
 """Writing a stream of results into a folder: their pictures and one results.csv, in constant memory."""
 
 import csv
+import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from indzoo.io.files import free_paths, set_aside
-from indzoo.io.video import frame_rate, video_writer
+import cv2
+
+from indzoo.errors import InputError, raise_all
+from indzoo.images.reading import is_out_of_memory
+from indzoo.io.files import new_outputs, set_aside, user_path
+from indzoo.io.film import video_writer
+from indzoo.io.marks import mark
+from indzoo.io.sources import ErrorHandler, is_video
 from indzoo.results.base import Result
 
 _PLOTTED_FRAMES = 4000  # of a longer video, evenly spaced frames are plotted
+_FASTEST_FILM = 120  # frames a second. Faster video is shown in slow motion, so that every frame can be seen
+_USUAL_RATE = 30
+_WRITING_ERRORS = (OSError, MemoryError, InputError, cv2.error)
+
+AddRow = Callable[[Result, Path | None], None]
 
 
-def write_report(results: Iterable[Result], folder: Path, inputs: list[Path]) -> int:
+def write_report(
+    results: Iterable[Result], folder: Path, inputs: list[Path], on_error: ErrorHandler | None = None
+) -> int:
     """Saves each result, mirroring the subfolders of `inputs`, and returns their number.
 
-    The table grows a row at a time, so a run that is stopped keeps what it has done.
+    The table grows a row at a time, so a run that is stopped keeps what it has done. A picture or film that can't
+    be written leaves its rows without one, and goes to `on_error`; without that, it raises once the rest is done.
     """
-    root = os.path.commonpath([os.path.abspath(path.parent) for path in inputs])  # noqa: PTH100
-    folder.mkdir(parents=True, exist_ok=True)
-    table = folder / "results.csv"
-    set_aside(table)
-    rows = 0
-    # Excel reads UTF-8 only after a byte-order mark.
-    with table.open("x", encoding="utf-8-sig", errors="backslashreplace", newline="", buffering=1) as file:
-        writer = csv.writer(file)
-        for source, own in groupby(results, lambda result: Path(result.source or root)):
-            for result, picture in _saved(own, source, folder / os.path.relpath(source.parent, root)):
-                row = result.to_dict() | {"picture": picture.relative_to(folder).as_posix()}
-                if (rows := rows + 1) == 1:
-                    writer.writerow(map(_cell, row))
-                writer.writerow(map(_cell, row.values()))
-    return rows
+    folder = user_path(folder)
+    parents = [os.path.abspath(user_path(path).parent) for path in inputs]  # noqa: PTH100
+    root = Path(os.path.commonpath(parents)) if parents else None
+    failures: list[InputError] = []
+    on_error = on_error or failures.append
+    with closing(_Table(folder)) as table:
+        for source, own in groupby(results, lambda result: result.source):
+            first, place = next(own), _mirrored(source, root, folder)
+            every = chain([first], own)  # noqa: B031
+            if first.tracked and first.time is not None and (source is None or is_video(source)):
+                _write_film(first, every, place, table.add, on_error)
+            else:
+                _write_pictures(every, place, table.add, on_error)
+    raise_all("The table is complete, but some pictures are missing:", [str(failure) for failure in failures])
+    return table.rows
 
 
-def _saved(results: Iterator[Result], source: Path, folder: Path) -> Iterator[tuple[Result, Path]]:
-    """One file's results, each with its picture. Figures that are tracked in a video get a film and a plot."""
-    first = next(results)
-    if first.time is None or not first.tracked:
-        yield from ((result, result.save(folder)[0]) for result in chain([first], results))
-        return
-    from indzoo.results.figure import save_figure, series_figure
+def _mirrored(source: Path | None, root: Path | None, folder: Path) -> Path:
+    if source is None or root is None:
+        return folder
+    parent = Path(os.path.abspath(source.parent))  # noqa: PTH100
+    return folder / parent.relative_to(root) if parent.is_relative_to(root) else folder
 
-    film, plot = free_paths(folder, source.stem, ["_overlay.mp4", "_over_time.png"])
+
+class _Table:
+    def __init__(self, folder: Path) -> None:
+        mark(folder)
+        self.folder, self.rows = folder, 0
+        self.file = self._create(folder / "results.csv")
+        self.writer = csv.writer(self.file)
+
+    @staticmethod
+    def _create(path: Path) -> TextIO:
+        while True:
+            set_aside(path)
+            try:
+                # Excel reads UTF-8 only after a byte-order mark.
+                return path.open("x", encoding="utf-8-sig", errors="backslashreplace", newline="", buffering=1)
+            except FileExistsError:  # another run was quicker
+                continue
+
+    def add(self, result: Result, picture: Path | None) -> None:
+        row = result.to_dict() | {"picture": picture.relative_to(self.folder).as_posix() if picture else None}
+        if self.rows == 0:
+            self.writer.writerow(map(_cell, row))
+        self.writer.writerow(map(_cell, row.values()))
+        self.rows += 1
+
+    def close(self) -> None:
+        self.file.close()
+
+
+def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on_error: ErrorHandler) -> None:
+    for result in results:
+        picture = None
+        try:
+            picture = result.save_into(folder)[0]
+        except _WRITING_ERRORS as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # the rest would fail too
+                raise
+            on_error(_unwritten(f"The pictures of {result.source or f'image {result.index}'}", error))
+        add_row(result, picture)
+
+
+def _write_film(
+    first: Result, results: Iterable[Result], folder: Path, add_row: AddRow, on_error: ErrorHandler
+) -> None:
+    """One video's results: a film, and a plot of the figures that are tracked."""
+    rate = first.frame.rate or _USUAL_RATE
+    name = first.source or "the stream"
     plotted: list[dict[str, Any]] = []
-    spacing = 1
-    with video_writer(film, frame_rate(source), first.frame.size) as add_frame:
-        for result in chain([first], results):
-            add_frame(result.overlay())
-            if result.index % spacing == 0:
+    spacing, filming = 1, False
+
+    @contextmanager
+    def reporting(what: str) -> Iterator[None]:
+        try:
+            yield
+        except _WRITING_ERRORS as error:
+            on_error(_unwritten(f"The {what} of {name}", error))
+
+    def finish() -> None:
+        from indzoo.results.figure import save_figure, series_figure
+
+        with reporting("film"):
+            writing.close()
+        if plotted:
+            with reporting("plot"):
+                save_figure(series_figure(plotted, first.tracked), plot)
+
+    with ExitStack() as outputs:
+        with reporting("film"):
+            endings = ["_overlay.mp4", "_over_time.png"]
+            film, plot = outputs.enter_context(new_outputs(folder, Path(first.source or "stream").stem, endings))
+            writing = ExitStack()
+            outputs.callback(finish)
+            film_rate = rate if rate <= _FASTEST_FILM else _USUAL_RATE
+            add_frame = writing.enter_context(video_writer(film, film_rate, first.frame.size))
+            filming = True
+        for number, result in enumerate(results):
+            if filming:
+                filming = False
+                with reporting("film"):
+                    add_frame(result.overlay())
+                    filming = True
+            add_row(result, film if filming else None)
+            if number % spacing == 0:
                 plotted.append(result.to_dict())
             if len(plotted) > _PLOTTED_FRAMES:
                 plotted, spacing = plotted[::2], spacing * 2
-            yield result, film
-    save_figure(series_figure(plotted, first.tracked), plot)
+
+
+def _unwritten(what: str, error: Exception) -> InputError:
+    cause = "there is too little free memory" if is_out_of_memory(error) else error
+    return InputError(f"{what} could not be written in full: {cause}.")
 
 
 def _cell(value: Any) -> Any:
