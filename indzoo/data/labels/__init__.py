@@ -1,5 +1,7 @@
 """One reader for every kind of annotation."""
 
+from indzoo.data.labels.reader import read_labelled
 from indzoo.data.labels.records import Labelled, Shape
+from indzoo.data.labels.regions import pool_regions
 
-__all__ = ["Labelled", "Shape"]
+__all__ = ["Labelled", "Shape", "pool_regions", "read_labelled"]

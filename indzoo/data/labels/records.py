@@ -48,7 +48,8 @@ class Shape:
     def mask(self, size: Size, line_width: int = LINE_WIDTH) -> np.ndarray:
         """HxW bool: the pixels whose centres it covers, in an image of `size`."""
         if self.kind == "polygon":
-            return fill(self.points - 0.5, size)  # `fill` counts from a pixel's centre
+            inside = fill(self.points - 0.5, size)  # `fill` counts from a pixel's centre
+            return inside if inside.any() else self._drawn(size, 1)  # a hairline can pass between the centres
         if self.kind == "mask":
             return self._unpacked(size)
         if self.kind == "box":
@@ -97,6 +98,21 @@ class Labelled:
     def picture(self) -> Path | Image.Image:
         """What to give `read_image`."""
         return embedded_picture(self.path) if self.embedded else self.path
+
+
+@dataclass(eq=False)
+class Annotation:
+    """What one file says of one image, before that image has been found."""
+
+    file: Path
+    shapes: list[Shape]
+    image: str = ""  # the image's name or path, as the file gives it
+    size: Size | None = None  # as the file gives it
+    split: str | None = None
+    label: str | None = None
+    listed: bool = False  # one of many in its file, whose own name then says nothing of the image
+    fractions: bool = False  # the points are shares of the image's sides
+    has_picture: bool = False
 
 
 def embedded_picture(labelme_file: Path) -> Image.Image:

@@ -1,0 +1,90 @@
+"""Telling the annotation files of a folder from its other files, by what they hold."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from indzoo.data.labels.coco import read_coco
+from indzoo.data.labels.cvat import read_cvat
+from indzoo.data.labels.labelme import read_labelme
+from indzoo.data.labels.pairing import Images
+from indzoo.data.labels.parsing import noting, read_lines
+from indzoo.data.labels.records import Annotation
+from indzoo.data.labels.voc import is_box_table, read_box_table, read_voc
+from indzoo.data.labels.yolo import SETTINGS_SUFFIXES, read_settings, split_places
+from indzoo.data.splits import split_named
+from indzoo.errors import InputError
+
+DOCUMENT_SUFFIXES = frozenset({".json", ".xml", ".txt", ".csv", ".names", ".labels", *SETTINGS_SUFFIXES})
+_SIGNS_OF_ANNOTATION = re.compile(rb'"(shapes|annotations|categories|file_name)"|<annotations?[ >]')
+
+
+def read_document(file: Path, images: Images, problems: list[str]) -> list[Annotation]:
+    """What a JSON, XML or CSV file says of images; nothing, if it is in none of the formats."""
+    suffix = file.suffix.lower()
+    if suffix == ".csv" and is_box_table(file):
+        return read_box_table(file, problems)
+    if suffix in (".json", ".xml"):
+        data = file.read_bytes()
+        try:
+            document = json.loads(data) if suffix == ".json" else ElementTree.fromstring(data)
+        except (ValueError, SyntaxError, RecursionError):
+            if images.has_namesake(file) or _SIGNS_OF_ANNOTATION.search(data):
+                data.decode()  # the XML parser doesn't tell another encoding from damage
+                raise
+            return []
+        if isinstance(document, dict):
+            if "shapes" in document:
+                return [read_labelme(file, document)]
+            if {"images", "annotations"} <= document.keys() and not file.name.startswith("captions"):
+                return read_coco(file, document, problems)
+        elif isinstance(document, ElementTree.Element):
+            if document.tag == "annotation":
+                return [read_voc(file, document)]
+            if document.tag == "annotations":
+                return read_cvat(file, document, problems)
+    if file.name.startswith("_annotations.") or (file.name == "_classes.csv" and b"filename" in file.read_bytes()):
+        raise InputError(f"{file} is a Roboflow export that is not read. Export as COCO, YOLO, VOC or folders.")
+    return []
+
+
+def read_all_settings(files: list[Path], problems: list[str]) -> dict[Path, dict[str, Any]]:
+    found = {}
+    for file in files:
+        with noting(problems, file):
+            if file.suffix.lower() in SETTINGS_SUFFIXES and (settings := read_settings(file)):
+                found[file] = settings
+    return found
+
+
+def listed_splits(
+    files: list[Path], settings: dict[Path, dict[str, Any]], images: Images, problems: list[str]
+) -> dict[Path, set[str]]:
+    """The splits that each image is put in by a data.yaml, or by a list such as VOC's `ImageSets/Main/val.txt`."""
+    places = [(split, file) for file in files if file.suffix.lower() == ".txt" and (split := split_named(file.stem))]
+    for file, own in settings.items():
+        with noting(problems, file):
+            places += split_places(file, own)
+    splits: dict[Path, set[str]] = defaultdict(set)
+    for split, place in dict.fromkeys(places):
+        with noting(problems, place):
+            for image in _members(place, split, images):
+                splits[image].add(split)
+    for file in files:  # with no train.txt, VOC's trainval.txt is all that there is to learn from
+        if file.name.lower() == "trainval.txt":
+            with noting(problems, file):
+                for image in _members(file, "train", images):
+                    splits.setdefault(image, {"train"})
+    return splits
+
+
+def _members(place: Path, split: str, images: Images) -> list[Path]:
+    if place.is_dir():
+        return [path for path in images.signs if path.is_relative_to(place)]
+    lines = [line for line in read_lines(place) if line]
+    # A line may go on with a mask's name or a class number.
+    found = [images.named(line, place, split) or images.named(line.split()[0], place, split) for line in lines]
+    return [own[0] for own in found if len(own) == 1]

@@ -1,0 +1,108 @@
+"""What the formats share: making shapes, checking their points, and naming a file that can't be read."""
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from indzoo.data.labels.records import Kind, Shape, Size
+from indzoo.errors import InputError
+
+_FEWEST_POINTS = {"polygon": 3, "line": 2, "box": 2, "point": 1}
+_ELLIPSE_POINTS = 360
+# Tools let a shape that leaves the picture end a little outside it: by this share of the side, and these pixels.
+_OVERHANG_SHARE, _OVERHANG_PIXELS = 0.05, 2
+
+
+@contextmanager
+def noting(problems: list[str], file: Path, entry: str = "") -> Iterator[None]:
+    """Turns a failure to read `file`, or one `entry` of it, into a problem, so that the rest are still checked."""
+    where = f"{file}, {entry}" if entry else str(file)
+    try:
+        yield
+    except InputError as error:
+        problems.append(str(error) if str(file) in str(error) else f"{where}: {error}")
+    except UnicodeError:
+        problems.append(f"{where} is not UTF-8 text. Open it in an editor, and save it as UTF-8.")
+    except OSError as error:
+        problems.append(f"{where} can't be opened: {error.strerror or error}.")
+    except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, OverflowError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        problems.append(f"{where} is cut off or damaged ({cause[:100]}). Save it again from your labelling tool.")
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+
+
+def class_name(name: object) -> str:
+    """Without what can't be seen: spaces round it, and how an accent is encoded."""
+    text = "" if name is None else unicodedata.normalize("NFC", str(name)).strip()
+    if not text:
+        raise InputError("a shape has no label. Give it one.")
+    return text
+
+
+def stated_size(height: Any, width: Any) -> Size | None:
+    """None where a tool left the size out, or wrote zeros."""
+    size = int(float(height or 0)), int(float(width or 0))
+    return size if all(size) else None
+
+
+def drawn(name: object, kind: Kind, coordinates: Any) -> Shape:
+    """From pairs of x and y, or from a flat list of them."""
+    label, points = class_name(name), np.array(coordinates, np.float64)
+    if points.size % 2 or (points.ndim > 1 and points.shape[-1] != 2):
+        raise InputError(f"the points of {label!r} are not pairs of x and y. Draw it again.")
+    points = points.reshape(-1, 2)
+    if not np.isfinite(points).all():
+        raise InputError(f"{label!r} has a point that is NaN or missing. Draw it again.")
+    if len(points) < _FEWEST_POINTS[kind]:
+        raise InputError(f"the {kind} {label!r} has only {len(points)} points. Draw it again.")
+    return Shape(label, kind, np.array([points.min(0), points.max(0)]) if kind == "box" else points)
+
+
+def turned_box(name: object, corners: list[float], degrees: float) -> Shape:
+    """A box of (x0, y0, x1, y1), turned clockwise about its middle."""
+    if degrees % 180 == 0:
+        return drawn(name, "box", corners)
+    x0, y0, x1, y1 = corners
+    return drawn(name, "polygon", cv2.boxPoints((((x0 + x1) / 2, (y0 + y1) / 2), (x1 - x0, y1 - y0), degrees)))
+
+
+def ellipse(name: object, centre: Any, radii: Any, degrees: float, size: Size | None) -> Shape:
+    """As a polygon, turned clockwise, and cut off where it leaves an image of `size`."""
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
+    rim = (radii[0] * np.cos(angles) + 1j * radii[1] * np.sin(angles)) * np.exp(1j * np.radians(degrees))
+    points = np.column_stack([rim.real, rim.imag]) + centre
+    return drawn(name, "polygon", points.clip(0, size[::-1]) if size else points)
+
+
+def from_runs(runs: list[int], size: Size) -> np.ndarray:
+    """HxW bool from the lengths of runs along its rows, which are unmarked and marked in turn."""
+    if sum(runs) != size[0] * size[1] or min(runs) < 0:
+        raise ValueError("a mask's runs don't add up to its size")
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size)
+
+
+def check_points(shape: Shape, size: Size) -> None:
+    """Refuses a shape that can't have been drawn on an image of `size`."""
+    sides, points = np.array(size[::-1]), shape.points
+    what = f"the {shape.kind} {shape.name!r}"
+    overhang = _OVERHANG_SHARE * sides + _OVERHANG_PIXELS
+    astray = ((points < -overhang) | (points > sides + overhang)).any(1)
+    if astray.any() or (points.min(0) > sides).any() or (points.max(0) < 0).any():
+        x, y = points[astray.argmax()]
+        raise InputError(
+            f"{what} has a point at ({x:g}, {y:g}), outside the {size[1]}x{size[0]} picture. "
+            "Draw it again on this picture."
+        )
+    if shape.kind != "mask" and points.max() <= 1 < sides.min():
+        raise InputError(f"{what} has points between 0 and 1. Give them in pixels.")
+    flat = shape.kind == "polygon" and cv2.contourArea(cv2.convexHull(points.astype(np.float32))) == 0
+    if flat or (shape.kind in ("box", "mask") and not np.ptp(points, axis=0).any()):
+        raise InputError(f"{what} encloses nothing. Draw it again.")

@@ -1,0 +1,188 @@
+"""Reading a whole data folder: its images, each with its split, its class and its shapes."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from indzoo.data.labels.documents import DOCUMENT_SUFFIXES, listed_splits, read_all_settings, read_document
+from indzoo.data.labels.layout import Layout, folded, is_good, is_label_folder
+from indzoo.data.labels.masks import find_masks, read_masks
+from indzoo.data.labels.pairing import Images
+from indzoo.data.labels.parsing import noting
+from indzoo.data.labels.records import Annotation, Labelled, Shape, Size
+from indzoo.data.labels.regions import is_pool
+from indzoo.data.labels.sizes import fitted, measure
+from indzoo.data.labels.table import Row, read_label_table
+from indzoo.data.labels.voc import is_box_table
+from indzoo.data.labels.yolo import SETTINGS_SUFFIXES, data_folder, read_yolo
+from indzoo.data.splits import SPLITS
+from indzoo.errors import InputError, raise_all
+from indzoo.io.files import IMAGE_SUFFIXES, find_files, natural_key, user_path
+
+_SAME_OUTLINE = 0.8  # the IoU from which two annotations of an image are one, converted to another format
+
+
+def read_labelled(root: Path) -> list[Labelled]:
+    """Every image of a data folder, or those that a CSV or an annotation file names. Masks are not among them.
+
+    The layout and the formats are found from the files. All that is wrong is named in one InputError.
+    """
+    root = Path(os.path.normpath(user_path(root)))
+    if not root.exists():
+        raise InputError(f"{root} does not exist.")
+    problems: list[str] = []
+    folder, rows = _folder_of(root, problems), _table_rows(root)
+    files = find_files(folder, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
+    documents = [file for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES]
+    pictures = [file for file in files if file.suffix.lower() not in DOCUMENT_SUFFIXES]
+    layout = Layout(folder, pictures)
+    pictures = [path for path in pictures if path not in rows and not layout.is_derived(path)]
+    masks = find_masks(pictures, layout)
+    paths = [*rows, *(path for path in pictures if path not in masks)]
+    images = Images(paths, layout)
+
+    one_file = root.is_file() and not rows and root.suffix.lower() not in SETTINGS_SUFFIXES
+    settings = {} if one_file else read_all_settings([root] if root.is_file() else documents, problems)
+    annotations = []
+    for file in [root] if one_file else documents:
+        with noting(problems, file):
+            annotations += read_document(file, images, problems)
+    if not one_file:
+        annotations += read_masks([path for path in pictures if path in masks], documents, problems)
+        annotations += read_yolo(documents, settings, images.has_namesake, problems)
+    splits = listed_splits(documents, settings, images, problems)
+
+    # Beside a table's images there may be others, and their annotations don't matter.
+    paired = _paired(annotations, images, [] if rows else problems)
+    chosen = list(rows) or sorted(paired.keys() if one_file else {*paths, *paired}, key=natural_key)
+    records = []
+    for path in chosen:
+        own = paired.get(path, [])
+        record = _unannotated(path, own, splits.get(path, set()), rows.get(path), layout)
+        records.append(_with_shapes(record, own, layout, problems) if own else record)
+    raise_all(f"The labels in {root} can't be used:", list(dict.fromkeys(problems)) + _misspelt(records))
+    if not records and one_file:
+        raise InputError(f"{root} is not a LabelMe, COCO, CVAT or VOC file, or names no images. Give its folder.")
+    if not records:
+        raise InputError(f"No images found in {root}.")
+    return _with_backgrounds(records, yolo={path.parent for path, own in paired.items() if own[0].fractions})
+
+
+def _folder_of(root: Path, problems: list[str]) -> Path:
+    if root.is_dir():
+        return root
+    if settings := read_all_settings([root], problems):
+        return data_folder(root, settings[root])
+    folder = root.parent
+    if root.suffix.lower() != ".csv" and (is_label_folder(folder.resolve().name) or not find_files(folder)):
+        return Path(os.path.normpath(folder / ".."))  # COCO's `annotations` stands beside the images
+    return folder
+
+
+def _table_rows(root: Path) -> dict[Path, Row]:
+    table = root / "labels.csv" if root.is_dir() else root
+    if not table.is_file() or table.suffix.lower() not in (".csv", ".tsv", ".txt") or is_box_table(table):
+        return {}
+    return {row.path: row for row in read_label_table(table)}
+
+
+def _paired(annotations: list[Annotation], images: Images, problems: list[str]) -> dict[Path, list[Annotation]]:
+    paired = defaultdict(list)
+    for annotation in annotations:
+        found = images.of(annotation)
+        what = f"{annotation.file}: {annotation.image!r}" if annotation.listed else annotation.file
+        if len(found) == 1:
+            paired[found[0]].append(annotation)
+        elif found:
+            problems.append(f"{what} could be for {found[0]} or {found[1]}, which have the same name. Rename one.")
+        elif annotation.has_picture:
+            paired[annotation.file].append(annotation)
+        else:
+            problems.append(f"{what} has no image. Put the image back, or remove its label.")
+    return paired
+
+
+def _unannotated(path: Path, own: list[Annotation], listed: set[str], row: Row | None, layout: Layout) -> Labelled:
+    """An image with its split and class. What a file says outranks the folder that the image lies in."""
+    stated = listed | {annotation.split for annotation in own if annotation.split}
+    split = layout.split(path)
+    if stated and split not in stated:
+        split = min(stated, key=SPLITS.index)  # an image that is learnt from must not also be scored
+    for annotation in own:
+        split = split or layout.split(annotation.file)
+    if row:
+        return Labelled(path, row.split or split, row.label, row.group)
+    label = next((annotation.label for annotation in own if annotation.label), layout.label(path))
+    return Labelled(path, split, label, embedded=any(annotation.file == path for annotation in own))
+
+
+def _with_shapes(record: Labelled, own: list[Annotation], layout: Layout, problems: list[str]) -> Labelled:
+    versions: dict[Path, list[Shape]] = {}
+    by_class: dict[str, Path] = {}
+    size = None
+    for annotation in own:
+        file = annotation.file
+        with noting(problems, file, annotation.image if annotation.listed else ""):
+            size, orientation = measure(record.path, record.embedded)
+            shapes = fitted(annotation, record.path, size, orientation)
+            name = layout.mask_class(file, record.path) if file.suffix.lower() in IMAGE_SUFFIXES else None
+            if name:
+                shapes = [replace(shape, name=name) for shape in shapes]
+                if name not in by_class:  # a mask for each class, in a folder each, is one annotation
+                    by_class[name] = file
+                    file = next(iter(by_class.values()))
+            versions.setdefault(file, []).extend(shapes)
+    if not versions or size is None:
+        return record
+    # An outline says more than the box round it, which VOC keeps beside its masks.
+    outlined = {file: shapes for file, shapes in versions.items() if any(shape.kind != "box" for shape in shapes)}
+    empty = {file: shapes for file, shapes in versions.items() if not shapes}
+    (file, shapes), *others = (outlined | empty if outlined else versions).items()
+    for other, other_shapes in others:
+        if not _alike(shapes, other_shapes, size):
+            problems.append(f"{file} and {other} both label {record.path}, and differ. Remove one of them.")
+    return replace(record, shapes=shapes, annotated=True, annotation=file, size=size)
+
+
+def _alike(shapes: list[Shape], others: list[Shape], size: Size) -> bool:
+    first, second = np.zeros((2, *size), bool)
+    for shape in shapes:
+        first |= shape.mask(size)
+    for shape in others:
+        second |= shape.mask(size)
+    return bool((first & second).sum() >= _SAME_OUTLINE * (first | second).sum())
+
+
+def _misspelt(records: list[Labelled]) -> list[str]:
+    """`Crack` and `crack` would train as two classes. All the names of a weld pool are known to mean one thing."""
+    places: dict[str, Path] = {}
+    for record in records:
+        if record.label:
+            places.setdefault(record.label, record.path)
+        for shape in record.shapes:
+            if shape.name and not is_pool(shape.name):
+                places.setdefault(shape.name, record.annotation or record.path)
+    spellings: dict[str, str] = {}
+    problems = []
+    for name, place in places.items():
+        first = spellings.setdefault(re.sub(r"[-_\s]+", " ", folded(name)), name)
+        if first != name:
+            problems.append(f"{place}: the class {name!r} is spelt {first!r} in {places[first]}. Spell them alike.")
+    return problems
+
+
+def _with_backgrounds(records: list[Labelled], yolo: set[Path]) -> list[Labelled]:
+    """Marks the images that need no file to say that they show nothing: MVTec's good parts, and YOLO's backgrounds."""
+    outlined = [record for record in records if record.shapes]
+    good_is_empty = bool(outlined) and not any(is_good(record.label) for record in outlined)
+
+    def is_background(record: Labelled) -> bool:
+        if record.label is None:
+            return record.path.parent in yolo
+        return good_is_empty and is_good(record.label)
+
+    return [replace(record, annotated=True) if is_background(record) else record for record in records]

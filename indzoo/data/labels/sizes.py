@@ -1,0 +1,54 @@
+"""Fitting an annotation to its image: the same size, the same way up, and every point inside."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from indzoo.data.labels.parsing import check_points
+from indzoo.data.labels.records import Annotation, Shape, Size, embedded_picture
+from indzoo.data.labels.yolo import in_pixels
+from indzoo.errors import InputError
+from indzoo.images import read_image
+from indzoo.io.files import IMAGE_SUFFIXES
+
+# The EXIF orientations that swap an image's sides, with the steps that turn its transpose upright.
+_SIDEWAYS = {5: (1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}
+
+
+def measure(image: Path, embedded: bool) -> tuple[Size, int]:
+    """The size of the upright image, and its EXIF orientation; from the header, for the common formats."""
+    if embedded:
+        pixels = read_image(embedded_picture(image))
+    else:
+        try:
+            with Image.open(image, formats=["JPEG", "PNG", "BMP"]) as picture:
+                orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+                return (picture.size if orientation in _SIDEWAYS else picture.size[::-1]), orientation
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+            pixels = read_image(image)  # it reads the other formats, and says what is wrong with a bad file
+    return (pixels.shape[0], pixels.shape[1]), 1
+
+
+def fitted(annotation: Annotation, image: Path, size: Size, orientation: int) -> list[Shape]:
+    """The annotation's shapes, in the pixels of the upright image."""
+    shapes, stated = annotation.shapes, annotation.size or size
+    if stated != size:
+        sideways = orientation in _SIDEWAYS and stated == size[::-1]
+        if sideways and annotation.file.suffix.lower() in IMAGE_SUFFIXES:  # a mask of the photo as it is stored
+            down, across = _SIDEWAYS[orientation]
+            return [Shape.of_mask(shape.name, shape.mask(stated).T[::down, ::across]) for shape in shapes]
+        remedy = "The photo has an EXIF rotation: label it upright." if sideways else "Label the image at this size."
+        raise InputError(
+            f"{annotation.file} is for {stated[1]}x{stated[0]}, but {image} is {size[1]}x{size[0]}. {remedy}"
+        )
+    if annotation.fractions:
+        shapes = [in_pixels(shape, size) for shape in shapes]
+    for shape in shapes:
+        check_points(shape, size)
+    return [_within(shape, size) for shape in shapes]
+
+
+def _within(shape: Shape, size: Size) -> Shape:
+    return replace(shape, points=np.clip(shape.points, 0, size[::-1])) if shape.kind == "box" else shape

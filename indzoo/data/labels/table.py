@@ -1,0 +1,82 @@
+"""A CSV of file names and labels, as a spreadsheet saves it."""
+
+import csv
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+from indzoo.data.splits import split_named
+from indzoo.errors import InputError, raise_all
+from indzoo.io.files import IMAGE_SUFFIXES, find_files
+
+_HEADINGS = {
+    "file": ("file", "filename", "path", "filepath", "image", "imagename", "imagepath"),
+    "label": ("label", "class", "classname", "defect", "category"),
+    "split": ("split", "set"),
+    "group": ("group",),
+}
+
+
+class Row(NamedTuple):
+    path: Path
+    label: str
+    split: str | None
+    group: str | None
+
+
+def read_label_table(table: Path) -> list[Row]:
+    """Columns `file` and `label`, and optionally `split` and `group`. Files are named from the table's folder."""
+    by_name: dict[str, list[Path]] = {}
+    for path in find_files(table.parent):
+        by_name.setdefault(path.name.casefold(), []).append(path)
+    rows: dict[Path, Row] = {}
+    spellings: dict[str, str] = {}
+    problems = []
+    for line, cells in _records(table):
+        name, label = cells.get("file", "").replace("\\", "/"), cells.get("label", "")
+        found = [table.parent / name] if (table.parent / name).is_file() else by_name.get(name.casefold(), [])
+        split = split_named(cells.get("split", ""))
+        if len(found) != 1:
+            problems.append(f"line {line}: {len(found) or 'no'} files named {name!r} below {table.parent}.")
+        elif not label:
+            problems.append(f"line {line}: {name} has no label.")
+        elif spellings.setdefault(label.casefold(), label) != label:
+            problems.append(f"line {line}: the label {label!r} is also spelt {spellings[label.casefold()]!r}.")
+        elif split is None and "split" in cells:
+            problems.append(f"line {line}: the split must be train, val or test, not {cells['split']!r}.")
+        elif rows.setdefault(found[0], row := Row(found[0], label, split, cells.get("group") or None)) != row:
+            problems.append(f"line {line}: {name} was listed before, with another label, split or group.")
+    raise_all(f"{table} can't be used:", problems)
+    if not rows:
+        raise InputError(f"{table} lists no images.")
+    return list(rows.values())
+
+
+def _records(table: Path) -> list[tuple[int, dict[str, str]]]:
+    """Each line's number and cells by column, from the heading on. Two columns need no heading."""
+    try:
+        text = table.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f'{table} is not UTF-8 text. In Excel, save it as "CSV UTF-8".') from None
+    for delimiter in ",;\t":  # which of them Excel writes depends on the country
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            lines = [(reader.line_num, [c.strip() for c in cells]) for cells in reader if "".join(cells).strip()]
+        except csv.Error as error:
+            raise InputError(f"{table}, line {reader.line_num}: {error}.") from None
+        for place, (_, cells) in enumerate(lines):
+            headings = ["".join(filter(str.isalnum, cell)).lower() for cell in cells]
+            columns = {key: headings.index(n) for key, names in _HEADINGS.items() for n in names[::-1] if n in headings}
+            if {"file", "label"} <= columns.keys():
+                body = [line for line in lines[place + 1 :] if line[1] != cells]
+            elif place == 0 and len(cells) == 2 and Path(cells[0]).suffix.lower() in IMAGE_SUFFIXES:
+                columns, body = {"file": 0, "label": 1}, lines
+            else:
+                continue
+            for line, row in body:
+                if any(row[len(cells) :]):
+                    raise InputError(
+                        f"{table}, line {line} has more cells than the heading. Quote names with {delimiter!r}."
+                    )
+            return [(line, {key: "".join(row[at : at + 1]) for key, at in columns.items()}) for line, row in body]
+    raise InputError(f"{table} needs a heading row with the columns `file` and `label`.")

@@ -1,0 +1,50 @@
+"""Pascal VOC's boxes: as XML, a file an image, or as one CSV with the same fields (Roboflow's "Tensorflow" export)."""
+
+import csv
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from indzoo.data.labels.layout import split_in_name
+from indzoo.data.labels.parsing import drawn, noting, read_lines, stated_size
+from indzoo.data.labels.records import Annotation, Shape
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_voc(file: Path, root: Element) -> Annotation:
+    size = stated_size(root.findtext("size/height"), root.findtext("size/width"))
+    shapes = [_shape(element) for element in root.findall("object")]
+    return Annotation(file, shapes, (root.findtext("filename") or "").strip(), size)
+
+
+def _shape(element: Element) -> Shape:
+    name = element.findtext("name")
+    outline = [float(number.text or "nan") for number in element.findall("polygon//*") if number.tag[0] in "xy"]
+    if outline:
+        return drawn(name, "polygon", outline)
+    x0, y0, x1, y1 = (float(element.findtext(f"bndbox/{corner}") or "nan") for corner in _CORNERS)
+    (left, top), (right, bottom) = drawn(name, "box", [x0, y0, x1, y1]).points
+    if max(right, bottom) > 1:  # else they are fractions, which are refused later
+        left, top = max(left - 1, 0), max(top - 1, 0)  # VOC names the first and last pixel, and counts from 1
+    return drawn(name, "box", [left, top, right, bottom])
+
+
+def is_box_table(file: Path) -> bool:
+    with file.open("rb") as table:
+        heading = table.readline(1000).lower()
+    return all(column.encode() in heading for column in ("filename", "class", *_CORNERS))
+
+
+def read_box_table(file: Path, problems: list[str]) -> list[Annotation]:
+    lines = read_lines(file)
+    delimiter = max(",;\t", key=lines[0].count)
+    rows = csv.DictReader([lines[0].lower(), *lines[1:]], delimiter=delimiter, skipinitialspace=True)
+    images: dict[str, Annotation] = {}
+    for row in rows:
+        with noting(problems, file, f"line {rows.line_num}"):
+            if name := row["filename"]:
+                size = stated_size(row.get("height"), row.get("width"))
+                image = images.setdefault(name, Annotation(file, [], name, size, split_in_name(file), listed=True))
+                if any(row[column] for column in ("class", *_CORNERS)):
+                    image.shapes.append(drawn(row["class"], "box", [row[corner] for corner in _CORNERS]))
+    return list(images.values())

@@ -1,0 +1,127 @@
+"""YOLO's text files, a file an image, with the class names and splits that are kept beside them."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from indzoo.data.labels.layout import split_of_folder, written_path
+from indzoo.data.labels.parsing import class_name, drawn, noting, read_lines
+from indzoo.data.labels.records import Annotation, Shape, Size
+from indzoo.data.splits import split_named
+from indzoo.errors import InputError
+
+SETTINGS_SUFFIXES = (".yaml", ".yml")
+_FIRST_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+(-?\d[\d.,e+-]*|nan)){4,}\s*(\n|$)", re.I)
+_PRECISION = 1e-6  # tools write six decimals
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    """A data.yaml; empty for any other YAML file."""
+    if not re.search(rb"^\W*names\W*:", file.read_bytes(), re.M):
+        return {}
+    try:
+        settings = yaml.load(file.read_bytes(), yaml.BaseLoader)  # all as text, or a class `no` would be False
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None
+    return settings if isinstance(settings, dict) and "names" in settings else {}
+
+
+def data_folder(file: Path, settings: dict[str, Any]) -> Path:
+    """Where a data.yaml's splits are. Its `path` is often that of another computer, and then counts for nothing."""
+    stated = Path(os.path.normpath(file.parent / written_path(settings.get("path") or ".")))
+    return stated if stated.is_dir() and not file.parent.resolve().is_relative_to(stated.resolve()) else file.parent
+
+
+def split_places(file: Path, settings: dict[str, Any]) -> list[tuple[str, Path]]:
+    """Each split that a data.yaml names, with its folder or its list of images."""
+    places = []
+    for key, entries in settings.items():
+        if split := split_named(key):
+            for entry in entries if isinstance(entries, list) else [entries]:
+                if place := _located(written_path(entry), data_folder(file, settings)):
+                    places.append((split, place))
+    return places
+
+
+def _located(entry: Path, folder: Path) -> Path | None:
+    """By the longest end of `entry` that exists: Roboflow writes `../train/images` for `train/images`."""
+    for start, part in enumerate(entry.parts):
+        if part not in ("..", entry.anchor) and folder.joinpath(*entry.parts[start:]).exists():
+            return folder.joinpath(*entry.parts[start:])
+        if split_of_folder(part):
+            break
+    return None
+
+
+def read_yolo(
+    files: list[Path], settings: dict[Path, dict[str, Any]], has_image: Callable[[Path], bool], problems: list[str]
+) -> list[Annotation]:
+    """Text files that are not YOLO's, such as a camera's notes on each frame, are left alone."""
+    texts = [file for file in files if file.suffix.lower() == ".txt"]
+    certain = set()
+    for file in texts:
+        with noting(problems, file), file.open("rb") as text:
+            if _FIRST_LINE.match(text.readline(1_000_000).strip() or text.read(1_000_000)):
+                certain.add(file)
+    if not settings and not any(map(has_image, certain)):
+        return []
+    names = _class_names(files, settings, problems)
+    annotations = []
+    for file in texts:
+        if file in certain or has_image(file):
+            annotations.append(annotation := Annotation(file, [], fractions=True))
+            with noting(problems, file):
+                annotation.shapes = [_shape(line, n, names) for n, line in enumerate(read_lines(file), 1) if line]
+    return annotations
+
+
+def _class_names(files: list[Path], settings: dict[Path, dict[str, Any]], problems: list[str]) -> dict[int, str]:
+    lists = [f for f in files if f.name.lower() == "classes.txt" or f.suffix.lower() in (".names", ".labels")]
+    first: dict[int, tuple[str, Path]] = {}
+    for file in [*settings, *lists]:
+        with noting(problems, file):
+            names = settings[file]["names"] if file in settings else read_lines(file)
+            if isinstance(names, str):
+                raise InputError("`names` must be a list of the classes.")
+            for key, text in names.items() if isinstance(names, dict) else enumerate(names):
+                if not text:
+                    continue
+                name, source = first.setdefault(int(key), (class_name(text), file))
+                if name != class_name(text):
+                    raise InputError(f"class {key} is {text!r}, but {name!r} in {source}. Number the classes alike.")
+    return {number: name for number, (name, _) in first.items()}
+
+
+def _shape(line: str, line_number: int, names: dict[int, str]) -> Shape:
+    try:
+        number, *values = map(float, line.split())
+    except ValueError:
+        number, values = -1, []
+    if len(values) < 4 or len(values) % 2 or number < 0 or not number.is_integer():
+        raise InputError(
+            f"line {line_number} is {line[:40]!r}. It must be a class number, and then x, y, width and height, "
+            "or the x and y of each corner."
+        )
+    if names and number not in names:
+        raise InputError(f"line {line_number} has class {number:g}, which has no name. Add it to the class list.")
+    if max(values) > 2:
+        raise InputError(f"line {line_number} has the number {max(values):g}. YOLO's lie between 0 and 1.")
+    name = names.get(int(number), str(int(number)))
+    if len(values) > 4:
+        return drawn(name, "polygon", values)
+    x, y, width, height = values
+    return drawn(name, "box", [x - width / 2, y - height / 2, x + width / 2, y + height / 2])
+
+
+def in_pixels(shape: Shape, size: Size) -> Shape:
+    """Points that were whole or half pixels before they were rounded to fractions become so again."""
+    sides = np.array(size[::-1])
+    points = shape.points * sides
+    halves = np.round(points * 2) / 2
+    return replace(shape, points=np.where(np.abs(points - halves) <= _PRECISION * sides, halves, points))
