@@ -60,16 +60,22 @@ def read_all_settings(files: list[Path], problems: list[str]) -> dict[Path, dict
     return found
 
 
-def listed_splits(
-    files: list[Path], settings: dict[Path, dict[str, Any]], images: Images, problems: list[str]
-) -> dict[Path, set[str]]:
-    """The splits that each image is put in by a data.yaml, or by a list such as VOC's `ImageSets/Main/val.txt`."""
-    places = [(split, file) for file in files if file.suffix.lower() == ".txt" and (split := split_named(file.stem))]
+def stated_splits(settings: dict[Path, dict[str, Any]], problems: list[str]) -> list[tuple[str, Path]]:
+    """The folders and lists that any data.yaml names as splits."""
+    places = []
     for file, own in settings.items():
         with noting(problems, file):
             places += split_places(file, own)
+    return places
+
+
+def listed_splits(
+    files: list[Path], stated: list[tuple[str, Path]], images: Images, problems: list[str]
+) -> dict[Path, set[str]]:
+    """The splits that each image is put in by a data.yaml, or by a list such as VOC's `ImageSets/Main/val.txt`."""
+    lists = [(split, file) for file in files if file.suffix.lower() == ".txt" and (split := split_named(file.stem))]
     splits: dict[Path, set[str]] = defaultdict(set)
-    for split, place in dict.fromkeys(places):
+    for split, place in dict.fromkeys(stated + lists):
         with noting(problems, place):
             for image in _members(place, split, images):
                 splits[image].add(split)

@@ -75,10 +75,10 @@ def without_mask_ending(stem: str) -> str:
 
 
 class Layout:
-    """The folders below `root`. Those above it say nothing."""
+    """The folders below `root`; those above it say nothing. `split_folders` are splits whatever their names."""
 
-    def __init__(self, root: Path, pictures: list[Path]) -> None:
-        self.root = root
+    def __init__(self, root: Path, pictures: list[Path], split_folders: list[Path]) -> None:
+        self.root, self.split_folders = root, split_folders
         folders = {self.folders(path) for path in pictures}
         self.wrappers = _count_wrappers(folders)
         # `edges` is also the name of a defect, so it holds masks only where `images` stands beside it.
@@ -108,7 +108,8 @@ class Layout:
 
     def label(self, image: Path) -> str | None:
         """The first folder that the user named: below the split's folder, or else above it."""
-        folders = self.folders(image)[self.wrappers :]
+        depths = [len(own.parts) - len(self.root.parts) for own in self.split_folders if image.is_relative_to(own)]
+        folders = self.folders(image)[max([self.wrappers, *depths]) :]
         start = next((depth for depth, name in enumerate(folders) if split_of_folder(name)), 0)
         names = [name for name in folders[start:] + folders[:start] if not _layout_words(name)]
         return unicodedata.normalize("NFC", names[0]) if names else None

@@ -7,35 +7,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from indzoo.data.labels.layout import Layout, folded, mask_ending
+from indzoo.data.labels.mask_files import is_lossy
 from indzoo.data.labels.parsing import class_name, noting, read_lines
 from indzoo.data.labels.records import Annotation, Shape
 from indzoo.errors import InputError
 from indzoo.images import read_labels
 
-_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 _BACKGROUND = re.compile(r"_*(background|bg|unlabell?ed|ignore|void)_*|背景", re.I)
 _WHITES = {"1", "255", "65535"}  # a data set may mix these, and mean one thing by them
 _VOID = "255"  # VOC's border round each object
 _HIGHEST_INDEX = 63  # values up to this are class numbers, and never the soft edge of a brush
 _MOST_COLOURS = 32  # more come from a soft brush or from JPEG
 _MOST_THIN_CLASSES = 3
-_FLAT_SHARE = 0.8  # of a mask's pixels are equal to their neighbour, and of a photo's far fewer
 _BRIGHT_BORDER = 0.6
 
 Legend = dict[str, str]  # class names, by a pixel's value ("2") or colour ("#ff0000")
-
-
-def find_masks(pictures: list[Path], layout: Layout) -> set[Path]:
-    """Those in a folder of masks, an `x_mask.png`, and an `x.png` beside `x.jpg`; in doubt, the pixels decide."""
-    photos = {(path.parent, folded(path.stem)) for path in pictures if _is_lossy(path)}
-    masks = set()
-    for path in pictures:
-        twin = not _is_lossy(path) and (path.parent, folded(path.stem)) in photos
-        certain = layout.mask_folder(path) is not None or mask_ending(path) == "mask"
-        if certain or ((twin or mask_ending(path)) and _looks_drawn(path)):
-            masks.add(path)
-    return masks
 
 
 def read_masks(paths: list[Path], files: list[Path], problems: list[str]) -> list[Annotation]:
@@ -60,18 +46,6 @@ def read_masks(paths: list[Path], files: list[Path], problems: list[str]) -> lis
 
 def has_bright_border(marked: np.ndarray) -> bool:
     return bool(np.concatenate([marked[0], marked[-1], marked[:, 0], marked[:, -1]]).mean() > _BRIGHT_BORDER)
-
-
-def _is_lossy(path: Path) -> bool:
-    return path.suffix.lower() in _LOSSY_SUFFIXES
-
-
-def _looks_drawn(path: Path) -> bool:
-    try:
-        pixels = read_labels(path)
-    except InputError:
-        return False  # it is named when it is read as an image
-    return pixels.shape[1] > 1 and bool((pixels[:, 1:] == pixels[:, :-1]).mean() > _FLAT_SHARE)
 
 
 def _painted(pixels: np.ndarray) -> np.ndarray:
@@ -109,14 +83,15 @@ def _classes(pixels: np.ndarray, path: Path, legend: Legend) -> list[tuple[str |
     if not marks.size:
         return []
     colours = _colours(marks, pixels.shape[2])
-    if _is_lossy(path):
+    if is_lossy(path):
         return [(None, _thresholded(pixels, path))]
     names = [_value_name(colour) for colour in colours.tolist()]
     if legend and set(names) <= {*legend, _VOID}:
         return [(name, codes == mark) for name, mark in zip(names, marks, strict=True)]
     if len(marks) > 1 and codes.min() > 0 and len(marks) <= _MOST_COLOURS:  # with no black, the darkest is the ground
         return _classes(np.where((codes == marks[colours.sum(1).argmin()])[..., None], 0, pixels), path, legend)
-    if len(marks) > 1 and colours.max() > _HIGHEST_INDEX:
+    numbered = all(name == _VOID or (name.isdigit() and int(name) <= _HIGHEST_INDEX) for name in names)
+    if len(marks) > 1 and not numbered:
         meant = _meant(codes, marks, colours)
         if meant.sum() < 2:
             return [(None, _thresholded(pixels, path))]
@@ -146,7 +121,7 @@ def _fills_an_area(marked: np.ndarray, side: int = 3) -> bool:
 def _thresholded(pixels: np.ndarray, path: Path) -> np.ndarray:
     levels = pixels.max(2)
     top = int(levels.max())
-    if _is_lossy(path) and top < 16:
+    if is_lossy(path) and top < 16:
         raise InputError(f"{path} is a JPEG of values up to {top}, which JPEG can't keep. Save it as PNG.")
     marked = levels > top / 2
     # One class is one colour, which fades to the ground at its edge. Any other colour is seen away from that edge.

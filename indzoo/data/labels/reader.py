@@ -8,9 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from indzoo.data.labels.documents import DOCUMENT_SUFFIXES, listed_splits, read_all_settings, read_document
+from indzoo.data.labels.documents import (
+    DOCUMENT_SUFFIXES,
+    listed_splits,
+    read_all_settings,
+    read_document,
+    stated_splits,
+)
 from indzoo.data.labels.layout import Layout, folded, is_good, is_label_folder
-from indzoo.data.labels.masks import find_masks, read_masks
+from indzoo.data.labels.mask_files import find_masks
+from indzoo.data.labels.masks import read_masks
 from indzoo.data.labels.pairing import Images
 from indzoo.data.labels.parsing import noting
 from indzoo.data.labels.records import Annotation, Labelled, Shape, Size
@@ -39,14 +46,15 @@ def read_labelled(root: Path) -> list[Labelled]:
     files = find_files(folder, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
     documents = [file for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES]
     pictures = [file for file in files if file.suffix.lower() not in DOCUMENT_SUFFIXES]
-    layout = Layout(folder, pictures)
+    one_file = root.is_file() and not rows and root.suffix.lower() not in SETTINGS_SUFFIXES
+    settings = read_all_settings(documents if root.is_dir() or rows else [root], problems)
+    stated = stated_splits(settings, problems)
+    layout = Layout(folder, pictures, [place for _, place in stated if place.is_dir()])
     pictures = [path for path in pictures if path not in rows and not layout.is_derived(path)]
     masks = find_masks(pictures, layout)
     paths = [*rows, *(path for path in pictures if path not in masks)]
     images = Images(paths, layout)
 
-    one_file = root.is_file() and not rows and root.suffix.lower() not in SETTINGS_SUFFIXES
-    settings = {} if one_file else read_all_settings([root] if root.is_file() else documents, problems)
     annotations = []
     for file in [root] if one_file else documents:
         with noting(problems, file):
@@ -54,7 +62,7 @@ def read_labelled(root: Path) -> list[Labelled]:
     if not one_file:
         annotations += read_masks([path for path in pictures if path in masks], documents, problems)
         annotations += read_yolo(documents, settings, images.has_namesake, problems)
-    splits = listed_splits(documents, settings, images, problems)
+    splits = listed_splits(documents, stated, images, problems)
 
     # Beside a table's images there may be others, and their annotations don't matter.
     paired = _paired(annotations, images, [] if rows else problems)
@@ -138,14 +146,18 @@ def _with_shapes(record: Labelled, own: list[Annotation], layout: Layout, proble
             versions.setdefault(file, []).extend(shapes)
     if not versions or size is None:
         return record
-    # An outline says more than the box round it, which VOC keeps beside its masks.
-    outlined = {file: shapes for file, shapes in versions.items() if any(shape.kind != "box" for shape in shapes)}
-    empty = {file: shapes for file, shapes in versions.items() if not shapes}
-    (file, shapes), *others = (outlined | empty if outlined else versions).items()
+    if any(shape.kind != "box" for shapes in versions.values() for shape in shapes):
+        versions = {file: shapes for file, shapes in versions.items() if not _only_boxes(file, shapes)}
+    (file, shapes), *others = versions.items()
     for other, other_shapes in others:
         if not _alike(shapes, other_shapes, size):
             problems.append(f"{file} and {other} both label {record.path}, and differ. Remove one of them.")
     return replace(record, shapes=shapes, annotated=True, annotation=file, size=size)
+
+
+def _only_boxes(file: Path, shapes: list[Shape]) -> bool:
+    """Such a file gives way to outlines. VOC keeps one beside each mask, and CVAT leaves it empty for polygons."""
+    return all(shape.kind == "box" for shape in shapes) and (bool(shapes) or file.suffix.lower() == ".xml")
 
 
 def _alike(shapes: list[Shape], others: list[Shape], size: Size) -> bool:

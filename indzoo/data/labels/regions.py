@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from difflib import SequenceMatcher
 
 import cv2
@@ -14,6 +15,7 @@ from indzoo.data.labels.parsing import noting
 from indzoo.data.labels.records import Labelled, Shape, Size
 from indzoo.errors import InputError, raise_all
 from indzoo.geometry import fill
+from indzoo.io.files import IMAGE_SUFFIXES
 
 _POOL = re.compile(r"((weld(ing)?|molten|melt)[-_ ]?)?(pool|puddle)|熔池", re.I)
 _MISTYPED = 0.8  # a name more like the pool's than this is a slip; `tool` is not
@@ -29,6 +31,8 @@ def pool_regions(labelled: list[Labelled]) -> Iterator[np.ndarray]:
 
     Every label is checked before this returns. The regions are then unpacked one at a time.
     """
+    if not any(name and is_pool(name) for record in labelled for name in _names(record)):
+        labelled = list(map(_without_folder_name, labelled))  # in `ground_truth/weld1`, that is a weld and no class
     pools = _pool_names(labelled)
     companions = _companions(labelled, pools)
     regions, problems = [], []
@@ -46,11 +50,18 @@ def pool_regions(labelled: list[Labelled]) -> Iterator[np.ndarray]:
 
 
 def _names(record: Labelled) -> list[str | None]:
-    """A mask that is named only by its image's folder has no name: such a folder is a weld, not a class."""
-    names = [shape.name for shape in record.shapes]
-    if names == [record.label] and record.shapes[0].kind == "mask":
-        return [None]
-    return names
+    return [shape.name for shape in record.shapes]
+
+
+def _without_folder_name(record: Labelled) -> Labelled:
+    if _is_named_by_folder(record):
+        return replace(record, shapes=[replace(shape, name=None) for shape in record.shapes])
+    return record
+
+
+def _is_named_by_folder(record: Labelled) -> bool:
+    is_picture = record.annotation is not None and record.annotation.suffix.lower() in IMAGE_SUFFIXES
+    return is_picture and set(_names(record)) == {record.label}
 
 
 def _pool_names(labelled: list[Labelled]) -> set[str | None]:
@@ -95,7 +106,7 @@ def _pool_shapes(record: Labelled, pools: set[str | None], companions: Counter[s
             f"the label {doubtful[0]!r} is not the pool's, {pool!r}. Rename it if it is the pool. If not, "
             + ("give it a name less like the pool's." if own else "outline the pool too, or move the frame out.")
         )
-    if len(own) > 1 and all(shape.kind == "mask" and shape.name == record.label for shape in own):
+    if len(own) > 1 and (_is_named_by_folder(record) or own[0].name is None):
         raise InputError("it has several classes. Save a mask of the pool alone.")
     return own
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from indzoo.data.labels.layout import split_of_folder, written_path
+from indzoo.data.labels.layout import is_label_folder, split_of_folder, written_path
 from indzoo.data.labels.parsing import class_name, drawn, noting, read_lines
 from indzoo.data.labels.records import Annotation, Shape, Size
 from indzoo.data.splits import split_named
@@ -69,7 +69,7 @@ def read_yolo(
         with noting(problems, file), file.open("rb") as text:
             if _FIRST_LINE.match(text.readline(1_000_000).strip() or text.read(1_000_000)):
                 certain.add(file)
-    if not settings and not any(map(has_image, certain)):
+    if not settings and not any(has_image(file) or is_label_folder(file.parent.name) for file in certain):
         return []
     names = _class_names(files, settings, problems)
     annotations = []
