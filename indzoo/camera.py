@@ -161,8 +161,8 @@ class Camera:
                     "Give this camera's bit_depth (--bit-depth)."
                 )
             return white
-        # Black is black at any depth. And no frame counter covers half of an image.
-        if _exceeds(region, _FULLEST_14_BITS) or not region.any() or (whole > _FULLEST_14_BITS).mean() > 0.5:
+        # Black and white are the same at any depth. And no frame counter covers half of an image.
+        if uses_16_bits(region) or not _count_above(region, 0) or (whole > _FULLEST_14_BITS).mean() > 0.5:
             return 65535
         raise InputError(
             f"{name} is a 16-bit image that uses under a quarter of its range: either 10, 12 or 14-bit camera data, "
@@ -170,11 +170,21 @@ class Camera:
         )
 
 
+def uses_16_bits(pixels: np.ndarray) -> bool:
+    """Whether the pixels show that they are not 10, 12 or 14-bit data."""
+    return pixels.dtype == np.uint16 and _exceeds(colours_of(pixels), _FULLEST_14_BITS)
+
+
 def _exceeds(colours: np.ndarray, level: int) -> bool:
     """Whether more than stray pixels lie above `level`."""
     if min(colours.shape[:2]) < 16:  # too small to tell stray pixels from the picture
-        return bool(colours.max() > level)
+        return _count_above(colours, level) > 0
     rows = colours[1:-1]  # cameras write counters and settings into the first or last row
     stray = max(4, _STRAY_SHARE * rows.size)
     # A bright image shows it in a few of its rows, which is quicker.
-    return np.count_nonzero(rows[::16] > level) > stray or np.count_nonzero(rows > level) > stray
+    return _count_above(rows[::16], level) > stray or _count_above(rows, level) > stray
+
+
+def _count_above(pixels: np.ndarray, level: int) -> int:
+    """Pure white is left out: text is stamped onto frames in it, whatever their depth."""
+    return int(np.count_nonzero((pixels > level) & (pixels < 65535)))

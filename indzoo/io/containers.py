@@ -6,32 +6,64 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 _ASF_FILE_PROPERTIES = uuid.UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
-_MATROSKA_SEGMENT = bytes.fromhex("18538067")
+_MATROSKA_SEGMENT = 0x08538067
+_LONGEST_OGG_PAGE = 65307
 
 
-def is_cut_off(path: Path, container: str) -> bool:
-    """Whether a file, in the container that FFmpeg calls so, is shorter than it says."""
+def is_incomplete(path: Path, container: str) -> bool:
+    """Whether a file, in the container that FFmpeg calls so, is shorter than it says or has holes."""
     size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(4096)
         if "mp4" in container:
             return any(end > size for kind, end in mp4_boxes(file) if kind in (b"mdat", b"moof", b"moov"))
+        if "matroska" in container:
+            return _matroska_end(file, size) > size
+        if container == "ogg":
+            file.seek(max(0, size - _LONGEST_OGG_PAGE))
+            return not _is_closing_ogg_page(file.read().rpartition(b"OggS\0")[2])
     if container == "avi":
         return size < int.from_bytes(start[4:8], "little") < 2**32 - 1  # a recorder that can't seek leaves all ones
     if container == "asf" and (place := start.find(_ASF_FILE_PROPERTIES)) >= 0:
         is_broadcast = start[place + 88 : place + 89] == b"\1"
         return not is_broadcast and size < int.from_bytes(start[place + 40 : place + 48], "little")
-    if "matroska" in container and (place := start.find(_MATROSKA_SEGMENT) + 4) >= 4:
-        width = 9 - start[place].bit_length()  # the first set bit tells how many bytes the length takes
-        unknown = 2 ** (7 * width) - 1
-        length = int.from_bytes(start[place : place + width]) & unknown
-        return length != unknown and size < place + width + length
     if container == "mpegts":
         for packet, sync in ((188, 0), (192, 4), (204, 0)):
             if set(start[sync::packet]) == {0x47}:
-                return size % packet != 0
+                first_bytes = np.memmap(path, np.uint8, "r")[sync::packet]
+                return size % packet != 0 or bool((first_bytes != 0x47).any())
     return False
+
+
+def _matroska_end(file: BinaryIO, size: int) -> int:
+    """Where the last element claims to end. A recorder that was killed left lengths open, and those are entered."""
+
+    def number() -> int | None:
+        first = file.read(1) or b"\x80"
+        width = 9 - first[0].bit_length()  # the first set bit tells how many bytes the number takes
+        left_open = 2 ** (7 * width) - 1
+        value = int.from_bytes(first + file.read(width - 1)) & left_open
+        return None if value == left_open else value
+
+    place = 0
+    while place < size:
+        file.seek(place)
+        kind, length = number(), number()
+        place = file.tell() + (length or 0)
+        if kind == _MATROSKA_SEGMENT and length:
+            break
+    return place
+
+
+def _is_closing_ogg_page(page: bytes) -> bool:
+    """Whether a page, given without its signature, is whole and flagged as the end of its stream."""
+    if len(page) < 22:
+        return False
+    segments = page[22 : 22 + page[21]]
+    return bool(page[0] & 4) and len(page) >= 22 + page[21] + sum(segments)
 
 
 def mp4_boxes(file: BinaryIO) -> Iterator[tuple[bytes, int]]:

@@ -1,5 +1,6 @@
 """Decoding a video's frames with their times, and noticing any that are lost."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ _USUAL_RATE = 25.0
 _RESTART_SECONDS = 0.5  # a clock that goes back further than this was restarted, as where recordings are joined
 # These demuxers step over damage in silence. The most bytes that lie between two packets of a sound file:
 _PACKET_GAP_BYTES = {"matroska,webm": 256, "flv": 256, "nut": 256, "asf": 8192, "ogg": 65536}
+_REORDERED_FRAMES = 16  # how much later than its packet a frame may leave the decoder
+_UNKNOWN_AVI_LENGTH = 2**30
 
 
 class Decoder:
@@ -24,7 +27,8 @@ class Decoder:
         self.damaged_at: float | None = None
         self._origin: float | None = None
         self._awaits_key_frame = False
-        self._skipped_bytes = False
+        self._frames_in_doubt = 0
+        self._usual_gap = _PACKET_GAP_BYTES.get(self.format, math.inf)
         codec = self.stream.codec_context
         codec.thread_count = 1  # threads hold frames back, and hide damage
         if codec.name not in ("h264", "hevc"):  # these flag damaged frames, and would explode on a harmless trim
@@ -33,9 +37,9 @@ class Decoder:
     def frames(self) -> Iterator[Any]:
         """Each frame to be shown. `time` follows."""
         for frame in self._decoded():
-            if frame.is_corrupt:
+            if frame.is_corrupt or self._follows_a_loss(frame):
                 self._note_damage()
-            elif frame.key_frame or not self._awaits_key_frame:
+            if not frame.is_corrupt and (frame.key_frame or not self._awaits_key_frame):
                 self._awaits_key_frame = False
                 self._advance_clock(frame)
                 yield frame
@@ -46,10 +50,11 @@ class Decoder:
         started = not self.live and self.format not in ("mpegts", "mpeg")
         for packet in self._packets():
             started = started or packet.is_keyframe
-            if self.format == "avi":  # it stores no times of showing, and FFmpeg's guesses are out of order
+            if self.format in ("avi", "asf"):  # these store no times of showing, and FFmpeg's guesses are out of order
                 packet.pts = None
             try:
-                if packet.is_corrupt:
+                # Where two recordings are joined, MPEG-TS suspects a sound packet. The decoder can tell, but for HEVC.
+                if packet.is_corrupt and (self.format != "mpegts" or codec.name == "hevc"):
                     raise av.InvalidDataError(0, "an incomplete packet")
                 yield from codec.decode(packet)
             except av.FFmpegError:
@@ -72,51 +77,70 @@ class Decoder:
 
     def _packets(self) -> Iterator[Any]:
         """The picture's packets. Those of the sound are followed too, as its bytes and seconds are no loss."""
-        gap = _PACKET_GAP_BYTES.get(self.format)
         count, last_tick, read_to, seconds = 0, 0, None, 0.0
         try:
             for packet in self.container.demux():
                 if not packet.size:
                     continue
-                if gap and packet.pos is not None:
-                    self._skipped_bytes |= read_to is not None and packet.pos - read_to > gap
-                    read_to = max(read_to or 0, packet.pos + packet.size)
-                    seconds = max(seconds, float(((packet.pts or 0) + (packet.duration or 0)) * packet.time_base))
+                if packet.is_corrupt or (read_to and (packet.pos or 0) - read_to > self._usual_gap):
+                    self._frames_in_doubt = _REORDERED_FRAMES
+                read_to = max(read_to or 0, (packet.pos or 0) + packet.size)
+                seconds = max(seconds, ((packet.pts or 0) + (packet.duration or 0)) * float(packet.time_base))
                 if packet.stream_index == self.stream.index:
                     count, last_tick = count + 1, packet.dts or 0
                     yield packet
-        except av.FFmpegError:
-            self.damaged_at = self.time if self.damaged_at is None else self.damaged_at
-        if self.live:
-            return
-        if self.format == "avi":  # its header counts ticks of the clock, with those that a camera skipped
-            ends_early = (self.stream.frames - last_tick) * self.stream.time_base > 1.5 / self.rate
-            ends_early = ends_early and count != len(self.stream.index_entries) and self.stream.frames < 2**30
-            ends_early = ends_early or count < len(self.stream.index_entries)
-        elif "mp4" in self.format:
-            ends_early = count < len(self.stream.index_entries)
-        else:
-            unread = gap is not None and self.container.size - (read_to or 0) > gap
-            ends_early = unread and (self.container.duration or 0) / av.time_base - seconds > 2.5 / self.rate
-        if ends_early and self.damaged_at is None:
-            self.damaged_at = self.time
+                elif packet.is_corrupt and self.format != "mpegts":
+                    self._note_loss()
+        except IndexError:  # how PyAV ends a file in which a new stream appeared midway
+            pass
+        except av.FFmpegError as error:
+            # A stream that is simply closed ends with an error too.
+            if not self.live or isinstance(error, av.ExitError | TimeoutError | ConnectionError):
+                self._note_loss()
+        if not self.live and self._ends_early(count, last_tick, read_to or 0, seconds):
+            self._note_loss()
+
+    def _ends_early(self, packets: int, last_tick: int, read_to: int, seconds: float) -> bool:
+        """Whether the file's index or header promises more than was read."""
+        if self.format == "avi" or "mp4" in self.format:
+            if packets < len(self.stream.index_entries):
+                return True
+            # An AVI header counts ticks of the clock, with those that a camera skipped.
+            missing = (self.stream.frames - last_tick) * self.stream.time_base if self.format == "avi" else 0
+            return missing > 2.5 / self.rate and self.stream.frames < _UNKNOWN_AVI_LENGTH
+        unread = self.container.size - read_to
+        if self.format == "yuv4mpegpipe":
+            return unread > len("FRAME\n")
+        return unread > self._usual_gap and (self.container.duration or 0) / av.time_base - seconds > 2.5 / self.rate
+
+    def _stamp(self, frame: Any) -> float | None:
+        tick = frame.dts if frame.pts is None else frame.pts
+        return None if tick is None else float(tick * self.stream.time_base)
+
+    def _follows_a_loss(self, frame: Any) -> bool:
+        """A pause alone is a camera's own doing. With unread bytes before it, frames are lost."""
+        if not self._frames_in_doubt:
+            return False
+        self._frames_in_doubt -= 1
+        stamp = self._stamp(frame)
+        return stamp is not None and self._origin is not None and stamp - self._origin - self.time > 1.5 / self.rate
 
     def _advance_clock(self, frame: Any) -> None:
-        tick = frame.dts if frame.pts is None else frame.pts
-        expected = self.time + 1 / self.rate
-        stamp = None if tick is None else float(tick * self.stream.time_base)
+        stamp, expected = self._stamp(frame), self.time + 1 / self.rate
         if self._origin is None:
             self._origin = stamp or 0.0
-            return
-        if stamp is not None and stamp - self._origin < self.time - _RESTART_SECONDS:
-            self._origin = stamp - expected
-        time = expected if stamp is None or stamp - self._origin <= self.time else stamp - self._origin
-        # A pause alone is a camera's own doing. With unread bytes before it, frames are lost.
-        if self._skipped_bytes and time - expected > 0.5 / self.rate and self.damaged_at is None:
-            self.damaged_at = self.time
-        self.time = time
+        elif stamp is not None and stamp - self._origin > self.time:
+            self.time = stamp - self._origin
+        else:
+            if stamp is not None and stamp - self._origin < self.time - _RESTART_SECONDS:
+                self._origin = stamp - expected
+            self.time = expected
 
     def _note_damage(self) -> None:
+        """The frames up to the next key frame are built on a damaged one."""
         self._awaits_key_frame = True
+        self._note_loss()
+
+    def _note_loss(self) -> None:
         if self.damaged_at is None:
             self.damaged_at = self.time

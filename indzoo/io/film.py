@@ -58,28 +58,26 @@ def video_writer(path: Path, rate: float, size: tuple[int, int]) -> Iterator[Cal
     try:
         yield add_frame
     finally:
-        try:
-            container.close()  # the encoder holds no frames back
-        except (av.FFmpegError, OSError) as error:
-            if not failed:
-                raise OSError(error.errno, error.strerror, str(path)) from None
-        finally:
-            if _keep_whole_fragments(path):
-                with suppress(av.FFmpegError, OSError):  # with no room for a copy, the fragments will do
-                    _join_fragments(path)
+        with suppress(av.FFmpegError, OSError):  # it reports only some failures, so the file itself is checked
+            container.close()
+        complete = _keep_whole_fragments(path)
+        with suppress(av.FFmpegError, OSError):  # with no room for a copy, the fragments will do
+            _join_fragments(path)
+    if not complete and not failed and next(numbers):
+        raise OSError(f"{path} lacks its end. The disk may be full")
 
 
 def _keep_whole_fragments(path: Path) -> bool:
-    """Drops what a full disk left half written, and says whether there is a film."""
+    """Drops what a full disk left half written, and says whether the film was written to its end."""
     if not path.exists():
         return False
     size = path.stat().st_size
     with path.open("r+b") as file:
-        whole = max((end for kind, end in mp4_boxes(file) if kind == b"mdat" and end <= size), default=0)
-        file.truncate(whole)
-    if not whole:
+        ends = {kind: end for kind, end in mp4_boxes(file) if end <= size}
+        file.truncate(ends.get(b"mdat", 0))
+    if b"mdat" not in ends:
         path.unlink()
-    return bool(whole)
+    return b"mfra" in ends  # the index that follows the last fragment
 
 
 def _join_fragments(path: Path) -> None:

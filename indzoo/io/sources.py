@@ -9,10 +9,9 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
-from indzoo.camera import Camera, Frame
+from indzoo.camera import Camera, Frame, uses_16_bits
 from indzoo.errors import InputError
 from indzoo.images import ImageLike
 from indzoo.io.files import Listing, PathLike, in_order, is_url, locked_folder, public_name, readable, user_path, walk
@@ -76,10 +75,12 @@ def list_inputs(source: PathLike, outputs: Path) -> list[Path]:
     """Like `list_files`, for a run that writes to `outputs`. It never reads what earlier runs wrote there."""
     files, outputs = list_files(source), user_path(outputs).resolve()
     named = user_path(source).resolve()
-    if named.is_file() or outputs in named.parents:  # the source may lie in a subfolder of the output folder
+    if named.is_file() or (named.is_dir() and outputs in named.parents):  # a subfolder may be named on purpose
         return files
-    earlier = set(walk(outputs).ours)
-    inputs = [file for file in files if file.parent.resolve() / file.name not in earlier] if earlier else files
+    folders = {folder: folder.resolve() for folder in {file.parent for file in files}}
+    overlaps = any(folder.is_relative_to(outputs) for folder in folders.values())
+    earlier = set(walk(outputs).ours) if overlaps else set()
+    inputs = [file for file in files if folders[file.parent] / file.name not in earlier]
     if not inputs or named == outputs:
         raise InputError(f"{outputs} holds the input images. Give the results a folder of their own.")
     return inputs
@@ -140,7 +141,7 @@ def _is_locked(folder: Path) -> bool:
 def _developed(shots: Iterator[Shot], camera: Camera, name: str, source: Path | None = None) -> Iterator[Frame]:
     for index, shot in enumerate(shots):
         frame = camera.develop(shot.pixels, name, shot.white)
-        if camera.bit_depth is None and frame.pixels.dtype == np.uint16 and frame.pixels.any():
+        if camera.bit_depth is None and uses_16_bits(frame.pixels):
             camera = replace(camera, bit_depth=16)  # one video has one depth, so its later frames may be dark
         frame.source, frame.index, frame.rate = source, index, camera.fps or shot.rate
         frame.time = index / camera.fps if camera.fps else shot.time

@@ -12,7 +12,7 @@ import numpy as np
 from indzoo.errors import InputError
 from indzoo.images.pixels import check_shape, upright
 from indzoo.images.reading import too_large
-from indzoo.io.containers import is_cut_off
+from indzoo.io.containers import is_incomplete
 from indzoo.io.files import is_url, public_name, user_path
 from indzoo.io.film import video_writer
 
@@ -74,13 +74,10 @@ def video_shots(source: Path | str) -> Iterator[Shot]:
             raise too_large(name) from None
     if read == 0:
         raise InputError(f"{name} has no frame that can be decoded. It may be cut off or damaged.")
-    if isinstance(source, Path) and is_cut_off(source, decoder.format):
-        raise InputError(f"{name} is cut off: it ends early, after {read} frames. Copy or record it again.")
-    if decoder.damaged_at is not None:
+    if decoder.damaged_at is not None or (isinstance(source, Path) and is_incomplete(source, decoder.format)):
+        where = "" if decoder.damaged_at is None else f", from {decoder.damaged_at:.2f} s on"
         remedy = "Check the connection." if decoder.live else "Copy or record it again."
-        raise InputError(
-            f"{name} is damaged or cut off {decoder.damaged_at:.2f} s in; {read} frames could be read. {remedy}"
-        )
+        raise InputError(f"{name} ends early or is damaged{where}; {read} frames could be read. {remedy}")
 
 
 def camera_shots(index: int) -> Iterator[Shot]:

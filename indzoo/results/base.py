@@ -10,7 +10,7 @@ import numpy as np
 from indzoo.camera import Frame
 from indzoo.errors import InputError
 from indzoo.images import write_image
-from indzoo.io.files import IMAGE_SUFFIXES, PathLike, new_outputs, user_path
+from indzoo.io.files import IMAGE_SUFFIXES, PathLike, named_output, new_outputs, user_path
 from indzoo.io.sources import is_video
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ class Result:
             return self.save_into(target)
         if self.source and target.exists() and self.source.exists() and target.samefile(self.source):
             raise InputError(f"{target} is the input image. Save the result under another name.")
-        write_image(target, next(iter(self.pictures().values())))  # a file that the user names is the user's
+        with named_output(target):
+            write_image(target, next(iter(self.pictures().values())))
         return [target]
 
     def save_into(self, folder: Path) -> list[Path]:

@@ -22,7 +22,7 @@ from indzoo.results.base import Result
 _PLOTTED_FRAMES = 4000  # of a longer video, evenly spaced frames are plotted
 _FASTEST_FILM = 120  # frames a second. Faster video is shown in slow motion, so that every frame can be seen
 _USUAL_RATE = 30
-_WRITING_ERRORS = (OSError, MemoryError, InputError, cv2.error)
+_WRITING_ERRORS = (OSError, MemoryError, ValueError, cv2.error)
 
 AddRow = Callable[[Result, Path | None], None]
 
@@ -93,7 +93,7 @@ def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on
         try:
             picture = result.save_into(folder)[0]
         except _WRITING_ERRORS as error:
-            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # the rest would fail too
+            if getattr(error, "errno", None) == errno.ENOSPC:  # the rest would fail too
                 raise
             on_error(_unwritten(f"The pictures of {result.source or f'image {result.index}'}", error))
         add_row(result, picture)
@@ -102,48 +102,62 @@ def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on
 def _write_film(
     first: Result, results: Iterable[Result], folder: Path, add_row: AddRow, on_error: ErrorHandler
 ) -> None:
-    """One video's results: a film, and a plot of the figures that are tracked."""
-    rate = first.frame.rate or _USUAL_RATE
-    name = first.source or "the stream"
-    plotted: list[dict[str, Any]] = []
-    spacing, filming = 1, False
+    with closing(_Film(first, on_error)) as film:
+        film.start(folder)
+        for result in results:
+            add_row(result, film.add(result))
+
+
+class _Film:
+    """One video's overlay film, and the plot of its tracked figures. If either fails, the work goes on without it."""
+
+    def __init__(self, first: Result, on_error: ErrorHandler) -> None:
+        self.first, self.on_error = first, on_error
+        self.names, self.writing = ExitStack(), ExitStack()
+        self.film: Path | None = None
+        self.plot: Path | None = None
+        self.plotted: list[dict[str, Any]] = []
+        self.frames, self.spacing = 0, 1
+
+    def start(self, folder: Path) -> None:
+        frame = self.first.frame
+        rate = frame.rate if frame.rate and frame.rate <= _FASTEST_FILM else _USUAL_RATE
+        stem = frame.source.stem if frame.source else "stream"
+        with self._reporting("film"):
+            film, self.plot = self.names.enter_context(new_outputs(folder, stem, ["_overlay.mp4", "_over_time.png"]))
+            self.add_frame = self.writing.enter_context(video_writer(film, rate, frame.size))
+            self.film = film
+
+    def add(self, result: Result) -> Path | None:
+        """Returns the film, if the result is in it."""
+        if self.frames % self.spacing == 0:
+            self.plotted.append(result.to_dict())
+        if len(self.plotted) > _PLOTTED_FRAMES:
+            self.plotted, self.spacing = self.plotted[::2], self.spacing * 2
+        self.frames += 1
+        if self.film:
+            with self._reporting("film"):
+                self.add_frame(result.overlay())
+                return self.film
+        self.film = None
+        return None
+
+    def close(self) -> None:
+        with self.names:
+            with self._reporting("film"):
+                self.writing.close()
+            if self.plot and self.plotted:
+                from indzoo.results.figure import save_figure, series_figure
+
+                with self._reporting("plot"):
+                    save_figure(series_figure(self.plotted, self.first.tracked), self.plot)
 
     @contextmanager
-    def reporting(what: str) -> Iterator[None]:
+    def _reporting(self, what: str) -> Iterator[None]:
         try:
             yield
         except _WRITING_ERRORS as error:
-            on_error(_unwritten(f"The {what} of {name}", error))
-
-    def finish() -> None:
-        from indzoo.results.figure import save_figure, series_figure
-
-        with reporting("film"):
-            writing.close()
-        if plotted:
-            with reporting("plot"):
-                save_figure(series_figure(plotted, first.tracked), plot)
-
-    with ExitStack() as outputs:
-        with reporting("film"):
-            endings = ["_overlay.mp4", "_over_time.png"]
-            film, plot = outputs.enter_context(new_outputs(folder, Path(first.source or "stream").stem, endings))
-            writing = ExitStack()
-            outputs.callback(finish)
-            film_rate = rate if rate <= _FASTEST_FILM else _USUAL_RATE
-            add_frame = writing.enter_context(video_writer(film, film_rate, first.frame.size))
-            filming = True
-        for number, result in enumerate(results):
-            if filming:
-                filming = False
-                with reporting("film"):
-                    add_frame(result.overlay())
-                    filming = True
-            add_row(result, film if filming else None)
-            if number % spacing == 0:
-                plotted.append(result.to_dict())
-            if len(plotted) > _PLOTTED_FRAMES:
-                plotted, spacing = plotted[::2], spacing * 2
+            self.on_error(_unwritten(f"The {what} of {self.first.source or 'the stream'}", error))
 
 
 def _unwritten(what: str, error: Exception) -> InputError:
