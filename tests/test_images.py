@@ -6,6 +6,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pydicom
@@ -189,6 +190,17 @@ def test_dicom_at_its_own_depth(bits):
     assert [frame.source.name for frame in read_frames(".", Camera())] == ["a.dcm", "b.dcm", "c.diconde", "IM0001"]
 
 
+def test_dicom_in_lossless_jpeg():
+    encoder = av.CodecContext.create("jpegls", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 64, 48, "gray16le"
+    [packet] = encoder.encode(av.VideoFrame.from_ndarray(levels(12), "gray16le")) + encoder.encode()
+    data = pydicom.dcmread(dicom("a.dcm", levels(12), 12))
+    data.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLSLossless
+    data.PixelData = pydicom.encaps.encapsulate([bytes(packet)])
+    data.save_as("a.dcm")
+    assert_shows_ramp("a.dcm", 12)
+
+
 def test_dicom_is_shown_through_its_window():
     window = {"RescaleSlope": 2, "RescaleIntercept": -100, "WindowCenter": [4100, 5], "WindowWidth": [8191, 9]}
     assert_shows_ramp(dicom("a.dcm", levels(12) + 52, 16, **window), 11)
@@ -215,6 +227,14 @@ def test_jpeg_is_read_whole_or_not_at_all(mode, progressive):
     Path("half.jpg").write_bytes(data[: len(data) * 6 // 10] + data[-2:])
     with pytest.raises(InputError, match=r"half\.jpg.*cut off"):
         read_image("half.jpg")
+
+
+def test_deep_colour_jpeg_2000():
+    encoder = av.CodecContext.create("jpeg2000", "w")
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.options = 64, 48, "rgb48le", {"pred": "dwt53"}
+    [packet] = encoder.encode(av.VideoFrame.from_ndarray(np.dstack([levels(12)] * 3), "rgb48le")) + encoder.encode()
+    Path("a.jp2").write_bytes(bytes(packet))
+    assert_shows_ramp("a.jp2", 10, bit_depth=12)
 
 
 def test_a_see_through_colour_becomes_alpha():

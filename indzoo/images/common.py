@@ -31,6 +31,8 @@ def read_common(opened: Image.Image, path: Path, for_labels: bool) -> Picture:
             return Picture(_read_with_opencv(path))
     if opened.format == "PNG" and opened.mode in ("RGB", "RGBA") and ";16B" in str(tiles[0].args):
         return Picture(upright(_read_with_opencv(path), _orientation(opened)))
+    if opened.format == "JPEG2000" and opened.mode in ("RGB", "RGBA") and (bits := _jpeg2000_bits(path)) > 8:
+        return widened(_read_with_opencv(path), 2**bits - 1) if bits < 16 else Picture(_read_with_opencv(path))
     if not for_labels and opened.mode in ("L", "RGB") and "transparency" in opened.info:  # one colour is see-through
         opened = opened.convert(f"{opened.mode}A")
     return from_pillow(opened, str(path))
@@ -55,6 +57,11 @@ def from_pillow(image: Image.Image, name: str) -> Picture:
 
 def _orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _jpeg2000_bits(path: Path) -> int:
+    data = path.read_bytes()
+    return data[data.index(b"\xff\x4f\xff\x51") + 42] % 128 + 1  # the first channel's entry in the size marker
 
 
 def _read_with_opencv(path: Path) -> np.ndarray:

@@ -8,6 +8,14 @@ import numpy as np
 from indzoo.errors import InputError
 from indzoo.images.pixels import Picture, check_shape, narrowed, widened
 
+# pydicom has no decoder of its own for these transfer syntaxes, which X-ray software favours. FFmpeg has.
+_LOSSLESS_JPEG_CODECS = {
+    "1.2.840.10008.1.2.4.57": "mjpeg",
+    "1.2.840.10008.1.2.4.70": "mjpeg",
+    "1.2.840.10008.1.2.4.80": "jpegls",
+    "1.2.840.10008.1.2.4.81": "jpegls",
+}
+
 
 def read_dicom(path: Path) -> Picture:
     from pydicom import dcmread, pixels, uid
@@ -19,9 +27,13 @@ def read_dicom(path: Path) -> Picture:
     if int(data.get("NumberOfFrames") or 1) > 1:
         raise InputError(f"{path} holds several frames. Save each frame as an image of its own.")
     syntax = data.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
-    if not pixels.get_decoder(syntax).is_available:
-        raise InputError(f"{path} is compressed as {syntax.name}. Export it uncompressed, or install python-gdcm.")
-    stored = data.pixel_array
+    if pixels.get_decoder(syntax).is_available:
+        stored = data.pixel_array
+    elif (decoded := _decode_lossless_jpeg(data, _LOSSLESS_JPEG_CODECS.get(syntax))) is not None:
+        stored = decoded
+    else:
+        form = f"{data.BitsStored}-bit {syntax.name}"
+        raise InputError(f"{path} is compressed as {form}, which indzoo doesn't read. Export it uncompressed.")
     if data.PhotometricInterpretation == "PALETTE COLOR":
         return Picture(pixels.apply_color_lut(stored, data))
     negative = data.PhotometricInterpretation == "MONOCHROME1" or data.get("PresentationLUTShape") == "INVERSE"
@@ -32,6 +44,34 @@ def read_dicom(path: Path) -> Picture:
         return widened(_windowed(pixels.apply_modality_lut(stored, data), data), 1, negative)
     negative ^= float(data.get("RescaleSlope") or 1) < 0
     return _whole_range(stored, data.BitsStored, negative, path)
+
+
+def _decode_lossless_jpeg(data: Any, codec: str | None) -> np.ndarray | None:
+    import av
+    from pydicom.encaps import get_frame
+
+    if codec is None or data.SamplesPerPixel != 1:
+        return None
+    jpeg = get_frame(data.PixelData, 0, number_of_frames=1)
+    if codec == "mjpeg" and _precision(jpeg) == 16:  # FFmpeg fails on some sound files of this depth
+        return None
+    decoder: Any = av.CodecContext.create(codec, "r")
+    decoder.options = {"err_detect": "explode"}
+    [frame] = decoder.decode(av.Packet(jpeg))
+    stored = frame.to_ndarray()
+    stored = stored >> (8 * stored.itemsize - _precision(jpeg))  # FFmpeg puts them in the top bits
+    if data.PixelRepresentation == 1:  # two's complement
+        half = 2 ** (data.BitsStored - 1)
+        return (stored.astype(np.int32) + half) % (2 * half) - half
+    return stored
+
+
+def _precision(jpeg: bytes) -> int:
+    """The bits of a sample, from the header of a lossless JPEG or JPEG-LS."""
+    place = 2
+    while jpeg[place + 1] not in (0xC3, 0xF7):
+        place += 2 + int.from_bytes(jpeg[place + 2 : place + 4])
+    return jpeg[place + 4]
 
 
 def _windowed(values: np.ndarray, data: Any) -> np.ndarray:

@@ -28,7 +28,7 @@ def full_scale(pixels: np.ndarray) -> int:
 
 def widened(pixels: np.ndarray, white: int, negative: bool = False) -> Picture:
     """Values from 0 to `white`, spread over 16 bits as a viewer shows them."""
-    spread = np.rint(pixels.astype(np.float32).clip(0, white) * np.float32(65535 / white))
+    spread = np.rint(pixels.clip(0, white) / white * 65535)
     return Picture(spread.astype(np.uint16), 65535, negative)
 
 

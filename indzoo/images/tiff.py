@@ -12,6 +12,7 @@ from indzoo.images.pixels import Picture, check_shape, narrowed, swap_red_and_bl
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 WHITE_IS_ZERO = 0
+_SIGNED = 2
 _PACKED_BITS = (10, 12, 14)
 _TIFFFILE_DECODES = ("NONE", "ADOBE_DEFLATE", "DEFLATE", "LZMA", "PACKBITS")  # the rest need the 80 MB of imagecodecs
 
@@ -20,9 +21,13 @@ def is_plain_tiff(opened: Any) -> bool:
     """Whether Pillow reads this opened file rightly."""
     tags, tag = opened.tag_v2, ExifTags.Base
     bits = max(tags.get(tag.BitsPerSample, (1,)))
-    signed = 2 in tags.get(tag.SampleFormat, ())
-    deep_grey = bits in (16, 32) and Image.getmodebands(opened.mode) == 1 and tags.prefix == b"II"
-    return opened.n_frames == 1 and not signed and (bits <= 8 or deep_grey)
+    if opened.n_frames > 1:
+        return False
+    if bits <= 8:
+        return _SIGNED not in tags.get(tag.SampleFormat, ())
+    # It drops the low bits of colour, and swaps the bytes of some big-endian forms.
+    is_grey = Image.getmodebands(opened.mode) == 1
+    return is_grey and bits in (16, 32) and (tags.prefix == b"II" or opened.mode == "I;16B")
 
 
 def stated_white(max_sample_value: Any, pixels: np.ndarray) -> int | None:
