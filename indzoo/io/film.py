@@ -84,13 +84,17 @@ def _join_fragments(path: Path) -> None:
     """Rewrites the film with one index at its start, so that every player knows its length and can seek."""
     import av
 
-    with (
-        replacing(path) as partial,
-        av.open(str(path.absolute())) as fragments,
-        av.open(str(partial.absolute()), "w", "mp4", container_options={"movflags": "faststart"}) as film,
-    ):
-        stream = film.add_stream_from_template(fragments.streams.video[0])
-        for packet in fragments.demux():
-            if packet.size:
-                packet.stream = stream
-                film.mux(packet)
+    with replacing(path) as partial:
+        with (
+            av.open(str(path.absolute())) as fragments,
+            av.open(str(partial.absolute()), "w", "mp4", container_options={"movflags": "faststart"}) as film,
+        ):
+            stream = film.add_stream_from_template(fragments.streams.video[0])
+            for packet in fragments.demux():
+                if packet.size:
+                    packet.stream = stream
+                    film.mux(packet)
+        with partial.open("rb") as file:
+            ends = dict(mp4_boxes(file))
+        if b"moov" not in ends or ends.get(b"mdat") != partial.stat().st_size:  # closing may fail without a word
+            raise OSError("the copy is incomplete")
