@@ -129,7 +129,7 @@ LAYOUTS = {
     "coco rle": ("images/x.png", {"result.json": coco("images\\x.png", RLE)}),
     "coco runs": ("x.png", {"_annotations.coco.json": coco("x.png", {"size": SIZE, "counts": runs(MASK.T)})}),
     "yolo": ("images/train/x.png", {"labels/train/x.txt": YOLO + "\r\n\r\n", "data.yaml": "names: [arc, pool]"}),
-    "yolo unnamed": ("x.png", {"x.txt": YOLO}),
+    "yolo unnamed": ("x.png", {"x.txt": f"\ufeff{YOLO}\r{YOLO}\r"}),
     "cvat": ("images/x.png", {"annotations.xml": cvat("x.png", CVAT_POLYGON)}),
     "cvat mask": ("images/x.png", {"annotations.xml": cvat("x.png", CVAT_MASK)}),
     "cvat video": (
@@ -363,6 +363,8 @@ def test_a_soft_edge_is_not_a_class(soften):
         ({"all.json": coco("x.png", category_id=3)}, "no category with the id 3"),
         ({"all.json": coco("x.png", RLE | {"counts": RLE["counts"][:20]})}, "annotation 1 is cut off"),
         ({"all.xml": cvat("x.png", CVAT_POLYGON)[:-9]}, r"all\.xml is cut off"),
+        ({"all.json": ""}, r"all\.json is cut off"),
+        ({"x.txt": YOLO.encode("utf-16")}, r"x\.txt is not UTF-8"),
         ({"x.txt": "0 30 30 20 20"}, "between 0 and 1"),
         ({"x.txt": "0 0,5 0,5 0,2 0,2"}, "line 1"),
         ({"x.txt": YOLO, "classes.txt": "pool"}, "class 1, which has no name"),

@@ -32,7 +32,7 @@ def read_document(file: Path, images: Images, problems: list[str]) -> list[Annot
         try:
             document = json.loads(data) if suffix == ".json" else ElementTree.fromstring(data)
         except (ValueError, SyntaxError, RecursionError):
-            if images.has_namesake(file) or _SIGNS_OF_ANNOTATION.search(data):
+            if not data.strip() or images.has_namesake(file) or _SIGNS_OF_ANNOTATION.search(data):
                 data.decode()  # the XML parser doesn't tell another encoding from damage
                 raise
             return []

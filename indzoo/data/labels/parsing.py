@@ -14,6 +14,7 @@ from indzoo.errors import InputError
 
 _FEWEST_POINTS = {"polygon": 3, "line": 2, "box": 2, "point": 1}
 _ELLIPSE_POINTS = 360
+_START_LENGTH = 10_000
 # Tools let a shape that leaves the picture end a little outside it: by this share of the side, and these pixels.
 _OVERHANG_SHARE, _OVERHANG_PIXELS = 0.05, 2
 
@@ -37,6 +38,12 @@ def noting(problems: list[str], file: Path, entry: str = "") -> Iterator[None]:
 
 def read_lines(path: Path) -> list[str]:
     return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+
+
+def read_start(path: Path) -> str:
+    """Enough of a file's ASCII to tell its format by, so that one in a wrong encoding is named and not passed over."""
+    with path.open(encoding="ascii", errors="ignore") as file:
+        return file.read(_START_LENGTH).replace("\0", "")
 
 
 def class_name(name: object) -> str:

@@ -11,10 +11,10 @@ from indzoo.data.labels.records import Annotation, Shape, Size, embedded_picture
 from indzoo.data.labels.yolo import in_pixels
 from indzoo.errors import InputError
 from indzoo.images import read_image
+from indzoo.images.pixels import upright
 from indzoo.io.files import IMAGE_SUFFIXES
 
-# The EXIF orientations that swap an image's sides, with the steps that turn its transpose upright.
-_SIDEWAYS = {5: (1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}
+_SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap an image's sides
 
 
 def measure(image: Path, embedded: bool) -> tuple[Size, int]:
@@ -37,8 +37,7 @@ def fitted(annotation: Annotation, image: Path, size: Size, orientation: int) ->
     if stated != size:
         sideways = orientation in _SIDEWAYS and stated == size[::-1]
         if sideways and annotation.file.suffix.lower() in IMAGE_SUFFIXES:  # a mask of the photo as it is stored
-            down, across = _SIDEWAYS[orientation]
-            return [Shape.of_mask(shape.name, shape.mask(stated).T[::down, ::across]) for shape in shapes]
+            return [Shape.of_mask(shape.name, upright(shape.mask(stated), orientation)) for shape in shapes]
         remedy = "The photo has an EXIF rotation: label it upright." if sideways else "Label the image at this size."
         raise InputError(
             f"{annotation.file} is for {stated[1]}x{stated[0]}, but {image} is {size[1]}x{size[0]}. {remedy}"

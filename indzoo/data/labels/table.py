@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ def read_label_table(table: Path) -> list[Row]:
     rows: dict[Path, Row] = {}
     spellings: dict[str, str] = {}
     problems = []
-    for line, cells in _records(table):
+    for line, cells in read_cells(table, _HEADINGS, {"file", "label"}):
         name, label = cells.get("file", "").replace("\\", "/"), cells.get("label", "")
         found = [table.parent / name] if (table.parent / name).is_file() else by_name.get(name.casefold(), [])
         split = split_named(cells.get("split", ""))
@@ -52,8 +53,8 @@ def read_label_table(table: Path) -> list[Row]:
     return list(rows.values())
 
 
-def _records(table: Path) -> list[tuple[int, dict[str, str]]]:
-    """Each line's number and cells by column, from the heading on. Two columns need no heading."""
+def read_cells(table: Path, known: Mapping[str, Sequence[str]], needed: set[str]) -> list[tuple[int, dict[str, str]]]:
+    """Each line's number and cells by column, from the heading on. `known` has the headings that each may have."""
     try:
         text = table.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -66,11 +67,11 @@ def _records(table: Path) -> list[tuple[int, dict[str, str]]]:
             raise InputError(f"{table}, line {reader.line_num}: {error}.") from None
         for place, (_, cells) in enumerate(lines):
             headings = ["".join(filter(str.isalnum, cell)).lower() for cell in cells]
-            columns = {key: headings.index(n) for key, names in _HEADINGS.items() for n in names[::-1] if n in headings}
-            if {"file", "label"} <= columns.keys():
+            columns = {key: headings.index(n) for key, names in known.items() for n in names[::-1] if n in headings}
+            if needed <= columns.keys():
                 body = [line for line in lines[place + 1 :] if line[1] != cells]
             elif place == 0 and len(cells) == 2 and Path(cells[0]).suffix.lower() in IMAGE_SUFFIXES:
-                columns, body = {"file": 0, "label": 1}, lines
+                columns, body = {"file": 0, "label": 1}, lines  # two columns need no heading
             else:
                 continue
             for line, row in body:
@@ -79,4 +80,6 @@ def _records(table: Path) -> list[tuple[int, dict[str, str]]]:
                         f"{table}, line {line} has more cells than the heading. Quote names with {delimiter!r}."
                     )
             return [(line, {key: "".join(row[at : at + 1]) for key, at in columns.items()}) for line, row in body]
-    raise InputError(f"{table} needs a heading row with the columns `file` and `label`.")
+    raise InputError(
+        f"{table} needs a heading row with the columns {' and '.join(f'`{key}`' for key in known if key in needed)}."
+    )

@@ -1,14 +1,15 @@
 """Pascal VOC's boxes: as XML, a file an image, or as one CSV with the same fields (Roboflow's "Tensorflow" export)."""
 
-import csv
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from indzoo.data.labels.layout import split_in_name
-from indzoo.data.labels.parsing import drawn, noting, read_lines, stated_size
+from indzoo.data.labels.parsing import drawn, noting, read_start, stated_size
 from indzoo.data.labels.records import Annotation, Shape
+from indzoo.data.labels.table import read_cells
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_HEADINGS = {"file": ("filename",)} | {key: (key,) for key in ("class", *_CORNERS, "height", "width")}
 
 
 def read_voc(file: Path, root: Element) -> Annotation:
@@ -30,21 +31,16 @@ def _shape(element: Element) -> Shape:
 
 
 def is_box_table(file: Path) -> bool:
-    with file.open("rb") as table:
-        heading = table.readline(1000).lower()
-    return all(column.encode() in heading for column in ("filename", "class", *_CORNERS))
+    start = read_start(file).lower().replace("_", "")
+    return all(column in start for column in ("filename", "class", *_CORNERS))
 
 
 def read_box_table(file: Path, problems: list[str]) -> list[Annotation]:
-    lines = read_lines(file)
-    delimiter = max(",;\t", key=lines[0].count)
-    rows = csv.DictReader([lines[0].lower(), *lines[1:]], delimiter=delimiter, skipinitialspace=True)
     images: dict[str, Annotation] = {}
-    for row in rows:
-        with noting(problems, file, f"line {rows.line_num}"):
-            if name := row["filename"]:
-                size = stated_size(row.get("height"), row.get("width"))
-                image = images.setdefault(name, Annotation(file, [], name, size, split_in_name(file), listed=True))
-                if any(row[column] for column in ("class", *_CORNERS)):
-                    image.shapes.append(drawn(row["class"], "box", [row[corner] for corner in _CORNERS]))
+    for line, row in read_cells(file, _HEADINGS, {"file", "class", *_CORNERS}):
+        with noting(problems, file, f"line {line}"):
+            name, size = row["file"], stated_size(row.get("height"), row.get("width"))
+            image = images.setdefault(name, Annotation(file, [], name, size, split_in_name(file), listed=True))
+            if any(row[column] for column in ("class", *_CORNERS)):
+                image.shapes.append(drawn(row["class"], "box", [row[corner] for corner in _CORNERS]))
     return list(images.values())

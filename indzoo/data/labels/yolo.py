@@ -11,19 +11,19 @@ import numpy as np
 import yaml
 
 from indzoo.data.labels.layout import is_label_folder, split_of_folder, written_path
-from indzoo.data.labels.parsing import class_name, drawn, noting, read_lines
+from indzoo.data.labels.parsing import class_name, drawn, noting, read_lines, read_start
 from indzoo.data.labels.records import Annotation, Shape, Size
 from indzoo.data.splits import split_named
 from indzoo.errors import InputError
 
 SETTINGS_SUFFIXES = (".yaml", ".yml")
-_FIRST_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+(-?\d[\d.,e+-]*|nan)){4,}\s*(\n|$)", re.I)
+_FIRST_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+(-?\.?\d[\d.,e+-]*|nan)){4,}[ \t]*(\n|$)", re.I)
 _PRECISION = 1e-6  # tools write six decimals
 
 
 def read_settings(file: Path) -> dict[str, Any]:
     """A data.yaml; empty for any other YAML file."""
-    if not re.search(rb"^\W*names\W*:", file.read_bytes(), re.M):
+    if not re.search(r"^\W*names\W*:", read_start(file), re.M):
         return {}
     try:
         settings = yaml.load(file.read_bytes(), yaml.BaseLoader)  # all as text, or a class `no` would be False
@@ -66,8 +66,8 @@ def read_yolo(
     texts = [file for file in files if file.suffix.lower() == ".txt"]
     certain = set()
     for file in texts:
-        with noting(problems, file), file.open("rb") as text:
-            if _FIRST_LINE.match(text.readline(1_000_000).strip() or text.read(1_000_000)):
+        with noting(problems, file):
+            if _FIRST_LINE.match(read_start(file)):
                 certain.add(file)
     if not settings and not any(has_image(file) or is_label_folder(file.parent.name) for file in certain):
         return []
