@@ -60,7 +60,7 @@ def test_predict_imports_nothing_that_only_training_needs():
 
 def test_demo_makes_pictures_for_every_model(cli):
     assert cli("demo --out d")[0] == 0
-    assert {path.stem.rsplit("_", 1)[0] for path in Path("d").iterdir()} == set(FAST_NAMES)
+    assert {path.stem.rsplit("_", 1)[0] for path in Path("d").glob("*.png")} == set(FAST_NAMES)
 
 
 @pytest.mark.parametrize("name", NAMES)
