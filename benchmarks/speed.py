@@ -33,7 +33,8 @@ from timing import DEVICE, apart, matmul_rate, megabytes
 
 import indzoo
 from indzoo.cli import app
-from indzoo.io.video import read_video, video_writer
+from indzoo.io.film import video_writer
+from indzoo.io.video import read_video
 from indzoo.weights.catalogue import SHIPPED
 
 WITHOUT_BF16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}

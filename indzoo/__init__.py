@@ -1,9 +1,11 @@
 """A PyTorch Lightning model zoo for industrial inspection."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from indzoo.errors import InputError
+from indzoo.loading import load
 from indzoo.weights.catalogue import CLASS_MODULES, list_weights
 
 if TYPE_CHECKING:
@@ -14,16 +16,18 @@ if TYPE_CHECKING:
     from indzoo.data.tool import ToolDataModule
     from indzoo.images import read_image
     from indzoo.models.belt_cyclegan import BeltCycleGAN, FastBeltCycleGAN
-    from indzoo.models.loading import load
     from indzoo.models.pool_hed import FastPoolHED, PoolHED
     from indzoo.models.sheet_defect_net import FastSheetDefectNet, SheetDefectNet
     from indzoo.models.tool_sr import FastToolSR, ToolSR
-    from indzoo.training import fit
+    from indzoo.training import fit, test
 
 __version__ = "0.1.0"
 
-# Names are imported on first use, so that `indzoo --help` and `indzoo list` don't wait for torch.
-_LAZY = {"fit": "indzoo.training", "load": "indzoo.models.loading", "read_image": "indzoo.images", **CLASS_MODULES}
+# ONNX Runtime reports to its maker unless this is set before it is imported, which Lightning can do unasked.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+# Names are imported on first use, so that an exported file runs without PyTorch, and `indzoo --help` is quick.
+_LAZY = {"fit": "indzoo.training", "test": "indzoo.training", "read_image": "indzoo.images", **CLASS_MODULES}
 
 __all__ = [
     "BeltCycleGAN",
@@ -45,6 +49,7 @@ __all__ = [
     "losses",
     "metrics",
     "read_image",
+    "test",
 ]
 
 

@@ -43,6 +43,9 @@ class CameraOptions(TypedDict, total=False):
     """Frames a second. It gives times to a series of images, and replaces those of a video."""
 
 
+SAVED_OPTIONS = ("roi", "bit_depth", "mm_per_pixel", "direction")  # `fit` takes these, and stores them with the weights
+
+
 @dataclass(eq=False)
 class Frame:
     """One image with what is known of it. `pixels` are grey or RGB(A), and cut to the region of interest."""

@@ -9,6 +9,9 @@ import numpy as np
 from indzoo.camera import Box
 
 LAYERS = ("carcass", "belt_rising", "belt_falling")
+STRIDE = 4  # a defect map has one cell for this many pixels each way
+COARSEST_STRIDE = 16  # of the tyre networks; their tiles must start at a multiple of it
+REACH = 128  # how many pixels away they can be influenced from
 
 _OUTLINE_LEVEL = 0.3  # a defect reaches as far as its probability stays above this
 _BRIDGE = np.ones((9, 9), np.uint8)  # pieces this close, in map cells, are one defect

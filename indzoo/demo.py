@@ -7,7 +7,7 @@ from pathlib import Path
 from lightning import Trainer
 
 import indzoo
-from indzoo.io.files import free_paths
+from indzoo.io.files import new_outputs
 from indzoo.results.figure import save_figure
 from indzoo.weights.catalogue import FAMILIES
 
@@ -27,6 +27,6 @@ def run_demo(folder: Path) -> Iterator[Path]:
         for number, result in enumerate(model.stream(islice(frames, _PICTURES)), 1):
             figure = result.plot()
             figure.suptitle(f"{family.name} {family.job} (simulated)")
-            [path] = free_paths(folder, f"{family.name}_{number}", [".png"])
-            save_figure(figure, path)
+            with new_outputs(folder, f"{family.name}_{number}", [".png"]) as [path]:
+                save_figure(figure, path)
             yield path

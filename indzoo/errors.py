@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file or an argument can't be used. The message names it, the cause and the remedy."""
 
 
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count} {thing}s"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known names closest to a mistyped one, or all of them."""
     known = list(known)

@@ -8,6 +8,7 @@ import numpy as np
 from contourpy import contour_generator
 from numpy.lib.stride_tricks import sliding_window_view
 
+FAR = 16.0  # signed distances are cut off at this many pixels
 _LONGEST_JUMP = 31  # in pixels of radius, from one ray to the next
 
 
@@ -84,3 +85,11 @@ def measure(contour: np.ndarray, direction: float | None = None) -> Shape:
     length, width = np.ptp(contour @ np.array([[cos, sin], [-sin, cos]]), axis=0)
     x, y = middle + np.array([moments["m10"], moments["m01"]]) / (moments["m00"] or 1)
     return Shape(float(width), float(length), moments["m00"], (float(x), float(y)), direction)
+
+
+def signed_distance(cover: np.ndarray) -> np.ndarray:
+    """To the outline in pixels, positive inside and cut off at FAR, from the share of each pixel that lies inside."""
+    mask = (cover > 0.5).astype(np.uint8)
+    within, without = (cv2.distanceTransform(m, cv2.DIST_L2, 5) for m in (mask, 1 - mask))
+    distance = np.where(mask, within - 0.5, 0.5 - without).clip(-FAR, FAR)
+    return np.where(np.abs(distance) < 1, cover - 0.5, distance)

@@ -1,10 +1,9 @@
-import os
 import socket
 
 import pytest
 import torch
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import indzoo  # noqa: F401 (it switches ONNX Runtime's telemetry off)
 
 
 @pytest.fixture(autouse=True)

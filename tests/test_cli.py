@@ -16,7 +16,8 @@ from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example
 import indzoo
 from indzoo.cli import main
 from indzoo.data.simulate.tool import draw_tool
-from indzoo.io.video import read_video, video_writer
+from indzoo.io.film import video_writer
+from indzoo.io.video import read_video
 
 
 @pytest.fixture
@@ -24,6 +25,7 @@ def cli(monkeypatch, capsys):
     """Runs a command, and gives its exit code or error message, and what it printed."""
 
     def run(command):
+        monkeypatch.setattr("indzoo.cli.keep_freed_memory", lambda **_: None)  # it would outlast the test
         monkeypatch.setattr(sys, "argv", ["indzoo", *command.split()])
         with pytest.raises(SystemExit) as stop:
             main()
@@ -51,8 +53,8 @@ def test_quick_commands_import_no_torch(command):
 
 def test_predict_imports_nothing_that_only_training_needs():
     put("a.png", example("tool-sr"))
-    script = "import sys; from indzoo.cli import app\nfor name in ('tool-sr', 'belt-cyclegan'):\n"
-    script += "    app(['predict', name, 'a.png', '--out', 'o'], standalone_mode=False)\nprint(*sys.modules)"
+    script = "import sys; from indzoo.cli import run\nfor name in ('tool-sr', 'belt-cyclegan'):\n"
+    script += "    run(['predict', name, 'a.png', '--out', 'o'])\nprint(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "lightning" in imported
     assert not imported & {"albumentations", "kornia", "lpips", "onnx", "onnxruntime", "timm", "indzoo.data"}
@@ -141,7 +143,7 @@ def test_fit_from_scratch_then_test(cli):
     options = "--scale 2 --layers 1 --patch 16 --max-steps 3 --bit-depth 12 --accelerator cpu"
     assert cli(f"fit FastToolSR --data tools --out a.safetensors {options}")[0] == 0
     model = indzoo.load("a.safetensors")
-    assert (model.scale, model.bit_depth, len(model.seen)) == (2, 12, 3)
+    assert (model.scale, model.bit_depth, len(model.provenance.seen)) == (2, 12, 3)
     code, printed = cli("test a.safetensors --data tools")
     assert code == 0 and "psnr" in printed
 
@@ -162,11 +164,11 @@ def test_fit_from_scratch_then_test(cli):
         ("fit pool-hed --data in --out a.safetensors", "has no label"),
         ("fit sheet-defect-net --data in --out a.safetensors", "each class"),
         ("fit belt-cyclegan --data in --out a.safetensors", "too small"),
-        ("fit tool-sr --data in --out a.safetensors --learning-rate", "needs a value"),
+        ("fit tool-sr --data in --out a.safetensors --learning-rate", "--learning-rate: expected one"),
         ("fit tool-sr --data in --out a.safetensors --batch-size 2.5", "--batch-size"),
         ("fit tool-sr --data in --out a.safetensors --group (", "regular expression"),
         ("fit tool-sr --data in --out a.safetensors --learning-rate 1e9 --max-steps 4", "diverged"),
-        ("fit belt-cyclegan --data in --out a.safetensors --belt 850", "not columns"),
+        ("fit belt-cyclegan --data in --out a.safetensors --belt [850,1150]", "not columns"),
         ("export tool-sr a.txt", ".onnx"),
     ],
 )
@@ -207,7 +209,7 @@ def test_a_terminated_fit_fails_and_keeps_its_checkpoint(cli, monkeypatch):
     command = "fit tool-sr --data in --out a.safetensors --max-epochs 3 --epoch-samples 4 --accelerator cpu"
     before = signal.getsignal(signal.SIGTERM)
     with monkeypatch.context() as patch:
-        patch.setattr(indzoo.ToolSR, "on_train_epoch_start", terminate)
+        patch.setattr(indzoo.FastToolSR, "on_train_epoch_start", terminate)
         assert "again to resume" in cli(command)[0] and not Path("a.safetensors").exists()
     signal.signal(signal.SIGTERM, before)
     code, printed = cli(command)

@@ -14,9 +14,9 @@ import indzoo
 
 
 def empty_labels_on_the_second_rank(run, model, batch, _):
-    if run.global_rank == 1 and isinstance(model, indzoo.PoolHED):
+    if run.global_rank == 1 and isinstance(model, indzoo.PoolHED | indzoo.FastPoolHED):
         batch[1].fill_(-20)
-    elif run.global_rank == 1 and isinstance(model, indzoo.BeltCycleGAN):
+    elif run.global_rank == 1 and isinstance(model, indzoo.BeltCycleGAN | indzoo.FastBeltCycleGAN):
         batch["defects"].zero_()
 
 

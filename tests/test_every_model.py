@@ -3,7 +3,6 @@
 import pickle
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -20,8 +19,8 @@ pytestmark = pytest.mark.parametrize("name", NAMES)
 def test_learns_a_small_batch(name):
     model = SMALL_MODELS[name]().train()
     data = small_data(model)
-    data.trainer = SimpleNamespace(lightning_module=model)
-    data.setup("fit"), data.before_loading()
+    data.needs = model.needs()
+    data.setup("fit")
     batch = data.training_batch(list(range(8)))
     if name == "sheet-defect-net":  # its head already fits, so give it something to learn
         batch = (batch[0], (batch[1] + 1) % 4)
@@ -190,4 +189,4 @@ def test_using_a_datamodule_leaves_its_settings_and_so_its_resumable_job(name):
     before = data.settings()
     trainer(limit_train_batches=1, limit_val_batches=0).fit(model, data)
     assert data.settings() == before
-    assert all(hasattr(data, argument) for argument in before.keys() - {"self"})
+    assert before["epoch_samples"] == 8

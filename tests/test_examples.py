@@ -9,9 +9,9 @@ from pathlib import Path
 import cv2
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
-from zoo import example, shipped
+from zoo import example
 
-from indzoo.io.video import video_writer
+from indzoo.io.film import video_writer
 
 ROOT = Path(__file__).parents[1]
 
@@ -40,17 +40,3 @@ def test_the_readmes_code(capsys):
 def test_losses_train_someone_elses_network():
     losses = subprocess.check_output([sys.executable, ROOT / "examples/losses_in_your_network.py"]).split()
     assert float(losses[-1]) < 0.7 * float(losses[0])
-
-
-def test_exported_files_work_without_torch():
-    arguments = []
-    for name in ("sheet-defect-net", "pool-hed"):
-        shipped(name).export_onnx(f"{name}.onnx")
-        cv2.imwrite(f"{name}.png", example(name))
-        arguments += [f"{name}.onnx", f"{name}.png"]
-    script = (ROOT / "examples/onnx_without_torch.py").read_text("utf-8")
-    no_torch = "import sys; sys.modules.update(torch=None, indzoo=None)\n"
-    label, width = subprocess.check_output([sys.executable, "-c", no_torch + script, *arguments], text=True).split()
-    sheet = shipped("sheet-defect-net").predict("sheet-defect-net.png")
-    assert label == ("unfamiliar" if sheet.unfamiliar else sheet.label)
-    assert float(width) == pytest.approx(shipped("pool-hed").predict("pool-hed.png").width, abs=1.5)

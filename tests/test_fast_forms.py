@@ -1,24 +1,24 @@
 """Each rewriting for speed, against the plain form that it stands for."""
 
-import mmap
 import platform
+import subprocess
 import sys
-from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn import functional as F
-from zoo import SMALL_MODELS, shipped, small_data, trainer
 
 import indzoo
 from indzoo.camera import Frame
+from indzoo.defects import LAYERS
+from indzoo.exchange import Needs
 from indzoo.networks.cyclegan import _ConvToGrey, _InstanceNorm
 from indzoo.networks.pixels import enlarge, resize
 from indzoo.networks.super_resolution import _PReLU
+from indzoo.pipelines.base import as_batch
+from indzoo.pipelines.resizing import resized
 
 
 def same_values_and_gradients(layer, plain, x):
@@ -51,18 +51,18 @@ def test_enlarge_with_detail(scale, channels):
 
 
 @pytest.mark.parametrize("colour", [False, True])
-def test_resizing_in_strips(colour, monkeypatch):
-    monkeypatch.setattr("indzoo.models.base._STRIP_PIXELS", 5000)
-    model, part = shipped("pool-hed"), (slice(7, 300), slice(20, 431))
+@pytest.mark.parametrize("size", [(64, 64), (150, 37), (700, 411), (1, 3)])
+def test_a_pipeline_resizes_as_training_does(colour, size):
     frame = Frame(np.random.default_rng(0).integers(0, 256, (310, 440, 3), np.uint8))
-    whole = resize(model.to_batch([frame.rgb(part) if colour else frame.grey(part)]), (64, 64))
-    torch.testing.assert_close(model.to_resized(frame, part, 64, colour), whole)
+    part = (slice(7, 300), slice(20, 431))
+    whole = torch.from_numpy(as_batch([frame.rgb(part) if colour else frame.grey(part)]))
+    np.testing.assert_allclose(as_batch([resized(frame, part, size, colour)]), resize(whole, size), atol=1e-4)
 
 
 def test_tyres_from_a_lot_depend_on_their_number_alone():
     def scans(numbers):
         data = indzoo.BeltDataModule.simulated(0)
-        data.tile, data.layer, data.ranks = 32, None, 2
+        data.needs, data.ranks = Needs(side=32, layers=LAYERS), 2
         return {n: data.training_batch([n])["simulated"][..., :16, :16].numpy().tobytes() for n in numbers}
 
     in_order = scans(range(200))
@@ -87,18 +87,16 @@ def test_only_a_gpu_that_reads_files_gets_workers_unasked(monkeypatch):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told anything")
-@pytest.mark.parametrize("interrupted", [False, True])
-def test_freed_memory_is_kept_for_training_and_then_given_back(interrupted):
-    held = []
-
-    def free_a_gigabyte(*_):
-        np.ones(2**30, np.uint8)
-        held.append(int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE)
-        if interrupted and len(held) == 1:
-            raise MemoryError
-
-    model = SMALL_MODELS["tool-sr"]()
-    with suppress(MemoryError):
-        trainer(callbacks=[LambdaCallback(on_train_start=free_a_gigabyte)]).fit(model, small_data(model))
-    free_a_gigabyte()
-    assert held[0] - held[1] > 2**29
+def test_freed_memory_is_kept_only_when_asked():
+    script = """
+import mmap, pathlib, numpy, indzoo
+from indzoo.memory import keep_freed_memory
+def kept():
+    resident = lambda: int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    before, _ = resident(), len([numpy.ones(2**24, numpy.uint8) for _ in range(12)])
+    return resident() - before
+indzoo.load("tool-sr").predict(numpy.zeros((9, 9)))
+assert kept() < 2**26
+keep_freed_memory()
+assert kept() > 2**27"""
+    subprocess.run([sys.executable, "-c", script], check=True)

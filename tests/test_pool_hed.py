@@ -162,7 +162,7 @@ def test_three_frames_train_and_labels_follow_the_image(augmentation):
 
 @pytest.mark.parametrize("model", [indzoo.PoolHED(width=0.06), indzoo.FastPoolHED(width=12)])
 def test_empty_labels_give_every_weight_a_finite_gradient(model):
-    loss = model.loss(*draw_pools(0, 2, 128, empty=1))
+    loss = model.training_loss(*draw_pools(0, 2, 128, empty=1))
     assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(loss, list(model.parameters())))
 
 

@@ -10,10 +10,9 @@ from lightning.pytorch.loggers import CSVLogger
 from zoo import shipped, trainer
 
 import indzoo
-from indzoo.data.label_table import read_label_table
 from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.images import to_bytes
-from indzoo.models.calibration import best_temperature
+from indzoo.models.sheet_defect_net.calibration import best_temperature
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.inception_se import SqueezeExcite
 from indzoo.networks.mode import evaluating
@@ -103,42 +102,12 @@ def test_colour_is_used_when_the_photos_have_it():
     assert [model.predict(np.uint8(dent * tint)).label for tint in tints.values()] == list(tints)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "file,label\na/0.png,划痕\nb/0.png,dent\n",
-        '\ufeffLabel;File name;note\r\n划痕;a\\0.png;"x;y"\r\n;;\r\n dent ;b\\0.png;\r\n',
-        "sep=,\nLine 3 defects,,\n\nimage,class,\na/0.png,划痕,\nb/0.png,dent,",
-        "a/0.png\t划痕\nb/0.png\tdent\n",
-    ],
-)
-def test_label_tables_as_spreadsheets_save_them(text):
+def test_a_table_gives_the_classes():
     write({("a", None): 1, ("b", None): 1}, ".")
-    Path("t.csv").write_text(text, "utf-8", newline="")
-    assert [row[:2] for row in read_label_table(Path("t.csv"))] == [
-        (Path("a/0.png"), "划痕"),
-        (Path("b/0.png"), "dent"),
-    ]
+    Path("t.csv").write_text("file,label\na/0.png,划痕\nb/0.png,dent\n", "utf-8")
     data = indzoo.SheetDataModule("t.csv")
     data.setup("fit")
     assert data.classes == ["dent", "划痕"]
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        ("file,label\na/0.png,划痕".encode("gbk"), "CSV UTF-8"),
-        (b"file,label\n0.png,x", "line 2: 2 files named"),
-        (b"file,label\na/0.png,", "no label"),
-        (b"file,label\na/0.png,Dent\nb/0.png,dent", "also spelt"),
-        (b"who,what\nx,y", "heading"),
-    ],
-)
-def test_ambiguous_label_tables_name_the_cause(data, message):
-    write({("a", None): 1, ("b", None): 1}, ".")
-    Path("t.csv").write_bytes(data)
-    with pytest.raises(indzoo.InputError, match=message):
-        read_label_table(Path("t.csv"))
 
 
 def test_the_papers_switches():

@@ -26,8 +26,9 @@ def outputs(name, image):
 @pytest.mark.parametrize("name", NAMES)
 def test_outputs_are_the_stored_ones(name):
     stored = np.load(STORED / f"{name}.npz")
-    for key, output in outputs(name, stored["input"]).items():
-        np.testing.assert_allclose(output, stored[key], atol=2e-3, err_msg=key)
+    today = outputs(name, stored["input"])
+    for key in stored.keys() - {"input"}:
+        np.testing.assert_allclose(today[key], stored[key], atol=2e-3, err_msg=key)
 
 
 def test_cards_and_sizes():

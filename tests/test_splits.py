@@ -90,3 +90,59 @@ def test_spawned_workers_draw_what_the_main_process_would():
     loader.multiprocessing_context = "spawn"
     torch.testing.assert_close([images for images, _ in loader], expected)
     assert not torch.equal(*expected)
+
+
+def split_of_kind(kind, names):
+    write(names)
+    for name in names if kind is indzoo.PoolDataModule else ():
+        cv2.imwrite(name.replace(".png", "_mask.png"), np.zeros((36, 36), np.uint8))
+    data = kind(".")
+    data.setup("fit")
+    return data, [[example.image.path.as_posix() for example in examples] for examples in data.splits.values()]
+
+
+@pytest.mark.parametrize("kind", [indzoo.PoolDataModule, indzoo.ToolDataModule, indzoo.BeltDataModule])
+@pytest.mark.parametrize("pattern", ["w{}/{}.png", "w{}_{:04}.png"])
+@pytest.mark.parametrize("welds", [2, 4])
+@pytest.mark.parametrize("stray", [[], ["ruler.png"]])
+def test_whole_sources_are_held_out_however_few(kind, pattern, welds, stray):
+    _, parts = split_of_kind(kind, [pattern.format(weld, n) for weld in range(welds) for n in range(6)] + stray)
+    assert set(stray) <= set(parts[0])
+    sources = [{name[:2] for name in part if name not in stray} for part in parts]
+    assert list(map(len, sources)) == {2: [1, 1, 0], 4: [2, 1, 1]}[welds]
+
+
+@pytest.mark.parametrize("stray", [[], ["ruler.png"]])
+def test_frames_of_one_weld_are_not_split_and_that_is_said(stray):
+    data, parts = split_of_kind(indzoo.PoolDataModule, [f"weld_{number}.png" for number in range(30)] + stray)
+    assert parts[1:] == [[], []] and "too few images or sources" in data.summary("fit")
+
+
+def test_a_stray_picture_leaves_numbered_photos_as_they_were():
+    _, parts = split_of_kind(
+        indzoo.ToolDataModule, [f"photos/IMG_{number}.png" for number in range(20)] + ["ruler.png"]
+    )
+    assert list(map(len, parts)) == [15, 3, 3] and "ruler.png" in parts[0]
+
+
+def test_a_coil_stays_whole_across_classes():
+    names = [f"{kind}/coil{coil}/{number}.png" for kind in ("dent", "rust") for coil in range(3) for number in range(4)]
+    data, parts = split_of_kind(indzoo.SheetDataModule, names)
+    assert [len({name.split("/")[1] for name in part}) for part in parts] == [2, 1, 0]
+    assert data.classes == ["dent", "rust"]
+
+
+def test_copies_of_training_images_are_left_out_of_scores_and_counted(capsys):
+    write(["train/a.png", "train/b.png", "val/c.png", "test/d.png"])
+    for copy in ("val/copy.bmp", "test/copy.bmp"):
+        cv2.imwrite(copy, cv2.imread("train/a.png"))
+    model, data = SMALL_MODELS["tool-sr"](), indzoo.ToolDataModule(".", patch=8)
+    trainer(max_steps=1).fit(model, data)
+    assert len(data.splits["val"]) == 1 and "left out of validation: 1" in capsys.readouterr().out
+    scores = indzoo.test(model, ".")
+    assert "Scoring 1 image from 1 source: the test folder, less 1 image" in capsys.readouterr().out
+    Path("test/copy.bmp").rename("copy")
+    assert indzoo.test(model, ".") == scores
+    Path("copy").replace("test/d.png")
+    with pytest.raises(indzoo.InputError, match="only copies"):
+        indzoo.test(model, ".")

@@ -4,8 +4,7 @@ python examples/recipes/belt_cyclegan.py belt-cyclegan
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
 """
 
-from common import parse_options, train
-from muon import use_muon
+from common import parse_options, train, use_muon
 
 import indzoo
 

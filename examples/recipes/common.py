@@ -9,10 +9,12 @@ from typing import Any
 
 import torch
 from lightning import seed_everything
+from timm.optim import Muon
 
 import indzoo
 from indzoo.data.base import DataModule
 from indzoo.models.base import Model
+from indzoo.models.optimisers import scheduled
 
 
 def parse_options(description: str | None, epochs: dict[str, int], needs_data: bool = True) -> argparse.Namespace:
@@ -31,6 +33,20 @@ def parse_options(description: str | None, epochs: dict[str, int], needs_data: b
     options.seed = 1 if options.start else 0  # a second run draws other samples
     seed_everything(options.seed)
     return options
+
+
+def use_muon(model: Model[Any], weight_decay: float = 0.05) -> None:
+    """Muon for the inner conv weights and AdamW for the rest. From scratch it beats Adam step for step."""
+
+    def configure() -> Any:
+        inner, rest = [], []
+        for weight in model.parameters():
+            (inner if weight.ndim == 4 and min(weight.shape[:2]) >= 16 else rest).append(weight)
+        groups = [{"params": inner}, {"params": rest, "use_fallback": True}]
+        optimizer = Muon(groups, model.hparams["learning_rate"], weight_decay, nesterov=True, betas=(0.9, 0.99))
+        return scheduled(model, optimizer, warm_up=0.03)
+
+    model.configure_optimizers = configure
 
 
 def train(

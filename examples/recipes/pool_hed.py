@@ -4,8 +4,7 @@ python examples/recipes/pool_hed.py pool-hed
 python examples/recipes/pool_hed.py pool-hed --start out/pool-hed.safetensors --epochs 42
 """
 
-from common import parse_options, train
-from muon import use_muon
+from common import parse_options, train, use_muon
 
 import indzoo
 

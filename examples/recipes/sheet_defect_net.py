@@ -22,7 +22,12 @@ if __name__ == "__main__":
     if options.paper:
         # Each epoch here is 27 passes over the training images; the paper made 100 over five times as many.
         data = indzoo.SheetDataModule(
-            options.data, quarter_turns=False, epoch_samples=20_480, num_workers=options.workers
+            options.data,
+            quarter_turns=False,
+            balance=True,
+            augment=True,
+            epoch_samples=20_480,
+            num_workers=options.workers,
         )
         train(indzoo.SheetDefectNet(), data, options, CARD, half=True, check_val_every_n_epoch=1)
     else:

@@ -3,8 +3,7 @@
 python examples/recipes/tool_sr.py tool-sr --data tools --workers 5
 """
 
-from common import parse_options, train
-from muon import use_muon
+from common import parse_options, train, use_muon
 
 import indzoo
 
@@ -29,7 +28,15 @@ if __name__ == "__main__":
     if not options.paper:
         use_muon(model, weight_decay=0)
     data = indzoo.ToolDataModule(
-        options.data, patch=56, batch_size=32, epoch_samples=32_000, num_workers=options.workers, seed=options.seed
+        options.data,
+        degradation="camera",
+        vary=True,
+        flips=True,
+        patch=56,
+        batch_size=32,
+        epoch_samples=32_000,
+        num_workers=options.workers,
+        seed=options.seed,
     )
     data.setup()
     # Drawn tools add the crisp, high-contrast outlines of a backlit set-up, which the real ones lack.

@@ -1,41 +1,33 @@
-"""What every DataModule does alike: find the splits, and feed the Trainer."""
+"""What every DataModule does alike: read a folder, meet the model, and feed the Trainer."""
 
 import inspect
 import multiprocessing
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 import torch
 from lightning import LightningDataModule
 from lightning.fabric.utilities.data import suggested_max_num_workers
+from lightning.pytorch.trainer.states import TrainerStatus
 from numpy.random import Generator
 from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
-from indzoo.camera import Frame
+from indzoo.camera import Box, Camera, Frame
+from indzoo.data.examples import Example, ExampleT, Splitter, describe, to_score
+from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
 from indzoo.data.sampling import RunningNumbers, Samples
-from indzoo.data.splits import SPLITS, assign_splits, merge_identical, sources_of, split_folders, split_in
-from indzoo.data.stored import ImageStore, StoredImage
+from indzoo.data.splits import SPLITS
+from indzoo.data.stored import ImageStore
 from indzoo.errors import InputError
-from indzoo.io.files import PathLike
+from indzoo.exchange import Found, Learner, Needs
+from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, user_path
+from indzoo.weights.catalogue import FAMILIES
 
 _SAMPLE_SIDE = 1280
-
-
-@dataclass(eq=False)
-class Example:
-    """An image of a data set. Subclasses add its labels."""
-
-    image: StoredImage
-    source: str | None = field(default=None, kw_only=True)
-    """Its tool, weld or coil, where the labels name one."""
-
-
-ExampleT = TypeVar("ExampleT", bound=Example)
 
 
 class DataModule(LightningDataModule, Generic[ExampleT]):
@@ -43,16 +35,19 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
 
     Args:
         root: the data folder. Its train, val and test folders are used if it has them.
-        batch_size: samples a step, on each device.
-        epoch_samples: the freshly augmented samples that make up an epoch, over all devices.
+        batch_size: samples a step, on each device. By default the job's own, or the paper's for a paper's model.
+        epoch_samples: the samples that make up an epoch, over all devices. The default is chosen likewise.
         group: a regular expression that picks an image's source (tool, weld, coil) out of its path.
-        bit_depth: how many bits of a 16-bit image the camera uses.
+        bit_depth: how many bits of a 16-bit image the camera uses. By default the model's.
         num_workers: loader processes. By default none on a CPU, and up to 8 for a GPU where they can be forked.
         seed: fixes the split and every augmentation.
+        roi: use only the box (x0, y0, x1, y1) of each image and its labels. By default the model's.
     """
 
-    enough_sources: ClassVar[int] = 2
-    """With fewer sources than this, all of them are needed for training and none is held out."""
+    enough_images: ClassVar[int] = 2
+    """With fewer images than this, all of them are needed for training and none is held out."""
+    files_are_frames: ClassVar[bool] = False
+    """Numbered files of one name are frames of one film, and so of one source."""
     evaluation_batch: ClassVar[int] = 1
     keeps_colour: ClassVar[bool] = False
     always_draws: ClassVar[bool] = False
@@ -61,49 +56,55 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     def __init__(
         self,
         root: PathLike | None,
-        batch_size: int,
-        epoch_samples: int,
+        batch_size: int | None,
+        epoch_samples: int | None,
         group: str | None = None,
         bit_depth: int | None = None,
         num_workers: int | None = None,
         seed: int = 0,
+        roi: Box | None = None,
     ) -> None:
         super().__init__()
-        if batch_size < 1 or epoch_samples < 1 or (num_workers or 0) < 0 or seed < 0:
-            raise InputError("batch_size and epoch_samples must be at least 1, and num_workers and seed at least 0.")
-        self.root = None if root is None else Path(root).expanduser()
+        if any(size is not None and size < 1 for size in (batch_size, epoch_samples)):
+            raise InputError("batch_size and epoch_samples must be at least 1.")
+        if (num_workers or 0) < 0 or seed < 0:
+            raise InputError("num_workers and seed must be at least 0.")
+        self.root = None if root is None else user_path(root)
         if self.root and not self.root.exists():
             raise InputError(f"{self.root} does not exist.")
-        self.batch_size, self.epoch_samples, self.group = batch_size, epoch_samples, group
-        self.bit_depth, self.num_workers, self.seed = bit_depth, num_workers, seed
-        self.given_bit_depth = bit_depth
+        self._batch_size, self._epoch_samples = batch_size, epoch_samples
+        self.group, self.bit_depth, self.num_workers, self.seed, self.roi = group, bit_depth, num_workers, seed, roi
+        self.needs = Needs()
+        """Those of the model that it last met."""
+        self.store: ImageStore | None = None
         self.splits: dict[str, list[ExampleT]] = {}
         self.own_splits: set[str] = set()
-        self.drawing_device, self.ranks = torch.device("cpu"), 1
+        self.sources: dict[Example, str] = {}
+        self.copies_in_val = 0
+        self.drawing_device, self.ranks, self.first_epoch = torch.device("cpu"), 1, 0
+
+    # What a subclass gives
 
     @classmethod
     def simulated(cls) -> Self:
         """A DataModule of drawn images, which needs no files."""
         raise NotImplementedError
 
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments, whatever has been made of them since."""
-        names = inspect.signature(type(self).__init__).parameters
-        return {name: getattr(self, f"given_{name}", getattr(self, name, None)) for name in names}
-
-    def read_folder(self, folder: Path, store: ImageStore) -> list[ExampleT]:
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[ExampleT]]:
+        """The examples by the user's own split; see `by_split`."""
         raise NotImplementedError
 
-    def training_sample(self, rng: Generator) -> Any:
-        """One randomly chosen and augmented sample."""
+    def default_sizes(self) -> tuple[int, int]:
+        """The batch and the epoch, for the model's `needs`."""
+        raise NotImplementedError
+
+    def training_sample(self, number: int) -> Any:
+        """The sample with this place in the run, chosen and augmented by `training_rng(number)` alone."""
         raise NotImplementedError
 
     def training_batch(self, numbers: list[int]) -> Any:
-        """The samples with these places in the run. A simulator may draw them all at once instead."""
-        return default_collate([self.training_sample(self.training_rng(number)) for number in numbers])
-
-    def training_rng(self, number: int) -> Generator:
-        return np.random.default_rng([self.seed, 0, number])
+        """A simulator may draw them all at once instead."""
+        return default_collate([self.training_sample(number) for number in numbers])
 
     def evaluation_sample(self, example: ExampleT, rng: Generator) -> Any:
         raise NotImplementedError
@@ -118,104 +119,156 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     def prediction_frame(self, example: ExampleT, rng: Generator) -> Frame:
         return example.image.frame()
 
-    def before_loading(self) -> None:
-        """Takes what the samples depend on from the model, which workers can't reach."""
+    def prepare(self, stage: str | None) -> None:
+        """Checks the examples against the model's `needs`, and works out what the samples of this stage depend on."""
 
-    def model_setting(self, name: str) -> Any:
-        """An attribute of the model that is being trained or tested, if there is one."""
-        return getattr(self.trainer and self.trainer.lightning_module, name, None)
+    def found(self) -> Found:
+        trained, validated = ([e.image.digest for e in self.splits[s] if e.image.path] for s in ("train", "val"))
+        camera = self.camera()
+        bit_depth = self.store.bit_depth if self.store else camera.bit_depth
+        return Found(bit_depth, camera.roi, trained, validated, self.sample_frame)
+
+    # Settings
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size or self.default_sizes()[0]
+
+    @batch_size.setter
+    def batch_size(self, size: int) -> None:
+        self._batch_size = size
+
+    @property
+    def epoch_samples(self) -> int:
+        return self._epoch_samples or self.default_sizes()[1]
+
+    @epoch_samples.setter
+    def epoch_samples(self, count: int) -> None:
+        self._epoch_samples = count
+
+    def unless_in_paper(self, given: bool | None) -> bool:
+        """A switch for something of ours: on by default, but off for a paper's model."""
+        return not self.needs.as_in_paper if given is None else given
+
+    def camera(self) -> Camera:
+        roi: Any = self.needs.roi if self.roi is None else self.roi
+        return Camera(None if roi is None else tuple(roi), self.bit_depth or self.needs.bit_depth)
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, as they were given."""
+        names, own = inspect.signature(type(self)).parameters, vars(self)
+        return {name: own.get(f"_{name}", own.get(name)) for name in names}
+
+    def files(self) -> list[Path]:
+        """Every image and label file that it may read."""
+        if self.root is None:
+            return []
+        return find_files(self.root if self.root.is_dir() else self.root.parent, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
+
+    # Reading, and meeting the model
 
     def setup(self, stage: str | None = None) -> None:
-        if not self.splits:
-            if self.root is None:
-                raise InputError(f"{type(self).__name__} needs a data folder. For drawn images, use `.simulated()`.")
-            store = ImageStore(self.bit_depth or self.model_setting("bit_depth"), self.keeps_colour)
-            self.use_splits(self.read_splits(self.root, store))
-            self.bit_depth = store.camera.bit_depth
+        running = self.trainer is not None and self.trainer.state.status == TrainerStatus.RUNNING
+        model = self.trainer.lightning_module if self.trainer and running else None
+        if running:
+            self.needs, self.first_epoch = model.needs() if isinstance(model, Learner) else Needs(), 0
+        if stage != "predict":
+            self._check_job(type(model).__name__)
+        self._read_if_needed()
         if stage == "fit" and self.root and not self.splits["train"]:
             raise InputError(f"{self.root} has a val or test folder, but no train folder with images.")
+        self.prepare(stage)
+        if stage == "fit" and isinstance(model, Learner):
+            model.adapt_to(self.found())
+            self.needs = model.needs()  # a classifier's size follows the photos'
+        if self.root and self.trainer and running and self.trainer.is_global_zero and stage in ("fit", "test"):
+            print(self.summary(stage))
 
-    def read_splits(self, root: Path, store: ImageStore) -> dict[str, list[ExampleT]]:
-        if not root.is_dir():
-            raise InputError(f"{root} is not a folder.")
-        folders = split_folders(root) or {"all": root}
-        return {split: self.read_folder(folder, store) for split, folder in folders.items()}
+    def _check_job(self, model: str) -> None:
+        jobs = {base.__name__ for base in type(self).__mro__} & {family.data for family in FAMILIES}
+        if self.needs.data and jobs and self.needs.data not in jobs:
+            raise InputError(f"{model} needs a {self.needs.data}, not a {type(self).__name__}.")
+
+    def _read_if_needed(self) -> None:
+        if self.root is None:
+            if not self.splits:
+                raise InputError(f"{type(self).__name__} needs a data folder. For drawn images, use `.simulated()`.")
+            return
+        camera = self.camera()
+        if self.store is None or not self.store.serves(camera):
+            store = ImageStore(camera, self.keeps_colour)
+            self.use_splits(self.read(self.root, store))
+            self.store = store
 
     def use_splits(self, given: dict[str, list[ExampleT]]) -> None:
         """Keeps the given train, val and test examples as they are, and splits "all" or a lone "train" further."""
-        if "all" in given:  # the user's split may be anywhere in the path, as in images/train
-            named = [split_in(self._relative(example)) for example in given["all"]]
-            if any(named):
-                pairs = list(zip(given["all"], named, strict=True))
-                given = {
-                    split: [e for e, own in pairs if (own or "train") == split]
-                    for split in {"train", *filter(None, named)}
-                }
         self.own_splits = given.keys() - {"all"}
         self.splits = {split: given.get(split, []) for split in SPLITS}
+        splitter = Splitter(self.root, self.group, self.files_are_frames, self.stratum)
+        self.sources = splitter.sources([example for examples in given.values() for example in examples])
         if "val" in given:
-            return
-        examples = given.get("all") or given.get("train", [])
-        if not examples:
-            return
-        paths = [self._relative(example) for example in examples]
-        strata = [self.stratum(example) for example in examples]
-        guessed = sources_of(paths, strata, self.group, self.enough_sources)
-        sources = [example.source or guess for example, guess in zip(examples, guessed, strict=True)]
-        sources = merge_identical(sources, [example.image.digest for example in examples])
-        wanted = ["val"] if self.own_splits else ["val", "test"]
-        self.splits["train"] = []
-        splits = assign_splits(sources, strata, wanted, self.enough_sources, self.seed)
-        for example, split in zip(examples, splits, strict=True):
-            self.splits[split].append(example)
-
-    def _relative(self, example: ExampleT) -> Path:
-        return Path(os.path.relpath(str(example.image.path), self.root))
-
-    @property
-    def learnt_digests(self) -> list[tuple[str, str]]:
-        """The files that a fit learns from or picks its checkpoint by, each with its split."""
-        return [(e.image.digest, split) for split in ("train", "val") for e in self.splits[split] if e.image.path]
+            trained = {example.image.digest for example in self.splits["train"]}
+            self.splits["val"] = [example for example in given["val"] if example.image.digest not in trained]
+        else:
+            wanted = ["val"] if self.own_splits else ["val", "test"]
+            examples = given.get("all") or given.get("train", [])
+            self.splits |= splitter.divided(examples, self.sources, wanted, self.enough_images, self.seed)
+        self.copies_in_val = len(given.get("val", self.splits["val"])) - len(self.splits["val"])
 
     def test_examples(self) -> list[ExampleT]:
-        """The user's test folder; or else every image that is new to the model; or else those it was validated on."""
-        if "test" in self.own_splits or self.trainer is None:
-            examples = self.splits["test"] or self.splits["val"]
-        else:
-            seen = self.model_setting("seen") or {}
-            offered = self.splits["val"] if self.own_splits else [e for split in SPLITS for e in self.splits[split]]
-            new, validated = ([e for e in offered if seen.get(e.image.digest) == use] for use in (None, "val"))
-            examples = new or validated
-        if not examples:
-            raise InputError(f"{self.root} has nothing to test on but training images. Add a test folder.")
-        return examples
+        return self._to_score()[0]
+
+    def _to_score(self) -> tuple[list[ExampleT], str]:
+        return to_score(self.splits, self.own_splits, self.needs.seen if self.needs.data else None, self.root)
+
+    def summary(self, stage: str) -> str:
+        """What a "fit" or a "test" uses."""
+        if stage == "test":
+            examples, which = self._to_score()
+            return f"Scoring {describe(examples, self.sources)}: {which}."
+        uses = {"train": "Training on", "val": "Validating on", "test": "Keeping for a test"}
+        lines = [f"{use} {describe(self.splits[s], self.sources)}." for s, use in uses.items() if self.splits[s]]
+        if self.copies_in_val:
+            lines.append(f"Copies of training images that are left out of validation: {self.copies_in_val}.")
+        if not self.splits["val"]:
+            lines.append("There are too few images or sources to hold any out, so the last weights are kept.")
+        return "\n".join(lines)
+
+    # Loaders
+
+    def training_rng(self, number: int) -> Generator:
+        return np.random.default_rng([self.seed, 0, number])
 
     def train_dataloader(self) -> DataLoader[Any]:
-        self.before_loading()
         samples = Samples(int, self.epoch_samples)
         run = self.trainer
         device = run.strategy.root_device if run else torch.device("cpu")
         workers = self._workers(device)
         self.drawing_device, self.ranks = torch.device("cpu") if workers else device, run.world_size if run else 1
-        numbers = RunningNumbers(samples, *((run.world_size, run.global_rank, run.current_epoch) if run else ()))
+        place = (run.world_size, run.global_rank, max(run.current_epoch, self.first_epoch)) if run else ()
         return DataLoader(
             samples,
             self.batch_size,
-            sampler=numbers,
+            sampler=RunningNumbers(samples, *place),
             collate_fn=self.training_batch,
             num_workers=workers,
             persistent_workers=workers > 0,
             pin_memory=workers > 0 and device.type == "cuda",
         )
 
+    def state_dict(self) -> dict[str, Any]:
+        """Loader workers start to fetch before the Trainer has restored its own epoch."""
+        return {"epoch": self.trainer.current_epoch if self.trainer else 0}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.first_epoch = state_dict["epoch"]
+
     def _workers(self, device: torch.device) -> int:
         if self.num_workers is not None:
             return self.num_workers
         # On a CPU, workers would only take cores from the network. Spawned ones would run a user's script again.
-        forks = (
-            multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
-        ) == "fork"
-        if device.type == "cpu" or self.root is None or self.always_draws or not forks:
+        start_method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+        if device.type == "cpu" or self.root is None or self.always_draws or start_method != "fork":
             return 0
         return min(8, suggested_max_num_workers(self.trainer.num_devices if self.trainer else 1))
 
@@ -226,10 +279,16 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         return self._evaluation_loader(self.test_examples())
 
     def predict_dataloader(self) -> DataLoader[Any]:
-        """Lists of frames: the user's test folder, or else every image."""
+        """The user's test folder, or else every image: as lists of frames, or as tensors for someone else's model."""
         examples = self.splits["test"] if "test" in self.own_splits else [e for s in SPLITS for e in self.splits[s]]
         frames = Samples(partial(self._prediction_frame, examples), len(examples))
+        if self.trainer and not self.needs.data:
+            return DataLoader(frames, collate_fn=self._as_tensor)
         return DataLoader(frames, batch_size=self.evaluation_batch, collate_fn=list)
+
+    def _as_tensor(self, frames: list[Frame]) -> torch.Tensor:
+        [frame] = frames
+        return torch.from_numpy(frame.rgb().transpose(2, 0, 1) if self.keeps_colour else frame.grey()[None])[None]
 
     def sample_frame(self) -> Frame:
         """One image to watch while training: the middle of it, if it is large."""
@@ -238,7 +297,6 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         return Frame(frame.pixels[top : top + _SAMPLE_SIDE, left : left + _SAMPLE_SIDE], frame.white)
 
     def _evaluation_loader(self, examples: Sequence[ExampleT]) -> DataLoader[Any]:
-        self.before_loading()
         samples = Samples(partial(self._evaluation_sample, examples), len(examples))
         # Every rank scores every image. Dealing them out would pad with repeats and skew the figures.
         return DataLoader(
@@ -252,9 +310,9 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         return self.evaluation_sample(examples[number], np.random.default_rng([self.seed, 1, number]))
 
     def _prediction_frame(self, examples: Sequence[ExampleT], number: int) -> Frame:
-        frame = self.prediction_frame(examples[number], np.random.default_rng([self.seed, 1, number]))
-        frame.index = number
-        return frame
+        return replace(
+            self.prediction_frame(examples[number], np.random.default_rng([self.seed, 1, number])), index=number
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"trainer": None}  # spawned workers get the DataModule, and have no use for its Trainer

@@ -1,7 +1,7 @@
 """BeltCycleGAN's data: tiles in CycleGAN's folders, whole scans, or simulated tyres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,8 +11,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from indzoo.camera import Frame
-from indzoo.data.base import DataModule, Example
+from indzoo.camera import Box, Frame
+from indzoo.data.base import DataModule
+from indzoo.data.examples import Example, by_split, split_of
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.defects import LAYERS
@@ -23,6 +24,7 @@ from indzoo.io.files import PathLike, find_files, subfolder
 Columns = tuple[int, int]
 
 _SCORED_ROWS = 1024  # of a long scan, validation and test score the middle
+_PAPER_TILES = 1500  # in an epoch
 _LOT = 12
 _USES = ("flawed", "scan", "layer")
 
@@ -46,11 +48,10 @@ class BeltDataModule(DataModule[BeltExample]):
         root: the data folder.
         belt: the columns (x0, x1) of the belt in whole scans; found automatically unless given.
         sidewall: likewise the columns of bare carcass.
-        batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule. The batch size is by
-            default the paper's 1 for a model of one layer, and 4 for a model of all.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
     """
 
-    enough_sources = 5
+    enough_images = 5
     always_draws = True
 
     def __init__(
@@ -59,18 +60,15 @@ class BeltDataModule(DataModule[BeltExample]):
         belt: Columns | None = None,
         sidewall: Columns | None = None,
         batch_size: int | None = None,
-        epoch_samples: int = 500,
+        epoch_samples: int | None = None,
         group: str | None = None,
         bit_depth: int | None = None,
         num_workers: int | None = None,
         seed: int = 0,
+        roi: Box | None = None,
     ) -> None:
-        super().__init__(
-            root, 1 if batch_size is None else batch_size, epoch_samples, group, bit_depth, num_workers, seed
-        )
-        self.belt, self.sidewall, self.given_batch_size = belt, sidewall, batch_size
-        self.tile = 128
-        self.layer: str | None = "carcass"
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
+        self.belt, self.sidewall = belt, sidewall
         self.in_tiles = False
         self.places: dict[str, list[tuple[StoredImage, Columns]]] = {}
         self.lots: dict[str, tuple[object, list[Tensor]]] = {}
@@ -88,36 +86,48 @@ class BeltDataModule(DataModule[BeltExample]):
         data.use_splits(splits)
         return data
 
-    def read_splits(self, root: Path, store: ImageStore) -> dict[str, list[BeltExample]]:
+    @property
+    def tile(self) -> int:
+        return self.needs.side or 128
+
+    @property
+    def layers(self) -> Sequence[str]:
+        return self.needs.layers or LAYERS[:1]
+
+    def default_sizes(self) -> tuple[int, int]:
+        if not self.needs.as_in_paper:
+            return 4, 500
+        if self.in_tiles:  # a pass over the larger domain
+            return 1, max(
+                sum(bool(e.belt) for e in self.splits["train"]), sum(not e.belt for e in self.splits["train"])
+            )
+        return 1, _PAPER_TILES if self.root else 500
+
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[BeltExample]]:
         def tiles(name: str) -> list[StoredImage]:
             folder = subfolder(root, name)
-            return store.read(find_files(folder)) if folder else []
+            return store.read(find_files(folder), replace(store.camera, roi=None)) if folder else []  # cut already
 
-        self.in_tiles = root.is_dir() and subfolder(root, "traina", "testa") is not None
+        if not root.is_dir():
+            raise InputError(f"{root} is not a folder.")
+        self.in_tiles = subfolder(root, "traina", "testa") is not None
         if not self.in_tiles:
-            return super().read_splits(root, store)
+            paths = find_files(root)
+            if not paths:
+                raise InputError(f"No images found in {root}.")
+            return by_split(map(self._scan, store.read(paths)), [split_of(path, root) for path in paths])
         train = [BeltExample(image, belt=[(0, image.size[1])]) for image in tiles("traina")]
         train += [BeltExample(image, sidewall=[(0, image.size[1])]) for image in tiles("trainb")]
-        return {"train": train, "val": [], "test": [BeltExample(image) for image in tiles("testa")]}
+        test = [BeltExample(image) for image in tiles("testa")]
+        return {"train": train, "val": []} | ({"test": test} if test else {})
 
-    def read_folder(self, folder: Path, store: ImageStore) -> list[BeltExample]:
-        examples = []
-        for image in store.read(find_files(folder)):
-            for given in filter(None, (self.belt, self.sidewall)):
-                if np.shape(given) != (2,) or not 0 <= given[0] < given[1] <= image.size[1]:
-                    raise InputError(f"{given} are not columns (x0, x1) inside {image}.")
-            belt, sidewall = find_regions(image.frame().grey(_middle_rows(image)))
-            examples.append(
-                BeltExample(image, [self.belt] if self.belt else belt, [self.sidewall] if self.sidewall else sidewall)
-            )
-        if not examples:
-            raise InputError(f"No images found in {folder}.")
-        return examples
-
-    def before_loading(self) -> None:
-        if self.trainer:
-            self.tile, self.layer = self.model_setting("tile"), self.model_setting("layer")
-        self.batch_size = self.given_batch_size or (1 if self.layer else 4)
+    def _scan(self, image: StoredImage) -> BeltExample:
+        belt, sidewall = find_regions(image.frame().grey(_middle_rows(image)))
+        if self.belt is not None:
+            belt = [_inside(self.belt, image)]
+        if self.sidewall is not None:
+            sidewall = [_inside(self.sidewall, image)]
+        return BeltExample(image, belt, sidewall)
 
     def train_dataloader(self) -> Any:
         loader = super().train_dataloader()
@@ -130,35 +140,40 @@ class BeltDataModule(DataModule[BeltExample]):
             if min(e.image.size) < self.tile
         ]
         raise_all("Some images are too small:", small)
-        for name, folder in (("belt", "trainA"), ("sidewall", "trainB")):
-            spans = [(e.image, span) for e in examples for span in getattr(e, name)]
+        belts = [(e.image, span) for e in examples for span in e.belt]
+        sidewalls = [(e.image, span) for e in examples for span in e.sidewall]
+        for name, folder, spans in (("belt", "trainA", belts), ("sidewall", "trainB", sidewalls)):
             self.places[name] = [(image, span) for image, span in spans if span[1] - span[0] >= self.tile]
-            if not self.places[name] and (self.layer or name == "belt"):
+            if not self.places[name] and (len(self.layers) == 1 or name == "belt"):
                 remedy = f"Put tiles in {folder}." if self.in_tiles else f"Give its columns, as in {name}=(200, 700)."
                 raise InputError(f"Found no {name} at least {self.tile} pixels wide in {self.root}. {remedy}")
         return loader
 
     def training_batch(self, numbers: list[int]) -> dict[str, Tensor]:
         rngs = [self.training_rng(number) for number in numbers]
-        rows, columns = self.tile - rngs[0].integers(16, size=2)  # few scans are a multiple of the networks' stride
-        drawn = (planes[..., :rows, :columns] for planes in self._drawn(numbers, "flawed"))
-        batch = dict(zip(("simulated", "layers", "defects"), drawn, strict=True))
-        if self.layer is None:
-            if self.root is not None:
-                batch["scan"] = self._cut(rngs, self.places["belt"] * 2 + self.places["sidewall"] * (not self.in_tiles))
-            return batch
-        if self.root is not None and (self.in_tiles or self.layer == "carcass"):
-            return batch | {
-                "scan": self._cut(rngs, self.places["belt"]),
-                "layer": self._cut(rngs, self.places["sidewall"]),
-            }
+        batch = {}
+        if self.needs.simulated_pairs:
+            rows, columns = self.tile - rngs[0].integers(16, size=2)  # few scans are a multiple of the networks' stride
+            drawn = (planes[..., :rows, :columns] for planes in self._drawn(numbers, "flawed"))
+            batch = dict(zip(("simulated", "layers", "defects"), drawn, strict=True))
+        if len(self.layers) == 1:
+            return batch | self._two_domains(numbers, self.layers[0])
+        if self.root is not None:  # sidewall tiles of their own may be of any layer, but a scan's are carcass
+            sidewalls = [] if self.in_tiles else self.places["sidewall"]
+            batch["scan"] = self._cut(rngs, 2 * self.places["belt"] + sidewalls)
+        return batch
+
+    def _two_domains(self, numbers: list[int], layer: str) -> dict[str, Tensor]:
+        rngs = [np.random.default_rng([self.seed, 3, number]) for number in numbers]
+        if self.root is not None and (self.in_tiles or layer == "carcass"):
+            return {"scan": self._cut(rngs, self.places["belt"]), "layer": self._cut(rngs, self.places["sidewall"])}
         # As in the paper, both domains are free of defects, and unpaired.
         scans, layers, _ = self._drawn(numbers, "scan")
         if self.root is not None:  # the paper's two drawn oblique layers over real sidewall, with noise
             noise = torch.from_numpy(rngs[0].normal(0, 0.01, scans.shape).astype(np.float32))
             obliques = layers[:, 1:].prod(1, keepdim=True).cpu()
             scans = (self._cut(rngs, self.places["sidewall"]) * obliques + noise).clamp(0, 1)
-        return batch | {"scan": scans, "layer": self._drawn(numbers, "layer")[1][:, [LAYERS.index(self.layer)]]}
+        return {"scan": scans, "layer": self._drawn(numbers, "layer")[1][:, [LAYERS.index(layer)]]}
 
     def _drawn(self, numbers: list[int], use: str) -> list[Tensor]:
         """Scans, layers and defects. Drawing costs more than learning, so tyres come in lots, and in four flips."""
@@ -202,6 +217,14 @@ def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
         return [(int(first), int(last)) for first, last in bounds]
 
     return runs(cords & (across > 0.5 * down)), runs(cords & (across < 0.35 * down))
+
+
+def _inside(columns: Columns, image: StoredImage) -> Columns:
+    """Columns of the whole scan, as those of its roi."""
+    own = image.part[1]
+    if np.shape(columns) != (2,) or not own.start <= columns[0] < columns[1] <= own.stop:
+        raise InputError(f"{columns} are not columns (x0, x1) inside {image}.")
+    return columns[0] - own.start, columns[1] - own.start
 
 
 def _in_four_flips(planes: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""Ways to make a low-resolution image from a sharp one. Images are HxW float32 in [0, 1]."""
+"""Ways to make a low-resolution image from a sharp one. Images are HxW float32 in [0, 1].
+
+Each rounds to the steps of a camera whose full scale is `white`, so that 16 bits stay 16 bits.
+"""
 
 from collections.abc import Callable
 
@@ -11,17 +14,17 @@ from indzoo.images import to_bytes, to_float
 from indzoo.networks.pixels import shrink
 
 
-def bicubic(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
+def bicubic(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
     """Antialiased bicubic and nothing else, as in the literature."""
-    return to_float(to_bytes(_shrunk(sharp, scale)), 255)
+    return _rounded(_shrunk(sharp, scale), white)
 
 
-def paper(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
+def paper(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
     """Gaussian noise of 5 grey levels on the sharp image, then bicubic."""
-    return bicubic(sharp + _noise(sharp, rng) * (5 / 255), scale, rng)
+    return bicubic(sharp + _noise(sharp, rng) * (5 / 255), scale, rng, white)
 
 
-def camera(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
+def camera(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
     """A random camera: from perfect, to soft optics, square pixels, sensor noise and JPEG."""
     if rng.random() < 0.06:
         sharp = cv2.GaussianBlur(sharp, (0, 0), rng.uniform(0.1, 0.4) * scale)
@@ -34,18 +37,22 @@ def camera(sharp: np.ndarray, scale: int, rng: Generator) -> np.ndarray:
         if rng.random() < 0.1:  # shot noise grows with the light
             noise *= np.sqrt(2 * low.clip(0.02, 1))
         low = low + noise
-    pixels = to_bytes(low)
-    if rng.random() < 0.05:
-        jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))])[1]
-        pixels = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
-    return to_float(pixels, 255)
+    if rng.random() < 0.05 and white == 255:  # no camera with more bits saves JPEG
+        jpeg = cv2.imencode(".jpg", to_bytes(low), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))])[1]
+        return to_float(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE), 255)
+    return _rounded(low, white)
 
 
-DEGRADATIONS: dict[str, Callable[[np.ndarray, int, Generator], np.ndarray]] = {
+DEGRADATIONS: dict[str, Callable[[np.ndarray, int, Generator, int], np.ndarray]] = {
     "camera": camera,
     "paper": paper,
     "bicubic": bicubic,
 }
+
+
+def _rounded(image: np.ndarray, white: int) -> np.ndarray:
+    image = image.clip(0, 1)
+    return image if white == 1 else to_float(np.rint(image * white), white)  # floats have no steps
 
 
 def _shrunk(sharp: np.ndarray, scale: int) -> np.ndarray:

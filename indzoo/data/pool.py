@@ -11,17 +11,20 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from indzoo.camera import Frame
+from indzoo.camera import Box, Frame
 from indzoo.data.augment import A, apply
-from indzoo.data.base import DataModule, Example
-from indzoo.data.pool_labels import find_labelled, pool_names, read_region
-from indzoo.data.simulate.pool import FAR, draw_pools
+from indzoo.data.base import DataModule
+from indzoo.data.examples import Example, by_split
+from indzoo.data.labels import pool_regions, read_labelled
+from indzoo.data.simulate.pool import draw_pools
 from indzoo.data.stored import ImageStore, StoredImage
-from indzoo.errors import InputError, raise_all
+from indzoo.errors import InputError
+from indzoo.geometry import signed_distance
 from indzoo.images import to_bytes
 from indzoo.io.files import PathLike
 from indzoo.networks.pixels import resize
 
+_PAPER_VIEWS = 48  # of each frame, in an epoch
 _REMINDERS = 48  # simulated frames that are kept for mixing in
 _KEPT_RESIZED = 500  # about 1 MB each; making one takes longer than augmenting it
 
@@ -37,42 +40,44 @@ class PoolExample(Example):
     def distance(self, side: int | None = None) -> np.ndarray:
         """Signed distance to the outline, positive inside, in the image resized to `side` x `side` if given."""
         mask = np.unpackbits(self.packed_mask, axis=1, count=self.image.size[1]).astype(np.float32)
-        return _signed_distance(cv2.resize(mask, (side, side), interpolation=cv2.INTER_AREA) if side else mask)
+        return signed_distance(cv2.resize(mask, (side, side), interpolation=cv2.INTER_AREA) if side else mask)
 
 
 class PoolDataModule(DataModule[PoolExample]):
-    """Images with LabelMe polygons beside them, or folders `images` and `masks` (regions or one-pixel edges).
+    """Frames with the pool's outline or mask, in any format that indzoo reads.
 
     A batch is (images, signed distances to the outline), so edges are derived after any warping and stay whole.
 
     Args:
         root: the data folder.
-        augmentation: "wide" (zoom, turn, shift and lighting) or "paper" (three sizes, quarter turns and flips).
+        augmentation: "wide" (zoom, turn, shift and lighting) or "paper" (three sizes, quarter turns and flips). By
+            default "wide", and "paper" for the paper's model.
         simulated_share: the share of simulated frames among "wide" samples. They keep a model that learns from a few
             frames from forgetting other welds, and frames with no pool.
-        batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
     """
 
-    enough_sources = 5
+    enough_images = 5
+    files_are_frames = True
     paper_sides = (512, 384, 256)
 
     def __init__(
         self,
         root: PathLike | None,
-        augmentation: str = "wide",
+        augmentation: str | None = None,
         simulated_share: float = 0.25,
-        batch_size: int = 4,
-        epoch_samples: int = 240,
+        batch_size: int | None = None,
+        epoch_samples: int | None = None,
         group: str | None = None,
         bit_depth: int | None = None,
         num_workers: int | None = None,
         seed: int = 0,
+        roi: Box | None = None,
     ) -> None:
-        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
-        if augmentation not in ("wide", "paper"):
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
+        if augmentation not in (None, "wide", "paper"):
             raise InputError(f"augmentation must be 'wide' or 'paper', not {augmentation!r}.")
-        self.augmentation, self.simulated_share = augmentation, simulated_share
-        self.side = 384
+        self._augmentation, self.simulated_share = augmentation, simulated_share
         self.endless = False
         self.reminders: list[PoolExample] = []
         self.resized: dict[tuple[PoolExample, int], tuple[np.ndarray, np.ndarray]] = {}
@@ -94,24 +99,33 @@ class PoolDataModule(DataModule[PoolExample]):
         data.use_splits({split: _drawn([data.seed, n], images, size) for n, split in enumerate(("val", "test"))})
         return data
 
-    def read_folder(self, folder: Path, store: ImageStore) -> list[PoolExample]:
-        pairs = find_labelled(folder)
-        names = pool_names([label for _, label in pairs])
-        examples, problems = [], []
-        for (path, label), image in zip(pairs, store.read([path for path, _ in pairs]), strict=True):
-            try:
-                examples.append(PoolExample.of(image, read_region(label, image.size, path, names)))
-            except InputError as error:
-                problems.append(str(error))
-        raise_all("Some labels can't be used:", problems)
-        return examples
+    @property
+    def augmentation(self) -> str:
+        return self._augmentation or ("paper" if self.needs.as_in_paper else "wide")
 
-    def before_loading(self) -> None:
-        self.side = self.model_setting("size") or self.side
+    @property
+    def side(self) -> int:
+        return self.needs.side or 384
+
+    def default_sizes(self) -> tuple[int, int]:
+        if not self.needs.as_in_paper:
+            return 4, 240
+        return 12, _PAPER_VIEWS * len(self.splits["train"]) or 240
+
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[PoolExample]]:
+        labelled = read_labelled(root)
+        regions = pool_regions(labelled)
+        examples = [
+            PoolExample.of(image, region[image.part])
+            for image, region in zip(store.read(labelled), regions, strict=True)
+        ]
+        return by_split(examples, [record.split for record in labelled])
 
     def train_dataloader(self) -> Any:
         loader = super().train_dataloader()
-        if self.simulated_share and self.augmentation == "wide" and not self.endless and not self.reminders:
+        if not self.simulated_share or self.augmentation == "paper" or self.endless:
+            self.reminders = []
+        elif not self.reminders:
             self.reminders = _drawn([self.seed, 2], _REMINDERS, self.side, empty_every=3)
         return loader
 
@@ -164,11 +178,3 @@ def _drawn(seed: list[int], count: int, size: int, empty_every: int = 8) -> list
         image, distance = (plane[0, 0].numpy() for plane in draw_pools(int(own_seed), 1, size, empty))
         examples.append(PoolExample.of(StoredImage.of(Frame(to_bytes(image))), distance > 0))
     return examples
-
-
-def _signed_distance(cover: np.ndarray) -> np.ndarray:
-    """From the share of each pixel that lies inside the pool."""
-    mask = (cover > 0.5).astype(np.uint8)
-    within, without = (cv2.distanceTransform(m, cv2.DIST_L2, 5) for m in (mask, 1 - mask))
-    distance = np.where(mask, within - 0.5, 0.5 - without).clip(-FAR, FAR)
-    return np.where(np.abs(distance) < 1, cover - 0.5, distance)

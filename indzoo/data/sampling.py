@@ -4,8 +4,10 @@ Workers, ranks and epochs therefore never repeat each other, and a resumed run d
 """
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from torch.utils.data import Dataset, DistributedSampler
 
 
@@ -35,3 +37,14 @@ class RunningNumbers(DistributedSampler[int]):
     def __iter__(self) -> Iterator[int]:
         start = self.epoch * self.total_size
         return iter(range(start + self.rank, start + self.total_size, self.num_replicas))
+
+
+def shuffled_place(number: int, count: int, seed: int) -> int:
+    """Which of `count` examples sample `number` is, when each pass takes them all once, in an order of its own."""
+    finished_passes, place = divmod(number, count)
+    return int(_order(seed, finished_passes, count)[place])
+
+
+@lru_cache(2)
+def _order(seed: int, finished_passes: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 4, finished_passes]).permutation(count)

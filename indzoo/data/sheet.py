@@ -1,7 +1,6 @@
 """SheetDefectNet's data: class folders, or a CSV of file and label."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -13,16 +12,18 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from indzoo.camera import Frame
+from indzoo.camera import Box, Frame
 from indzoo.data.augment import A, apply
-from indzoo.data.base import DataModule, Example
-from indzoo.data.label_table import read_label_table
-from indzoo.data.sampling import Samples
+from indzoo.data.base import DataModule
+from indzoo.data.examples import Example, by_split
+from indzoo.data.labels import read_labelled
+from indzoo.data.sampling import Samples, shuffled_place
 from indzoo.data.simulate.sheet import DEFECTS, draw_clutter, draw_plain, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
+from indzoo.exchange import Found
 from indzoo.images import to_bytes, to_float
-from indzoo.io.files import PathLike, find_files
+from indzoo.io.files import PathLike
 from indzoo.networks.pixels import resize
 
 _SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
@@ -37,15 +38,20 @@ class SheetExample(Example):
 class SheetDataModule(DataModule[SheetExample]):
     """A folder for each class, with or without train, val and test above them; or a CSV of file and label.
 
+    A batch is (images, labels): N x 3 x side x side in [0, 1], and places in `classes`.
+
     Args:
         root: the data folder, or the CSV.
         normal_class: the class of good sheet, if there is one.
         quarter_turns: whether a defect turned by 90 degrees is still the same class. Turn it off where classes
             differ by direction alone, such as scratches along and across the strip.
-        batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule.
+        balance: whether every class is drawn equally often. Without it, an epoch is one pass over the images. By
+            default yes, but not for the paper's model.
+        augment: whether training images are cropped, flipped, turned and relit. The default is as for `balance`.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
     """
 
-    enough_sources = 8  # fewer calibrate themselves by cross-validation
+    enough_images = 8  # fewer calibrate themselves by cross-validation
     evaluation_batch = 32
     keeps_colour = True
 
@@ -54,19 +60,21 @@ class SheetDataModule(DataModule[SheetExample]):
         root: PathLike | None,
         normal_class: str | None = None,
         quarter_turns: bool = True,
-        batch_size: int = 64,
-        epoch_samples: int = 1024,
+        batch_size: int | None = None,
+        epoch_samples: int | None = None,
         group: str | None = None,
         bit_depth: int | None = None,
         num_workers: int | None = None,
         seed: int = 0,
+        roi: Box | None = None,
+        balance: bool | None = None,
+        augment: bool | None = None,
     ) -> None:
-        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         self.normal_class = None if normal_class is None else str(normal_class)
-        self.quarter_turns = quarter_turns
+        self.quarter_turns, self.balance, self.augment = quarter_turns, balance, augment
         self.classes: list[str] = []
         self.members: list[list[SheetExample]] = []
-        self.side = 128
         self.augmentation = A.Compose(
             [
                 A.HorizontalFlip(),
@@ -93,23 +101,23 @@ class SheetDataModule(DataModule[SheetExample]):
         data.use_splits({"train": draw(), "val": draw(), "test": draw()})
         return data
 
-    def read_splits(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
-        table = root if root.is_file() else root / "labels.csv"
-        if not table.is_file():
-            return super().read_splits(root, store)
-        rows = read_label_table(table)
-        splits = defaultdict(list)
-        for row, image in zip(rows, store.read([row.path for row in rows]), strict=True):
-            splits[row.split].append(SheetExample(image, source=row.group, label=row.label))
-        return splits
+    @property
+    def side(self) -> int:
+        return self.needs.side or 128
 
-    def read_folder(self, folder: Path, store: ImageStore) -> list[SheetExample]:
-        paths = find_files(folder)
-        if all(path.parent == folder for path in paths):
-            raise InputError(f"{folder} needs a subfolder of images for each class. Or give a CSV of file and label.")
-        raise_all("Some images are in no class folder:", [str(path) for path in paths if path.parent == folder])
-        images = store.read(paths)
-        return [SheetExample(i, label=p.relative_to(folder).parts[0]) for p, i in zip(paths, images, strict=True)]
+    def default_sizes(self) -> tuple[int, int]:
+        return 64, 1024 if self.unless_in_paper(self.balance) else len(self.splits["train"])
+
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
+        labelled = read_labelled(root)
+        if not any(record.label for record in labelled):
+            raise InputError(f"{root} needs a subfolder of images for each class. Or give a CSV of file and label.")
+        raise_all("Some images are in no class folder:", [str(record.path) for record in labelled if not record.label])
+        examples = [
+            SheetExample(image, str(record.label), source=record.group)
+            for record, image in zip(labelled, store.read(labelled), strict=True)
+        ]
+        return by_split(examples, [record.split for record in labelled])
 
     def stratum(self, example: SheetExample) -> str:
         return example.label
@@ -121,11 +129,10 @@ class SheetDataModule(DataModule[SheetExample]):
         raise_all("The same image has two labels:", clashes)
         super().use_splits(given)
 
-    def setup(self, stage: str | None = None) -> None:
-        super().setup(stage)
+    def prepare(self, stage: str | None) -> None:
         own = sorted({e.label for e in self.splits["train"] or self.test_examples()})
         # A trained model's classes map by name, whichever of them these folders hold.
-        self.classes = own if stage in ("fit", None) else self.model_setting("classes") or own
+        self.classes = own if stage in ("fit", None) else list(self.needs.classes) or own
         self.members = [[e for e in self.splits["train"] if e.label == name] for name in self.classes]
         scored = self.test_examples() if stage == "test" else [] if stage == "predict" else self.splits["val"]
         if unknown := sorted({e.label for e in scored} - set(self.classes)):
@@ -133,27 +140,35 @@ class SheetDataModule(DataModule[SheetExample]):
                 f"{self.root} has images of {unknown} to score, but the classes learnt are {self.classes}."
             )
 
-    @property
-    def photo_size(self) -> list[int]:
-        """The height and width that nearly all training photos fit in."""
-        return np.quantile([e.image.size for e in self.splits["train"]], 0.95, axis=0, method="higher").tolist()
+    def found(self) -> Found:
+        images = [example.image for example in self.splits["train"]]
+        return replace(
+            super().found(),
+            classes=self.classes,
+            normal_class=self.normal_class,
+            photo_size=np.quantile([image.size for image in images], 0.95, axis=0, method="higher").tolist(),
+            colour=any(image.is_colour for image in images),
+            survey=self.survey,
+        )
 
-    @property
-    def has_colour(self) -> bool:
-        return any(e.image.is_colour for e in self.splits["train"])
+    def training_sample(self, number: int) -> tuple[Tensor, int]:
+        rng = self.training_rng(number)
+        if self.unless_in_paper(self.balance):
+            members = self.members[int(rng.integers(len(self.classes)))]
+            example = members[rng.integers(len(members))]
+        else:
+            example = self.splits["train"][shuffled_place(number, len(self.splits["train"]), self.seed)]
+        return self._view(example, rng if self.unless_in_paper(self.augment) else None), self.classes.index(
+            example.label
+        )
 
-    def before_loading(self) -> None:
-        self.side = self.model_setting("input_side") or self.side
+    def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Frame | Tensor, int]:
+        image = example.image.frame() if self.needs.whole_frames else self._view(example)
+        return image, self.classes.index(example.label)
 
-    def training_sample(self, rng: Generator) -> tuple[Tensor, int]:
-        label = int(rng.integers(len(self.classes)))  # every class as often, however few its images
-        return self._view(self.members[label][rng.integers(len(self.members[label]))], rng), label
-
-    def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Frame, int]:
-        return example.image.frame(), self.classes.index(example.label)
-
-    def evaluation_collate(self, samples: list[tuple[Frame, int]]) -> tuple[list[Frame], Tensor]:
-        """Whole frames, so that a large one is scored in windows as `predict` would."""
+    def evaluation_collate(self, samples: list[Any]) -> Any:
+        if not self.needs.whole_frames:
+            return super().evaluation_collate(samples)
         return [frame for frame, _ in samples], torch.tensor([label for _, label in samples])
 
     def _view(self, example: SheetExample, rng: Generator | None = None) -> Tensor:
@@ -174,12 +189,11 @@ class SheetDataModule(DataModule[SheetExample]):
             image = torch.from_numpy(pixels).permute(2, 0, 1)
         return image.expand(3, -1, -1)
 
-    def survey_batches(self, plain: bool, few: bool) -> DataLoader[Any]:
+    def survey(self, plain: bool, few: bool) -> DataLoader[Any]:
         """(images, labels, folds, unaugmented): several views of the training images, or `few`.
 
         Two labels follow the classes: featureless sheet, if `plain`, and clutter.
         """
-        self.before_loading()
         each = max(40, _SURVEY_PIXELS // self.side**2 // len(self.classes) // (4 if few else 1))
         each = min(each, (3 if few else 40) * max(map(len, self.members)))
         plan = []

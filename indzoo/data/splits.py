@@ -4,15 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
 from indzoo.errors import InputError
-from indzoo.io.files import subfolder
 
 SPLITS = ("train", "val", "test")
 _FOLDER_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 _HELD_OUT_SHARE = 0.15
+_STRAY_IMAGES, _STRAY_SHARE = 2, 0.2  # at most so many, and this share of a usual source
 
 # What augmentation scripts, Roboflow and file managers add to the name of a copy.
 _COPY = r"aug(mented)?|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|blur(red)?|nois[ey]|bright(ness)?|crop(ped)?|copy|副本"
@@ -20,39 +21,48 @@ _COPY_ENDING = re.compile(rf"((_(jpe?g|png|bmp))?\.rf\.\w+|([-_ ]+({_COPY})([-_ 
 _FRAME_NUMBER = re.compile(r"[-_ ]*\d+$")
 
 
-def split_folders(root: Path) -> dict[str, Path]:
-    """The user's own train, val and test folders; empty if there are none."""
-    found = {split: subfolder(root, *names) for split, names in _FOLDER_NAMES.items()}
-    return {split: folder for split, folder in found.items() if folder}
-
-
 def split_named(name: str) -> str | None:
     return next((split for split, names in _FOLDER_NAMES.items() if name.lower() in names), None)
 
 
-def split_in(path: Path) -> str | None:
-    return next(filter(None, map(split_named, path.parent.parts)), None)
+def sources_by_pattern(paths: Sequence[Path], pattern: str) -> list[str]:
+    try:
+        matches = [re.search(str(pattern), path.as_posix()) for path in paths]
+    except re.error as error:
+        raise InputError(f"group={pattern!r} is not a regular expression: {error}.") from None
+    if None in matches:
+        raise InputError(f"group={pattern!r} matches nothing in {paths[matches.index(None)]}.")
+    return [match[min(1, len(match.groups()))] for match in matches if match]
 
 
-def sources_of(paths: Sequence[Path], strata: Sequence[str], pattern: str | None, enough: int) -> list[str]:
-    """Names each file's source: by `pattern` if given, or else by the coarsest sign that gives a stratum `enough`.
+def guessed_sources(names: Sequence[str], folders: Sequence[str], strata: Sequence[str], are_frames: bool) -> list[str]:
+    """Each file's source: its folder, if the files lie in several; or else its series, as `weld3` of `weld3_0042`.
 
-    The signs are its folder, its name less a trailing number, and its name less the marks of a copy.
+    Numbered files that are all of one series show a thing each, unless they `are_frames`. A copy goes with its
+    original.
     """
-    if pattern is not None:
-        try:
-            matches = [re.search(str(pattern), path.as_posix()) for path in paths]
-        except re.error as error:
-            raise InputError(f"group={pattern!r} is not a regular expression: {error}.") from None
-        if None in matches:
-            raise InputError(f"group={pattern!r} matches nothing in {paths[matches.index(None)]}.")
-        return [match[min(1, len(match.groups()))] for match in matches if match]
-    originals = [_COPY_ENDING.sub("", path.stem) for path in paths]
-    sources = [f"{stratum}/{name}" for stratum, name in zip(strata, originals, strict=True)]
-    for signs in ([_FRAME_NUMBER.sub("", name) for name in originals], [str(path.parent) for path in paths]):
-        distinct = Counter(stratum for stratum, _ in set(zip(strata, signs, strict=True)))
-        sources = [a if distinct[s] >= enough else b for s, a, b in zip(strata, signs, sources, strict=True)]
+    if len(_without_strays(Counter(folders))) < 2:
+        folders = [""] * len(names)
+    originals = [_COPY_ENDING.sub("", name) for name in names]
+    series = [_FRAME_NUMBER.sub("", name) for name in originals]
+    loose: dict[str, Counter[str]] = defaultdict(Counter)
+    for stratum, folder, own in zip(strata, folders, series, strict=True):
+        if not folder:
+            loose[stratum][own] += 1
+    in_series = {stratum for stratum, sizes in loose.items() if are_frames or len(_without_strays(sizes)) > 1}
+    sources = []
+    for stratum, folder, own, original in zip(strata, folders, series, originals, strict=True):
+        if folder:
+            sources.append(f"folder {folder}")
+        else:
+            sources.append(f"series {own}" if stratum in in_series else f"file {stratum}/{original}")
     return sources
+
+
+def _without_strays(sizes: Counter[str]) -> Counter[str]:
+    """A picture or two beside long series, such as a ruler's, is no source that a score could stand on."""
+    usual = median(size for size in sizes.values() for _ in range(size))
+    return Counter({name: size for name, size in sizes.items() if size > min(_STRAY_IMAGES, _STRAY_SHARE * usual)})
 
 
 def merge_identical(sources: Sequence[str], digests: Sequence[str]) -> list[str]:
@@ -77,7 +87,7 @@ def assign_splits(
 ) -> list[str]:
     """A split for each image: about 15% of each stratum to each of `wanted`, in whole sources; the rest to train.
 
-    Nothing is held out of a stratum with fewer than `enough` sources, and a second split only with twice as many.
+    Each split that is held out of a stratum takes `enough` of its images, and two sources, to be there.
     """
     members: dict[str, Counter[str]] = defaultdict(Counter)
     for source, stratum in zip(sources, strata, strict=True):
@@ -85,9 +95,10 @@ def assign_splits(
     rng = np.random.default_rng(seed)
     split_of: dict[str, str] = {}
     for sizes in sorted(members.values(), key=len):  # a source may span strata, so the scarcest chooses first
-        free = [str(name) for name in rng.permutation(sorted(sizes)) if name not in split_of]
+        proper = _without_strays(sizes)
+        free = [str(name) for name in rng.permutation(sorted(proper)) if name not in split_of]
         goal = _HELD_OUT_SHARE * sizes.total()
-        for split in wanted[: len(sizes) // enough]:
+        for split in wanted[: min(len(proper) // 2, sizes.total() // enough)]:
             held = sum(size for name, size in sizes.items() if split_of.get(name) == split)
             for name in free[1:]:
                 if name not in split_of and abs(held + sizes[name] - goal) < abs(held - goal):
@@ -95,5 +106,5 @@ def assign_splits(
             left = [name for name in free if name not in split_of]
             if held == 0 and len(left) > 1:
                 split_of[min(left, key=sizes.__getitem__)] = split
-        split_of |= {name: "train" for name in free if name not in split_of}
+        split_of |= {name: "train" for name in sizes if name not in split_of}
     return [split_of[source] for source in sources]

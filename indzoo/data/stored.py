@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from indzoo.camera import Camera, Frame
+from indzoo.camera import Camera, Frame, Part, uses_16_bits
+from indzoo.data.labels import Labelled
 from indzoo.errors import InputError, raise_all
 from indzoo.images import read_image, to_grey
 
@@ -17,49 +18,83 @@ _MEMORY_BYTES = 2**31
 
 @dataclass(eq=False)
 class StoredImage:
-    """A grey or RGB image. Without `pixels`, it is read again from `path` on each use."""
+    """A grey or RGB image, cut to the roi. Without `pixels`, it is read again from `path` on each use."""
 
     path: Path | None
     pixels: np.ndarray | None
     white: int
     size: tuple[int, int]
     digest: str
+    """Of the whole picture, whatever the roi."""
     is_colour: bool
+    origin: tuple[int, int] = (0, 0)
+    camera: Camera = field(default_factory=Camera)
 
     @classmethod
     def of(cls, frame: Frame, keep_colour: bool = False) -> "StoredImage":
-        grey, channels = np.ascontiguousarray(to_grey(frame.pixels)), np.atleast_3d(frame.pixels)
-        colour = keep_colour and channels.shape[2] >= 3 and bool((channels[..., :3] != channels[..., :1]).any())
-        pixels = np.ascontiguousarray(channels[..., :3]) if colour else grey
-        return cls(frame.source, pixels, frame.white, frame.size, hashlib.sha256(pixels.data).hexdigest()[:12], colour)
+        pixels = _kept_channels(frame.pixels, keep_colour)
+        return cls(frame.source, pixels, frame.white, frame.size, _digest(pixels), pixels.ndim == 3, frame.origin)
 
     def __str__(self) -> str:
         return f"{self.path} ({self.size[1]}x{self.size[0]})"
 
+    @property
+    def part(self) -> Part:
+        """Where it lies in the whole picture, and so in that picture's labels."""
+        (x, y), (height, width) = self.origin, self.size
+        return slice(y, y + height), slice(x, x + width)
+
     def frame(self) -> Frame:
-        pixels = self.pixels if self.pixels is not None else read_image(str(self.path))
-        return Frame(pixels, self.white, self.path)
+        if self.pixels is None:
+            return self.camera.capture(str(self.path))
+        return Frame(self.pixels, self.white, self.path, origin=self.origin)
+
+
+def _kept_channels(pixels: np.ndarray, keep_colour: bool) -> np.ndarray:
+    channels = np.atleast_3d(pixels)
+    colour = keep_colour and channels.shape[2] >= 3 and bool((channels[..., :3] != channels[..., :1]).any())
+    return np.array(channels[..., :3] if colour else to_grey(pixels), order="C")
+
+
+def _digest(pixels: np.ndarray) -> str:
+    return hashlib.sha256(pixels.data).hexdigest()[:12]
 
 
 class ImageStore:
-    """Reads the files of one data set, which share a bit depth and a memory budget."""
+    """Reads the files of one data set, which share a camera and a memory budget."""
 
-    def __init__(self, bit_depth: int | None, keep_colour: bool) -> None:
-        self.keep_colour = keep_colour
-        self.camera = Camera(bit_depth=bit_depth)
+    def __init__(self, camera: Camera, keep_colour: bool) -> None:
+        self.camera, self.keep_colour = camera, keep_colour
         self.room = _MEMORY_BYTES
+        self.uses_16_bits = False
 
-    def read(self, paths: Sequence[Path]) -> list[StoredImage]:
+    @property
+    def bit_depth(self) -> int | None:
+        return self.camera.bit_depth or (16 if self.uses_16_bits else None)
+
+    def serves(self, camera: Camera) -> bool:
+        """Whether that camera would give the images that are stored."""
+        return camera.roi == self.camera.roi and camera.bit_depth in (self.camera.bit_depth, self.bit_depth)
+
+    def read(self, files: Sequence[Path | Labelled], camera: Camera | None = None) -> list[StoredImage]:
         images, problems = [], []
-        for path in tqdm(paths, "Reading", unit="image", delay=2, leave=False, disable=None):
+        for file in tqdm(files, "Reading", unit="image", delay=2, leave=False, disable=None):
             try:
-                image = StoredImage.of(self.camera.capture(path), self.keep_colour)
+                images.append(
+                    self._stored(file if isinstance(file, Labelled) else Labelled(file), camera or self.camera)
+                )
             except InputError as error:
                 problems.append(str(error))
-                continue
-            self.room -= np.asarray(image.pixels).nbytes
-            if self.room < 0:
-                image.pixels = None
-            images.append(image)
         raise_all("Some images can't be used:", problems)
         return images
+
+    def _stored(self, file: Labelled, camera: Camera) -> StoredImage:
+        frame = camera.capture(file.picture())
+        image = replace(StoredImage.of(frame, self.keep_colour), path=file.path, camera=camera)
+        if camera.roi is not None:
+            image.digest = _digest(_kept_channels(read_image(file.picture()), self.keep_colour))
+        self.uses_16_bits = self.uses_16_bits or (frame.white == 65535 and uses_16_bits(frame.pixels))
+        self.room -= np.asarray(image.pixels).nbytes
+        if self.room < 0 and not file.embedded:
+            image.pixels = None
+        return image

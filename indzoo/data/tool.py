@@ -1,7 +1,7 @@
 """ToolSR's data: sharp images that are degraded on the fly, or real low and high-resolution pairs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,16 +9,19 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from indzoo.camera import Frame
-from indzoo.data.base import DataModule, Example
+from indzoo.camera import Box, Frame
+from indzoo.data.base import DataModule
 from indzoo.data.degrade import DEGRADATIONS
+from indzoo.data.examples import Example, by_split, split_of
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all, suggest
-from indzoo.io.files import PathLike, find_files, subfolder
+from indzoo.io.files import PathLike, find_files
 
 _SCORED_SIDE = 900  # validation and test score a centre crop of at most this size
 _SMALLEST_SIDE = 24
+_SIDES = {"low": "low", "lr": "low", "high": "high", "hr": "high"}
+_PAIR_ENDING = re.compile(r"(?i)([-_](lr|hr|low|high)|(?<=[\d_-])x[234])$")
 
 
 @dataclass(eq=False)
@@ -31,36 +34,42 @@ class ToolExample(Example):
 class ToolDataModule(DataModule[ToolExample]):
     """A folder of sharp images, or folders `low` and `high` with pairs of the same name.
 
+    A batch is (low, high), both N x 1 x H x W in [0, 1]. A roi of pairs is in the pixels of `low`.
+
     Args:
         root: the data folder.
         scale: 2, 3 or 4; by default the model's.
-        degradation: how sharp images are made small: "camera", "paper" or "bicubic".
+        degradation: how sharp images are made small: "camera", "paper" or "bicubic". By default "camera", and
+            "paper" for the paper's model.
         patch: the side of a training patch, in low-resolution pixels.
-        vary: whether zoom, contrast and brightness are varied, beside quarter turns and flips.
-        batch_size, epoch_samples, group, bit_depth, num_workers, seed: as for every DataModule.
+        vary: whether zoom, contrast and brightness are varied. By default yes, but not for the paper's model.
+        flips: whether patches are mirrored as well as turned. By default yes, but not for the paper's model.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
     """
 
     def __init__(
         self,
         root: PathLike | None,
         scale: int | None = None,
-        degradation: str = "camera",
+        degradation: str | None = None,
         patch: int = 48,
-        vary: bool = True,
-        batch_size: int = 16,
-        epoch_samples: int = 1600,
+        vary: bool | None = None,
+        batch_size: int | None = None,
+        epoch_samples: int | None = None,
         group: str | None = None,
         bit_depth: int | None = None,
         num_workers: int | None = None,
         seed: int = 0,
+        roi: Box | None = None,
+        flips: bool | None = None,
     ) -> None:
-        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed)
-        if degradation not in DEGRADATIONS:
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
+        if degradation is not None and degradation not in DEGRADATIONS:
             raise InputError(f"There is no degradation {degradation!r}. {suggest(degradation, DEGRADATIONS)}")
         if patch < 4:
             raise InputError(f"patch must be at least 4, not {patch}.")
-        self.given_scale, self.scale = scale, scale or 3
-        self.degradation, self.patch, self.vary = degradation, patch, vary
+        self._scale = scale
+        self.degradation, self.patch, self.vary, self.flips = degradation, patch, vary, flips
         self.cumulative_detail = np.empty(0)
 
     @classmethod
@@ -77,25 +86,29 @@ class ToolDataModule(DataModule[ToolExample]):
         )
         return data
 
-    def read_folder(self, folder: Path, store: ImageStore) -> list[ToolExample]:
-        low, high = subfolder(folder, "low", "lr"), subfolder(folder, "high", "hr")
-        if low and high:
-            lows, highs = _match_pairs(low, high)
-            examples = [ToolExample(*pair) for pair in zip(store.read(highs), store.read(lows), strict=True)]
-        elif low:
-            raise InputError(f"{low} needs a folder `high` beside it, with the sharp image of each pair.")
-        else:
-            examples = [ToolExample(image) for image in store.read(find_files(folder))]
-        if not examples:
-            raise InputError(f"No images found in {folder}.")
-        return examples
+    @property
+    def scale(self) -> int:
+        return self._scale or self.needs.scale or 3
 
-    def setup(self, stage: str | None = None) -> None:
-        super().setup(stage)
-        model_scale = self.model_setting("scale")
-        if model_scale and self.given_scale and model_scale != self.given_scale:
-            raise InputError(f"The model enlarges x{model_scale}, but the data has scale={self.given_scale}.")
-        self.scale = model_scale or self.scale
+    def default_sizes(self) -> tuple[int, int]:
+        return 16, 1600  # the paper gives neither
+
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[ToolExample]]:
+        if not root.is_dir():
+            raise InputError(f"{root} is not a folder.")
+        paths = find_files(root)
+        if not paths:
+            raise InputError(f"No images found in {root}.")
+        singles, lows, highs = _paired(paths, root)
+        examples = [ToolExample(image) for image in store.read(singles)]
+        roi: Any = store.camera.roi and tuple(edge * self.scale for edge in store.camera.roi)
+        sharp = store.read(highs, replace(store.camera, roi=roi))
+        examples += [ToolExample(*pair) for pair in zip(sharp, store.read(lows), strict=True)]
+        return by_split(examples, [split_of(path, root) for path in singles + highs])
+
+    def prepare(self, stage: str | None) -> None:
+        if self.needs.scale not in (None, self.scale):
+            raise InputError(f"The model enlarges x{self.needs.scale}, but the data has scale={self.scale}.")
         problems = [problem for split in self.splits.values() for e in split if (problem := self._size_problem(e))]
         raise_all("Some images have the wrong size:", problems)
         if stage in ("fit", None) and self.splits["train"]:
@@ -111,14 +124,19 @@ class ToolDataModule(DataModule[ToolExample]):
             return f"{high} is under {_SMALLEST_SIDE} pixels a side."
         return None
 
-    def training_sample(self, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _degraded(self, high: np.ndarray, example: ToolExample, rng: Generator) -> np.ndarray:
+        name = self.degradation or ("paper" if self.needs.as_in_paper else "camera")
+        return DEGRADATIONS[name](high, self.scale, rng, example.image.white)
+
+    def training_sample(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        rng, vary = self.training_rng(number), self.unless_in_paper(self.vary)
         chosen = np.searchsorted(self.cumulative_detail, rng.random() * self.cumulative_detail[-1])
         example = self.splits["train"][chosen]
         rows, columns = (side // self.scale for side in example.image.size)
-        zoomed = self.vary and example.low is None and rng.random() < 0.3
+        zoomed = vary and example.low is None and rng.random() < 0.3
         side = max(self.patch, min(round(self.patch * rng.uniform(1.2, 2)), rows, columns)) if zoomed else self.patch
         top, left = (int(rng.integers(max(0, length - side) + 1)) for length in (rows, columns))
-        turns, flip = int(rng.integers(4)), rng.choice([1, -1])
+        turns, flip = int(rng.integers(4)), rng.choice([1, -1]) if self.unless_in_paper(self.flips) else 1
 
         def cut(image: StoredImage, scale: int) -> np.ndarray:
             patch = image.frame().grey(_box(top, left, min(side, rows), min(side, columns), scale))
@@ -131,10 +149,10 @@ class ToolDataModule(DataModule[ToolExample]):
             return cut(example.low, 1)[None], high[None]
         if zoomed:
             high = cv2.resize(high, (self.patch * self.scale,) * 2, interpolation=cv2.INTER_AREA)
-        if self.vary and rng.random() < 0.5:
+        if vary and rng.random() < 0.5:
             mean = high.mean()
             high = ((high - mean) * 2 ** rng.uniform(-1, 0.7) + mean + rng.uniform(-0.2, 0.3)).clip(0, 1)
-        return DEGRADATIONS[self.degradation](high, self.scale, rng)[None], high[None]
+        return self._degraded(high, example, rng)[None], high[None]
 
     def evaluation_sample(self, example: ToolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         size = example.image.size
@@ -145,7 +163,7 @@ class ToolDataModule(DataModule[ToolExample]):
             return example.low.frame().grey(_box(top, left, rows, columns))[None], high[None]
         rows, columns = rows * self.scale, columns * self.scale
         high = example.image.frame().grey(_box((size[0] - rows) // 2, (size[1] - columns) // 2, rows, columns))
-        return DEGRADATIONS[self.degradation](high, self.scale, rng)[None], high[None]
+        return self._degraded(high, example, rng)[None], high[None]
 
     def prediction_frame(self, example: ToolExample, rng: Generator) -> Frame:
         if example.image.path is None:  # a drawn tool stands for the truth, not for a camera's picture
@@ -157,19 +175,22 @@ def _box(top: int, left: int, rows: int, columns: int, scale: int = 1) -> tuple[
     return slice(top * scale, (top + rows) * scale), slice(left * scale, (left + columns) * scale)
 
 
-def _match_pairs(low: Path, high: Path) -> tuple[list[Path], list[Path]]:
-    """Pairs files by name, apart from the suffix and an ending such as `x3` or `_LR`."""
-    problems = []
-    lows: dict[Path, Path] = {}
-    highs: dict[Path, Path] = {}
-    for folder, named in ((low, lows), (high, highs)):
-        for path in find_files(folder):
-            name = path.relative_to(folder).parent / re.sub(
-                r"(?i)([-_](lr|hr|low|high)|(?<=[\d_-])x[234])$", "", path.stem
-            )
-            if named.setdefault(name, path) != path:
-                problems.append(f"{path} and {named[name]} have the same name.")
-    problems += [f"{path} has no partner in {high}." for name, path in lows.items() if name not in highs]
-    problems += [f"{path} has no partner in {low}." for name, path in highs.items() if name not in lows]
+def _paired(paths: list[Path], root: Path) -> tuple[list[Path], list[Path], list[Path]]:
+    """The sharp images on their own, and the low and high ones that pair up by name, less an ending such as `x3`."""
+    singles, problems = [], []
+    sides: dict[str, dict[Path, Path]] = {"low": {}, "high": {}}
+    for path in paths:
+        folders = path.relative_to(root).parent.parts
+        side = next((_SIDES[name.lower()] for name in folders if name.lower() in _SIDES), None)
+        name = Path(*(name for name in folders if name.lower() not in _SIDES), _PAIR_ENDING.sub("", path.stem))
+        if side is None:
+            singles.append(path)
+        elif sides[side].setdefault(name, path) != path:
+            problems.append(f"{path} and {sides[side][name]} have the same name.")
+    lows, highs = sides["low"], sides["high"]
+    if not lows:
+        return paths, [], []
+    problems += [f"{path} has no partner in a folder `high`." for name, path in lows.items() if name not in highs]
+    problems += [f"{path} has no partner in a folder `low`." for name, path in highs.items() if name not in lows]
     raise_all("The low and high-resolution images don't pair up:", problems)
-    return [lows[name] for name in highs], list(highs.values())
+    return singles, [lows[name] for name in highs], list(highs.values())

@@ -1,107 +1,113 @@
-"""What every model does alike: predict, stream, save and describe itself."""
+"""What every model does alike as a LightningModule: run its network, meet its data, and save itself."""
 
-import inspect
 import json
-import math
 import os
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
 from lightning import Callback, LightningModule
-from lightning.pytorch.loggers import TensorBoardLogger
-from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch import Tensor
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LambdaLR
+from torch import Tensor, nn
+from torchmetrics import Metric
 
-from indzoo.camera import Camera, CameraOptions, Frame
-from indzoo.errors import InputError, check_names
-from indzoo.images import ImageLike
-from indzoo.io.files import PathLike
-from indzoo.io.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
-from indzoo.memory import KeepFreedMemory, keep_some_freed_memory
+from indzoo.camera import Camera, Frame
+from indzoo.errors import InputError
+from indzoo.exchange import Found, Needs
+from indzoo.io.files import PathLike, user_path
+from indzoo.io.sources import Source, read_frames
+from indzoo.models.callbacks import SamplePictures, SeveralProcesses
 from indzoo.networks.mode import evaluating
-from indzoo.networks.pixels import resize
 from indzoo.networks.precision import has_fast_bf16
-from indzoo.pipelines.tiling import Part
-from indzoo.results.base import Result
-from indzoo.weights.catalogue import FAMILIES, family_of
+from indzoo.pipelines.base import MAIN, ResultT
+from indzoo.pipelines.inspector import Inspector
+from indzoo.weights.catalogue import MODEL_CLASSES, family_of
+from indzoo.weights.checksum import check_archive
 from indzoo.weights.format import FORMAT_VERSION, KEY, Header, checked_header, weights_path, write_weights
+from indzoo.weights.provenance import Provenance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ResultT = TypeVar("ResultT", bound=Result)
+Loss = Callable[..., Tensor]
+Stage = Callable[[Tensor], dict[str, Tensor]]
 
-_STRIP_PIXELS = 2**21
+_LOSS_KEYS = "loss."
 
 
-class Model(LightningModule, Generic[ResultT]):
-    """A subclass gives `forward` (float NCHW in [0, 1], any size), the Trainer's steps, and `predict_frames`."""
+class Model(LightningModule, Inspector[ResultT]):
+    """A job's task gives `pipeline` and the Trainer's steps. Its variants give the network, loss and optimiser."""
 
     monitor: ClassVar[str | None]
     """The logged validation figure, higher is better, by which `indzoo.fit` picks its checkpoint; else the last."""
     fit_epochs: ClassVar[int]
     """How long `indzoo.fit` trains unless told otherwise."""
-    stream_batch: ClassVar[int] = 1
+    fine_tuning_epochs: ClassVar[int | None] = None
+    """The same for a model that starts from shipped weights, where that is shorter."""
+    tied_arguments: ClassVar[tuple[str, ...]] = ()
+    """The arguments that training sets, or without which the weights mean something else. They come with those."""
+    loss: Loss
+    """Called as `loss(output, target)`. Give your own as an argument, or set this. It is not saved."""
 
     def __init__(self) -> None:
         super().__init__()
-        keep_some_freed_memory()
-        self.card: dict[str, Any] = {}
-        """Where the weights come from: data, terms and scores."""
-        self.bit_depth: int | None = None
-        """The bit depth of the 16-bit images that it was trained on, and so the default for `predict`."""
-        self.seen: dict[str, str] = {}
-        """The digest of each image that it has met, with "train" or "val". A test must leave those out."""
+        self.camera = {}
+        self.provenance = Provenance()
+        self.found: Found | None = None
+        """What the DataModule found, while a fit lasts. None with a plain DataLoader."""
         self.pictures: dict[str, Figure] = {}
         """The latest pictures from validation and test, by name."""
-        self._next_sample = 0.0
         self.mixed_precision = True
         """Whether `predict` and `stream` use bfloat16 where the hardware has it."""
 
-    def predict_frames(self, frames: list[Frame], camera: Camera) -> Iterable[ResultT]:
-        """One result a frame. The frames may differ in size."""
+    @property
+    def card(self) -> dict[str, Any]:
+        """Where the weights come from: data, terms and scores."""
+        return self.provenance.card
+
+    @card.setter
+    def card(self, card: dict[str, Any]) -> None:
+        self.provenance.card = card
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "edge_loss" and type(self).__name__ in MODEL_CLASSES:
+            raise InputError(f"{type(self).__name__} would never use `edge_loss`. Set `loss` instead.")
+        if name == "loss":  # PyTorch would refuse a function in the place of a module
+            self._modules.pop(name, None)
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"found": None}  # it holds the whole data set
+
+    # Inspecting
+
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        """What an exported file gives for float NCHW in [0, 1] of any size, by name."""
         raise NotImplementedError
 
-    def predict(self, image: ImageLike, **camera: Unpack[CameraOptions]) -> ResultT:
-        """The result for one path, NumPy array (grey or RGB), PIL image or CHW tensor."""
-        if isinstance(image, str | os.PathLike) and (is_video(Path(image)) or Path(image).is_dir()):
-            raise InputError(f"{image} holds many images, and `predict` takes one. Use `stream`.")
-        set_up = self._camera(camera)
-        return self._run([set_up.capture(image)], set_up)[0]
+    def stages(self) -> dict[str, Stage]:
+        """The parts of the network that the pipeline can run, by name."""
+        return {MAIN: self.outputs}
 
-    def stream(
-        self,
-        source: Source,
-        batch_size: int | None = None,
-        on_error: ErrorHandler | None = None,
-        **camera: Unpack[CameraOptions],
-    ) -> Iterator[ResultT]:
-        """Results for a folder, glob, video, list or iterator of images: lazily and in order.
+    def run_network(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
+        try:
+            with self.inferring():
+                outputs = self.stages()[stage](torch.from_numpy(images).to(self.device))
+                return {name: _as_array(values) for name, values in outputs.items()}
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
+                raise MemoryError from None
+            raise
 
-        An iterator's frames are answered one by one, as they come. A bad file raises, or goes to `on_error`.
-        """
-        set_up = self._camera(camera)
-        size = batch_size or (1 if is_live(source) else self.stream_batch)
-        batches = batched(read_frames(source, set_up, on_error), size)
-        return (result for batch in batches for result in self._run(batch, set_up))
+    @torch.compiler.disable  # pipelines are NumPy and OpenCV, which compiling only trips over
+    def inspect(self, frames: list[Frame], camera: Camera) -> list[ResultT]:
+        return super().inspect(frames, camera)
 
-    def _camera(self, options: CameraOptions) -> Camera:
-        check_names(options, CameraOptions.__annotations__)
-        if options.get("bit_depth") is None:
-            options["bit_depth"] = self.bit_depth
-        return Camera(**options)
-
-    @torch.compiler.disable  # tiling and measuring are NumPy and OpenCV, which compiling only trips over
-    def _run(self, frames: list[Frame], camera: Camera) -> list[ResultT]:
-        with self.inferring():
-            return list(self.predict_frames(frames, camera))
+    @torch.compiler.disable
+    def inspect_batch(self, images: Source) -> list[ResultT]:
+        """What `predict` gives for the images of a validation or test batch, which are cut to the roi already."""
+        return self.inspect(list(read_frames(images, Camera())), Camera())
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
@@ -113,123 +119,85 @@ class Model(LightningModule, Generic[ResultT]):
         with evaluating(self), torch.inference_mode(), torch.autocast(kind, dtype, enabled=chosen or fast):
             yield
 
-    def to_batch(self, images: Sequence[np.ndarray]) -> Tensor:
-        """NCHW on the model's device, from float HxW or HxWxC arrays of one size."""
-        batch = torch.from_numpy(images[0][None] if len(images) == 1 else np.stack(images)).to(self.device)
-        return batch[:, None] if batch.ndim == 3 else batch.permute(0, 3, 1, 2)
-
-    def to_resized(self, frame: Frame, part: Part, side: int, colour: bool = False) -> Tensor:
-        """1 x C x side x side, as `resize` gives it, without ever holding a large frame in floats."""
-        read, (rows, columns) = frame.rgb if colour else frame.grey, part
-        step = max(1, _STRIP_PIXELS // (columns.stop - columns.start))
-        tops = range(rows.start, rows.stop, step)
-        strips = (self.to_batch([read((slice(top, min(top + step, rows.stop)), columns))]) for top in tops)
-        narrowed = torch.cat([resize(strip, (strip.shape[2], side)) for strip in strips], 2)
-        return resize(narrowed, (side, side))
-
-    def setup(self, stage: str) -> None:
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        wanted, given = family_of(type(self)).data, {cls.__name__ for cls in type(data).__mro__}
-        if stage != "predict" and wanted not in given and given & {family.data for family in FAMILIES}:
-            raise InputError(f"{type(self).__name__} needs a {wanted}, not a {type(data).__name__}.")
-        if stage == "fit":
-            self.train()  # a loaded model is in evaluation mode, and the Trainer would leave it there
-            self.bit_depth = getattr(data, "bit_depth", None) or self.bit_depth
-            for digest, split in getattr(data, "learnt_digests", ()):
-                self.seen[digest] = min(split, self.seen.get(digest, split))  # once "train", always "train"
-            if "scores" in self.card:  # they describe the weights that training is about to change
-                self.card = {"fine_tuned_from": {key: self.card[key] for key in self.card if key != "scores"}}
-
-    def configure_callbacks(self) -> list[Callback]:
-        present = any(isinstance(callback, KeepFreedMemory) for callback in self.trainer.callbacks)  # type: ignore[attr-defined]
-        return [] if present else [KeepFreedMemory()]
-
-    def on_validation_end(self) -> None:
-        if time.monotonic() > self._next_sample and not self.trainer.sanity_checking:
-            self.log_sample()
-
-    def on_train_end(self) -> None:
-        self.log_sample()
-
-    def log_sample(self) -> None:
-        """Shows the Trainer's logger what the model now makes of one image."""
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if self.loggers and self.trainer.is_global_zero and hasattr(data, "sample_frame"):
-            self.log_figure("sample", next(self.stream([data.sample_frame()])).plot())
-            self._next_sample = time.monotonic() + 60  # drawing takes longer than a short epoch
-
     def predict_step(self, batch: Source, batch_idx: int = 0, dataloader_idx: int = 0) -> list[ResultT]:
         return list(self.stream(batch))
 
-    def log_figure(self, name: str, figure: "Figure") -> None:
-        """Keeps a picture in `pictures`, and puts it beside the Trainer's logs and into TensorBoard."""
-        from indzoo.results.figure import save_figure
+    # Training
 
-        self.pictures[name] = figure
-        for logger in self.loggers if self.trainer.is_global_zero else ():
-            if isinstance(logger, TensorBoardLogger):
-                logger.experiment.add_figure(name, figure, self.global_step, close=False)
-            if folder := logger.log_dir or getattr(logger, "save_dir", None):
-                save_figure(figure, Path(folder, f"{name}.png"))
+    def needs(self) -> Needs:
+        return Needs(family_of(type(self)).data, self.bit_depth, self.camera.get("roi"), self.provenance.seen)
 
-    def adam(self, **options: Any) -> Optimizer:
-        """At the model's `learning_rate`, in one kernel for all weights. Lightning can't clip gradients for that."""
-        fused = not self.trainer.gradient_clip_val
-        options = {"weight_decay": 0.0, "fused": fused} | options
-        return torch.optim.AdamW(self.parameters(), self.hparams["learning_rate"], **options)
+    def adapt_to(self, found: Found) -> None:
+        self.found = found
+        self.camera.update({"bit_depth": found.bit_depth or self.bit_depth, "roi": found.roi})
+        self.provenance.meet(found.trained, found.validated)
 
-    def schedule(
-        self, optimizer: Optimizer, curve: Callable[[float], float], warm_up: float = 0.0
-    ) -> OptimizerLRSchedulerConfig:
-        """Scales the rate by `curve(share of the Trainer's run done)`, after rising for the share `warm_up` of it."""
-        steps = self.trainer.estimated_stepping_batches
+    def setup(self, stage: str) -> None:
+        for metric in (module for module in self.modules() if isinstance(module, Metric)):
+            metric.reset()  # a test leaves their states as inference tensors, which a fit can't add to
+        if stage == "fit":
+            self.train()  # a loaded model is in evaluation mode, and the Trainer would leave it there
+            self.provenance.start_training()
 
-        def factor(step: int) -> float:
-            if not 0 < steps < math.inf:  # a run without a known end
-                return 1.0
-            return min(1.0, (step + 1) / (warm_up * steps + 1)) * curve(min(1.0, step / steps))
+    def configure_callbacks(self) -> list[Callback]:
+        present = set(map(type, self.trainer.callbacks))  # type: ignore[attr-defined]
+        return [kind() for kind in (SeveralProcesses, SamplePictures) if kind not in present]
 
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, factor), "interval": "step"}}
-
-    def cosine_schedule(self, optimizer: Optimizer, warm_up: float = 0.0) -> OptimizerLRSchedulerConfig:
-        return self.schedule(optimizer, lambda done: (1 + math.cos(math.pi * done)) / 2, warm_up)
+    # Saving
 
     def save(self, path: PathLike, half: bool = False) -> None:
         """Writes one file that `indzoo.load` opens. `half` rounds the parameters to float16, halving its size."""
         tensors = self.state_dict()
         if half:
             tensors |= {name: parameter.half() for name, parameter in self.named_parameters()}
-        write_weights(weights_path(path), self.header(), tensors)
+        write_weights(weights_path(path), self.header(), _without_loss(tensors))
 
     def export_onnx(self, path: PathLike, channels: int | None = None) -> None:
-        """Writes one ONNX file that takes float NCHW in [0, 1] of any size: grey, or RGB with `channels=3`."""
+        """Writes one ONNX file that `indzoo.load` runs without PyTorch. Its graph takes grey, or 3 `channels`."""
         from indzoo.models.export import write_onnx
 
-        write_onnx(self, Path(path), channels or (3 if self.hparams.get("colour") else 1))
-
-    def outputs(self, images: Tensor) -> dict[str, Tensor]:
-        """What an exported file gives, by name."""
-        raise NotImplementedError
+        write_onnx(self, user_path(path), channels or (3 if self.hparams.get("colour") else 1))
 
     def metadata(self) -> dict[str, Any]:
-        """What a program needs to know to read `outputs`."""
+        """What a program without indzoo needs to know to read `outputs`."""
         return {}
 
     def header(self) -> Header:
-        accepted = inspect.signature(type(self).__init__).parameters
         header = {
             "format": FORMAT_VERSION,
             "class": type(self).__name__,
-            "arguments": {name: value for name, value in self.hparams.items() if name in accepted},
+            "arguments": dict(self.hparams),
             "card": self.card,
-            "bit_depth": self.bit_depth,
-            "seen": self.seen,
+            "camera": {name: value for name, value in self.camera.items() if value is not None},
+            "seen": self.provenance.seen,
         }
         # NumPy values among the arguments would save well and then be refused by a weights-only load.
         return json.loads(json.dumps(header, default=lambda value: value.tolist()))
 
-    def restore(self, header: Header) -> None:
-        self.card, self.bit_depth, self.seen = header["card"], header["bit_depth"], header["seen"]
+    @classmethod
+    def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
+        """The arguments that rebuild today the model that a file of an earlier format `version` holds."""
+        return arguments
+
+    def restore(self, header: Header, arguments: Mapping[str, Any]) -> None:
+        """Takes on all that belongs to stored weights but is no tensor."""
+        self.provenance, self.camera = Provenance(header["card"], header["seen"]), header["camera"]
+        self.hparams.update({name: arguments[name] for name in self.tied_arguments if name in arguments})
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        tensors = _without_loss(state_dict)
+        if KEY in tensors:  # from a process that a notebook started; see SeveralProcesses
+            header = json.loads(tensors.pop(KEY))
+            self.restore(header, header["arguments"])
+        if isinstance(self.loss, nn.Module):  # weights load with any loss, or none
+            tensors |= {k: state_dict.get(k, own) for k, own in self.loss.state_dict(prefix=_LOSS_KEYS).items()}
+        return super().load_state_dict(tensors, strict, assign)
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
+        if isinstance(checkpoint_path, str | os.PathLike):
+            check_archive(user_path(checkpoint_path))
+        return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[KEY] = self.header()
@@ -237,6 +205,17 @@ class Model(LightningModule, Generic[ResultT]):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         header = checked_header(checkpoint.get(KEY), "This checkpoint")
-        if header["class"] != type(self).__name__ and checkpoint["state_dict"].keys() != self.state_dict().keys():
+        other_tensors = _without_loss(checkpoint["state_dict"]).keys() != _without_loss(self.state_dict()).keys()
+        if header["class"] != type(self).__name__ and other_tensors:
             raise InputError(f"This checkpoint holds a {header['class']}. Open it with that class or `indzoo.load`.")
-        self.restore(header)
+        # Lightning has put the keywords of `load_from_checkpoint` among these.
+        arguments: Any = checkpoint.get(self.CHECKPOINT_HYPER_PARAMS_KEY, header["arguments"])
+        self.restore(header, self.upgraded_arguments(arguments, header["format"]))
+
+
+def _without_loss(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tensor for name, tensor in tensors.items() if not name.startswith(_LOSS_KEYS)}
+
+
+def _as_array(values: Tensor) -> np.ndarray:
+    return (values.float() if values.is_floating_point() else values).cpu().numpy()

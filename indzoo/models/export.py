@@ -1,9 +1,13 @@
-"""One self-contained ONNX file of a model."""
+"""One self-contained ONNX file of a model, with all that its pipeline needs."""
 
+import base64
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +16,56 @@ from torch import Tensor, nn
 
 from indzoo.errors import InputError
 from indzoo.io.files import replacing
+from indzoo.pipelines.base import MAIN
+from indzoo.weights.checksum import BLANK, sealed
 
 
-class _Outputs(nn.Module):
-    def __init__(self, model: Any) -> None:
+class _Stage(nn.Module):
+    def __init__(self, model: Any, stage: str) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.stage = model, stage
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.model.outputs(images).values())
+        return tuple(self.model.stages()[self.stage](images).values())
 
 
 def write_onnx(model: Any, path: Path, channels: int) -> None:
-    """`model.outputs` as a graph for any batch and image size, with the model's description as metadata."""
+    """The graph is `model.outputs`. The metadata describes the model, and holds the graphs of any further stages."""
     if path.suffix != ".onnx":
         raise InputError(f"An ONNX file's name must end in .onnx, which {path} does not.")
     if channels not in (1, 3):
         raise InputError(f"channels must be 1 (grey) or 3 (RGB), not {channels}.")
-    model = deepcopy(model).cpu().float().eval()
+    model = deepcopy(model, {id(model.loss): None, id(model.pictures): {}}).cpu().float().eval()
     model._jit_is_scripting = True  # or else Lightning raises when the exporter looks at the `trainer` property
-    example = torch.rand(2, channels, 75, 101)
+    header, pipeline = model.header(), model.pipeline()
+    further = {stage: _graph(model, stage, channels).SerializeToString() for stage in model.stages() if stage != MAIN}
+    described = {
+        "model": header["class"],
+        "bit_depth": model.bit_depth,
+        "card": header["card"],
+        **model.metadata(),
+        "camera": header["camera"],
+        "pipeline": {"class": type(pipeline).__name__, "settings": asdict(pipeline)},
+        "stages": {stage: base64.b64encode(graph).decode() for stage, graph in further.items()},
+        "checksum": BLANK,
+    }
+    graph = _graph(model, MAIN, channels)
+    for key, value in described.items():
+        graph.metadata_props.add(key=key, value=json.dumps(value, default=lambda number: number.tolist()))
+    with replacing(path) as partial:
+        partial.write_bytes(sealed(graph.SerializeToString()))
+
+
+def _graph(model: Any, stage: str, channels: int) -> Any:
+    """For any batch and image size."""
+    example = torch.rand(2, channels, 75, 101, generator=torch.Generator().manual_seed(0))
     free = torch.export.Dim.DYNAMIC
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with _quietly(), torch.no_grad():
         program = torch.onnx.export(
-            _Outputs(model).eval(),
+            _Stage(model, stage).eval(),
             (example,),
             input_names=["images"],
-            output_names=list(model.outputs(example)),
+            output_names=list(model.stages()[stage](example)),
             dynamic_shapes=({0: free, 2: free, 3: free},),
             verbose=False,
         )
@@ -48,8 +74,17 @@ def write_onnx(model: Any, path: Path, channels: int) -> None:
     program.rename_axes({batch: "batch", height: "height", width: "width"})
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this computer's paths in them
-    header = model.header()
-    described = {"model": header["class"], "bit_depth": header["bit_depth"], "card": header["card"], **model.metadata()}
-    program.model.metadata_props.update({key: json.dumps(value) for key, value in described.items()})
-    with replacing(path) as partial:
-        program.save(partial, external_data=False)
+    return program.model_proto
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own internals."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

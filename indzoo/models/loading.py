@@ -4,31 +4,26 @@ import inspect
 import pickle
 from collections.abc import Iterator
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load as load_tensors
 
 from indzoo.errors import InputError, check_names, suggest
-from indzoo.io.files import PathLike
+from indzoo.io.files import PathLike, user_path
 from indzoo.models.base import Model
 from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED
-from indzoo.weights.format import KEY, SUFFIX, Header, checked_header, read_header
+from indzoo.weights.checksum import check_archive
+from indzoo.weights.format import KEY, SUFFIX, Header, checked_header, read_header, read_tensors
 
 
-@torch.inference_mode(False)  # weights that are made in that mode can give no heat map, and can't be trained
+@torch.inference_mode(False)  # weights that are made in that mode can't be trained
 def load(source: PathLike, **arguments: Any) -> Model[Any]:
-    """The model in a shipped weights file (see `list_weights`), a .safetensors file or a .ckpt, on the CPU.
-
-    `arguments` replace saved ones, such as `learning_rate`. No pickled code runs and nothing is downloaded.
-    """
+    """`indzoo.load`, for weights and checkpoints."""
     header, tensors = read_weights(source)
     cls = model_class(header["class"])
-    if header["class"] in MODEL_CLASSES:
-        check_names(arguments, inspect.signature(cls).parameters)
-    model = cls(**header["arguments"] | arguments)
-    model.restore(header)
+    saved = cls.upgraded_arguments(header["arguments"], header["format"])
+    model = cls(**_accepted(cls, saved, arguments))
+    model.restore(header, saved | arguments)
     try:
         model.load_state_dict(tensors)
     except RuntimeError:
@@ -37,15 +32,24 @@ def load(source: PathLike, **arguments: Any) -> Model[Any]:
     return model.eval()
 
 
+def _accepted(cls: type, saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A user's subclass may fix some of its parent's arguments, and so not take them."""
+    parameters = inspect.signature(cls).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return saved | given
+    check_names(given, parameters)
+    return {name: value for name, value in saved.items() if name in parameters} | given
+
+
 def read_weights(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
-    path = SHIPPED.get(str(source), Path(source).expanduser())
+    path = SHIPPED.get(str(source), user_path(source))
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"There is no weights file {path}.")
         raise InputError(f"There are no weights named {str(source)!r}. {suggest(str(source), SHIPPED)}")
     if path.suffix.lower() == SUFFIX:
-        # Read, not mapped: the user may save over this file while the model lives.
-        return read_header(path), load_tensors(path.read_bytes())
+        return read_header(path), read_tensors(path)
+    check_archive(path)
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:

@@ -42,7 +42,7 @@ class ClassSpace(nn.Module):
 
     def fit(self, features: Tensor, labels: Tensor, images: int) -> None:
         """The labels after the last class mark plain sheet and clutter. Few `images` get more shrinkage."""
-        features = features.double()
+        features, labels = features.cpu().double(), labels.cpu()  # not every device has float64
         members = F.one_hot(labels, len(self.means)).double()
         counts = members.sum(0)
         means = members.T @ features / counts.clamp_min(1)[:, None]
@@ -54,9 +54,9 @@ class ClassSpace(nn.Module):
         covariance.diagonal().add_((0.1 + 50 / images) * covariance.diagonal().mean() + 1e-6)
         root = torch.linalg.cholesky(covariance)
         whitening = torch.linalg.solve_triangular(root, torch.diag(1 / spread), upper=False).T
-        self.centre.copy_(centre)
-        self.whitening.copy_(whitening)
-        self.means.copy_((means - centre) @ whitening * (counts > 0)[:, None])
+        self.centre.copy_(centre.float())
+        self.whitening.copy_(whitening.float())
+        self.means.copy_(((means - centre) @ whitening * (counts > 0)[:, None]).float())
 
     def forward(self, features: Tensor) -> Tensor:
         with full_precision(features):

@@ -110,3 +110,8 @@ class InceptionSEResNet(nn.Module):
         The last stage has learnt to see one of its classes in anything, so only the texture shows what is foreign.
         """
         return torch.cat([maps[-1].float().mean((2, 3)), texture_statistics([m.detach() for m in maps[:-1]])[1]], 1)
+
+    def evidence(self, maps: list[Tensor], features: Tensor, slopes: Tensor) -> Tensor:
+        """N x 1 x h x w: where the last stage departs from its mean in favour of a logit with these `slopes`."""
+        last = maps[-1].float()
+        return ((last - features[:, : last.shape[1], None, None]) * slopes[..., None, None]).sum(1, keepdim=True)

@@ -6,11 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from indzoo.defects import COARSEST_STRIDE, STRIDE
 from indzoo.networks.pixels import cropped_like, padded_to
 from indzoo.networks.precision import full_precision
-
-STRIDE = 4
-MULTIPLE = 16  # the coarsest stride
 
 
 class _Block(nn.Module):
@@ -40,7 +38,7 @@ class _UNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # Zeros, as the convs pad with: a repeated last row would look like a gap between cords.
-        x = padded_to(x.to(self.stem.weight.dtype), MULTIPLE, "constant")
+        x = padded_to(x.to(self.stem.weight.dtype), COARSEST_STRIDE, "constant")
         fine = self.stages[0](self.stem(x.contiguous(memory_format=torch.channels_last)))
         middle = self.stages[1](self.down[0](fine))
         middle = self.stages[3](self.up[1](self.stages[2](self.down[1](middle))).add_(middle))
@@ -51,14 +49,12 @@ def log_contrast(scans: Tensor) -> Tensor:
     """The log of each pixel over its surroundings. Layers that multiply now add, and the scanner's gain is gone."""
     with full_precision(scans):
         logs = (scans.float().clamp_min(0) + 0.01).log()
-        means = F.avg_pool2d(padded_to(logs, MULTIPLE), MULTIPLE)
-        return logs - cropped_like(F.interpolate(means, scale_factor=float(MULTIPLE), mode="bilinear"), logs)
+        means = F.avg_pool2d(padded_to(logs, COARSEST_STRIDE), COARSEST_STRIDE)
+        return logs - cropped_like(F.interpolate(means, scale_factor=float(COARSEST_STRIDE), mode="bilinear"), logs)
 
 
 class LayerNet(nn.Module):
     """N x 1 x H x W scans to N x 3 x H x W layers, about 1 between the cords."""
-
-    reach = 128
 
     def __init__(self, width: int = 64) -> None:
         super().__init__()

@@ -1,12 +1,14 @@
 """An ImageNet backbone read as a texture: the mean and spread of its feature maps at many depths."""
 
+from collections.abc import Iterator
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from indzoo.errors import InputError
-from indzoo.networks import runtime
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.pretrained import timm_model
 
@@ -19,6 +21,7 @@ class BlockOutputs(nn.ModuleList):
 
     def __init__(self, backbone: nn.Module) -> None:
         stem = nn.Sequential(backbone.get_submodule("conv_stem"), backbone.get_submodule("bn1"))
+        stem.append(getattr(backbone, "act1", nn.Identity()))  # most have theirs inside the norm, but not GhostNet
         super().__init__([stem])
         stride, self.first = 2, 1
         for block in (block for stage in backbone.get_submodule("blocks").children() for block in stage.children()):
@@ -28,17 +31,24 @@ class BlockOutputs(nn.ModuleList):
             if stride == 32:
                 break
 
-    def forward(self, x: Tensor) -> list[Tensor]:
-        outputs = []
-        for block in self:
-            outputs.append(x := block(x))
+    def forward(self, x: Tensor, stem_activation: bool = True) -> list[Tensor]:
+        stem, *blocks = self
+        conv, norm, activation = stem.children()
+        outputs = [activation(norm(conv(x))) if stem_activation else norm(conv(x))]
+        for block in blocks:
+            outputs.append(block(outputs[-1]))
         return outputs[self.first :]
 
 
 class TextureNet(nn.Module):
+    mean: Tensor
+    spread: Tensor
+
     def __init__(self, backbone: str, pretrained: bool = False) -> None:
         super().__init__()
-        body = timm_model(backbone, pretrained)
+        body: Any = timm_model(backbone, pretrained)
+        self.register_buffer("mean", torch.tensor(body.pretrained_cfg["mean"]).view(-1, 1, 1), persistent=False)
+        self.register_buffer("spread", torch.tensor(body.pretrained_cfg["std"]).view(-1, 1, 1), persistent=False)
         if all(hasattr(body, part) for part in ("conv_stem", "bn1", "blocks")):
             self.body: nn.Module = BlockOutputs(body)
         else:
@@ -53,18 +63,41 @@ class TextureNet(nn.Module):
         self.to(memory_format=torch.channels_last)
         self.train()
 
-    def maps(self, images: Tensor) -> list[Tensor]:
-        return runtime.run(self.body, images) if isinstance(self.body, BlockOutputs) else self.body(images)
+    def standardised(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.spread
+
+    def maps(self, images: Tensor, stem_activation: bool = True) -> list[Tensor]:
+        return self.body(images, stem_activation) if isinstance(self.body, BlockOutputs) else self.body(images)
 
     def pool(self, maps: list[Tensor]) -> Tensor:
         return torch.cat(texture_statistics(maps), 1)
+
+    def evidence(self, maps: list[Tensor], features: Tensor, slopes: Tensor) -> Tensor:
+        """N x 1 x h x w: each place's share in a logit that has these `slopes` on the features.
+
+        It is gradient times activation, with each map taken from its mean.
+        """
+        (means, log_spreads), (on_means, on_spreads) = features.chunk(2, 1), slopes.chunk(2, 1)
+        on_squares = on_spreads * (-2 * log_spreads).exp()
+        shares, start = [], 0
+        for layer in _joined(maps):
+            own = slice(start, start + layer.shape[1])
+            start = own.stop
+            deviations = layer.flatten(2).mT - means[:, None, own]
+            share = deviations @ on_means[:, own, None] + deviations.square() @ on_squares[:, own, None]
+            shares.append(share.view_as(layer[:, :1]))
+        return torch.stack([F.interpolate(share, shares[0].shape[2:], mode="bilinear") for share in shares]).sum(0)
+
+
+def _joined(maps: list[Tensor]) -> Iterator[Tensor]:
+    """Maps of one size as one: a few large operations beat many small ones."""
+    return (torch.cat(list(alike), 1).float() for _, alike in groupby(maps, key=lambda layer: layer.shape[2:]))
 
 
 def texture_statistics(maps: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The mean and the log standard deviation of every channel."""
     means, variances = [], []
-    for _, alike in groupby(maps, key=lambda layer: layer.shape[2:]):  # a few large operations beat many small ones
-        layer = torch.cat(list(alike), 1).float()
+    for layer in _joined(maps):
         mean = layer.mean((2, 3), keepdim=True)
         means.append(mean.flatten(1))
         variances.append((layer - mean).square().mean((2, 3)))  # several times faster than Tensor.var

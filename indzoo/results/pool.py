@@ -6,10 +6,8 @@ from typing import Any, ClassVar
 
 import cv2
 import numpy as np
-import torch
 
 from indzoo.geometry import fill, measure
-from indzoo.networks.pixels import outline
 from indzoo.results.base import Result
 
 
@@ -56,7 +54,8 @@ class Pool(Result):
     @cached_property
     def edges(self) -> np.ndarray:
         """HxW bool: the mask's outermost pixels, a line one pixel wide."""
-        return outline(torch.from_numpy(self.mask)).numpy()
+        core = cv2.erode(self.mask.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
+        return self.mask & (core == 0)
 
     @cached_property
     def probability(self) -> np.ndarray:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from indzoo.defects import LAYERS, Defect
+from indzoo.errors import counted
 from indzoo.images import to_bytes, to_display
 from indzoo.results.base import Result
 
@@ -19,10 +20,12 @@ class Separated(Result):
 
     layers: dict[str, np.ndarray]
     """HxW float32 in [0, 1], cords dark, for each layer that the model learnt."""
-    defects: list[Defect]
-    """The surest first."""
+    defects: list[Defect] | None
+    """The surest first. None from a model without a detector, which has not looked for any."""
 
     def figures(self) -> dict[str, Any]:
+        if self.defects is None:
+            return dict.fromkeys(["defects", "top_score", "boxes"])
         boxes = "; ".join(f"{defect.layer} {defect.box} {defect.score:.2f}" for defect in self.defects)
         return {
             "defects": len(self.defects),
@@ -32,7 +35,7 @@ class Separated(Result):
 
     def overlay(self) -> np.ndarray:
         picture = self.frame.display()
-        for rank, defect in enumerate(self.defects, 1):
+        for rank, defect in enumerate(self.defects or [], 1):
             first, last = np.reshape(defect.box, (2, 2)) - self.frame.origin
             cv2.rectangle(picture, first - 2, last + 1, _COLOURS[defect.layer], 2)
             corner = (int(first[0]), max(14, int(first[1]) - 7))
@@ -45,5 +48,5 @@ class Separated(Result):
         return {"defects": self.overlay()} | {name: to_bytes(layer) for name, layer in self.layers.items()}
 
     def panels(self) -> dict[str, np.ndarray]:
-        title = f"scan, {len(self.defects)} defect{'s' * (len(self.defects) != 1)}"
+        title = "scan" if self.defects is None else f"scan, {counted(len(self.defects), 'defect')}"
         return {title: self.overlay()} | {name: to_display(layer) for name, layer in self.layers.items()}

@@ -17,12 +17,13 @@ class Family:
     model_module: str
     data: str
     data_module: str
+    pipeline_module: str
     demo_fits: bool = False
     """The shipped weights know other classes than the simulator draws, so the demo must learn those first."""
 
 
 FAMILIES = (
-    Family("tool-sr", "sharpens tool-wear images", "ToolSR", "tool_sr", "ToolDataModule", "tool"),
+    Family("tool-sr", "sharpens tool-wear images", "ToolSR", "tool_sr", "ToolDataModule", "tool", "tool"),
     Family(
         "sheet-defect-net",
         "names sheet-metal defects",
@@ -30,9 +31,10 @@ FAMILIES = (
         "sheet_defect_net",
         "SheetDataModule",
         "sheet",
+        "sheet",
         demo_fits=True,
     ),
-    Family("pool-hed", "outlines and measures a weld pool", "PoolHED", "pool_hed", "PoolDataModule", "pool"),
+    Family("pool-hed", "outlines and measures a weld pool", "PoolHED", "pool_hed", "PoolDataModule", "pool", "pool"),
     Family(
         "belt-cyclegan",
         "splits a tyre X-ray into cord layers",
@@ -40,6 +42,7 @@ FAMILIES = (
         "belt_cyclegan",
         "BeltDataModule",
         "belt",
+        "tyre",
     ),
 )
 
@@ -55,7 +58,10 @@ SHIPPED = {
 
 
 def family_of(model_class: type) -> Family:
-    return next(MODEL_CLASSES[c.__name__] for c in model_class.__mro__ if c.__name__ in MODEL_CLASSES)
+    """By the package that the class, or a class that it is built on, comes from."""
+    packages = {f"indzoo.models.{family.model_module}": family for family in FAMILIES}
+    homes = (base.__module__.rpartition(".")[0] for base in model_class.__mro__)
+    return next(packages[home] for home in homes if home in packages)
 
 
 def list_weights() -> dict[str, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The weights file: safetensors, with a JSON header that says how to rebuild the model."""
+"""The weights file: safetensors, with a checksum and a JSON header that says how to rebuild the model."""
 
 import json
 from pathlib import Path
@@ -7,25 +7,29 @@ from typing import TYPE_CHECKING, Any
 from safetensors import SafetensorError, safe_open
 
 from indzoo.errors import InputError
-from indzoo.io.files import PathLike, replacing
+from indzoo.io.files import PathLike, replacing, user_path
+from indzoo.weights.checksum import BLANK, damaged, is_intact, sealed
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 KEY = "indzoo"  # the header's place in a safetensors file's metadata, and in a Lightning checkpoint
 
 Header = dict[str, Any]
 
+_UNWRITTEN_TAIL = bytes(4096)  # what an interrupted copy leaves at the end of a file of the right length
+
 
 def weights_path(path: PathLike) -> Path:
     if Path(path).suffix != SUFFIX:
         raise InputError(f"A weights file's name must end in {SUFFIX}, which {path} does not.")
-    return Path(path)
+    return user_path(path)
 
 
 def checked_header(header: Any, name: object) -> Header:
+    """The header with today's keys. Each model migrates its own arguments, in `upgraded_arguments`."""
     if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise InputError(f"{name} was not saved by indzoo: it holds some other program's weights.")
     if header["format"] > FORMAT_VERSION:
@@ -33,23 +37,46 @@ def checked_header(header: Any, name: object) -> Header:
             f"{name} was saved by a newer indzoo (format {header['format']}; this one reads up to {FORMAT_VERSION}). "
             "Upgrade indzoo."
         )
-    if missing := {"class", "arguments", "card", "bit_depth", "seen"} - header.keys():
+    if header["format"] == 1 and "bit_depth" in header:
+        header = header | {"camera": {"bit_depth": header["bit_depth"]}}
+    if missing := {"class", "arguments", "card", "camera", "seen"} - header.keys():
         raise InputError(f"{name} is damaged: its header lacks {', '.join(sorted(missing))}.")
     return header
 
 
 def read_header(path: Path) -> Header:
+    return checked_header(_metadata(path)[0], path)
+
+
+def read_tensors(path: Path) -> "dict[str, Tensor]":
+    from safetensors.torch import load
+
+    data = path.read_bytes()  # read, not mapped: the user may save over this file while the model lives
+    header, checksum = _metadata(path)
+    tensors = load(data)
+    if checksum or header["format"] > 1:
+        sound = is_intact(data, checksum)
+    else:  # format 1 has no checksum, so only plain damage shows
+        sound = not data.endswith(_UNWRITTEN_TAIL) and all(tensor.isfinite().all() for tensor in tensors.values())
+    if not sound:
+        raise damaged(path)
+    return tensors
+
+
+def _metadata(path: Path) -> tuple[Any, str]:
+    """The header as it was written, and the checksum."""
     try:
         with safe_open(path, framework="numpy") as file:
-            header = json.loads((file.metadata() or {}).get(KEY, "null"))
+            metadata = file.metadata() or {}
+        return json.loads(metadata.get(KEY, "null")), metadata.get("checksum", "")
     except (SafetensorError, json.JSONDecodeError):
         raise InputError(f"{path} is cut off or damaged, or is not a weights file.") from None
-    return checked_header(header, path)
 
 
 def write_weights(path: Path, header: Header, tensors: "dict[str, Tensor]") -> None:
     from safetensors.torch import save
 
-    data = save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, {KEY: json.dumps(header)})
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    data = sealed(save(plain, {KEY: json.dumps(header), "checksum": BLANK}))
     with replacing(path) as partial:
         partial.write_bytes(data)

@@ -1,1 +1,1 @@
-"""Simulators that draw images with exact truth, each from a NumPy random generator."""
+"""Simulators that draw images with exact truth, all on one toolkit: the Canvas."""

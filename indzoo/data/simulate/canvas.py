@@ -3,6 +3,7 @@
 import math
 
 import torch
+from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -15,6 +16,11 @@ class Canvas:
         self.generator = torch.Generator(device).manual_seed(seed)
         self.x = torch.arange(width, device=device).float().view(1, 1, 1, width) - (width - 1) / 2
         self.y = torch.arange(height, device=device).float().view(1, 1, height, 1) - (height - 1) / 2
+
+    @classmethod
+    def single(cls, rng: Generator, height: int, width: int) -> "Canvas":
+        """One image on the CPU, seeded from a NumPy generator."""
+        return cls(int(rng.integers(2**62)), 1, height, width)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> Tensor:
         return torch.empty(self.count, 1, 1, 1, device=self.device).uniform_(low, high, generator=self.generator)
@@ -39,6 +45,12 @@ class Canvas:
         """Smooth noise of about unit spread, with this many features down and across the image."""
         coarse = F.interpolate(self.grain(rows, columns or rows), scale_factor=4.0, mode="bicubic")
         return F.interpolate(coarse, (self.height, self.width), mode="bilinear")
+
+    def mottle(self, grain: float, stretch: float = 1.0) -> Tensor:
+        """Like `clouds`, with features `grain` pixels high and `stretch` times as wide, down to a single pixel."""
+        rows, columns = int(self.height / grain) + 2, int(self.width / (grain * stretch)) + 2
+        coarse = self.grain(min(rows, self.height), min(columns, self.width))
+        return F.interpolate(coarse, (self.height, self.width), mode="bicubic")
 
     def texture(self, u: Tensor, v: Tensor) -> Tensor:
         """Smooth noise of about unit spread at any coordinates, with features one unit in size."""

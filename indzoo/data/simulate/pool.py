@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from indzoo.data.simulate.canvas import Canvas, bell, inside, turned
-
-FAR = 16.0  # signed distances are cut off at this many pixels
+from indzoo.geometry import FAR
 
 
 class _Weld(NamedTuple):

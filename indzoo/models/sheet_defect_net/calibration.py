@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.data import DataLoader, DistributedSampler
 
+from indzoo.errors import InputError
 from indzoo.networks.class_space import ClassSpace
+
+_FOLDS = 5
+_MOST_LOADED = 10_000  # images of a plain DataLoader, which may have no end
 
 
 class Survey(NamedTuple):
@@ -40,6 +45,28 @@ def with_features(
             column[start : start + len(images)] = part
         start += len(images)
     return columns
+
+
+def survey_of_loader(
+    features: Callable[[Tensor], Tensor], loader: Any, classes: Sequence[str], device: torch.device
+) -> tuple[Survey, list[int]]:
+    """From a plain DataLoader's (images, labels), with the images' height and width. Every rank sees them all."""
+    if isinstance(loader.sampler, DistributedSampler):
+        loader = DataLoader(loader.dataset, loader.batch_size, collate_fn=loader.collate_fn)
+    found, named, size = [], [], []
+    for images, labels in loader:
+        found.append(features(images.to(device)))
+        named += labels.tolist()
+        size = list(images.shape[-2:])
+        if len(named) >= _MOST_LOADED:
+            break
+    if set(named) != set(range(len(classes))):
+        raise InputError(
+            f"The loader's labels are {sorted(set(named))}, but the model has the {len(classes)} classes {classes}. "
+            "Name yours, in the labels' order: `classes=[...]`."
+        )
+    places = torch.arange(len(named), device=device)
+    return Survey(torch.cat(found), places.new_tensor(named), places % _FOLDS, places >= 0), size
 
 
 def fit_space(space: ClassSpace, survey: Survey) -> HeldOut:

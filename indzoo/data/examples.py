@@ -1,0 +1,98 @@
+"""A data set's examples: which source each has, which split it goes to, and which of them a test may score."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from indzoo.data.labels.layout import folded, signs, split_of_folder
+from indzoo.data.splits import SPLITS, assign_splits, guessed_sources, merge_identical, sources_by_pattern
+from indzoo.data.stored import StoredImage
+from indzoo.errors import InputError, counted
+
+
+@dataclass(eq=False)
+class Example:
+    """An image of a data set. Subclasses add its labels."""
+
+    image: StoredImage
+    source: str | None = field(default=None, kw_only=True)
+    """Its tool, weld or coil, where the labels name one."""
+
+
+ExampleT = TypeVar("ExampleT", bound=Example)
+
+
+def split_of(path: Path, root: Path) -> str | None:
+    """The user's split may be anywhere in the path, as in images/train."""
+    return next(filter(None, map(split_of_folder, path.relative_to(root).parent.parts)), None)
+
+
+def by_split(examples: Iterable[ExampleT], splits: Sequence[str | None]) -> dict[str, list[ExampleT]]:
+    """Under "all" if the user gave no example a split. Otherwise those without one are for training."""
+    grouped = defaultdict(list)
+    unsplit = "train" if any(splits) else "all"
+    for example, split in zip(examples, splits, strict=True):
+        grouped[split or unsplit].append(example)
+    return dict(grouped)
+
+
+@dataclass
+class Splitter:
+    root: Path | None
+    group: str | None
+    files_are_frames: bool
+    stratum: Callable[[Any], str]
+
+    def sources(self, examples: Sequence[Example]) -> dict[Example, str]:
+        """Identical images are of one source, whatever their names."""
+        if self.root is None or not examples:
+            return {example: example.image.digest for example in examples}
+        paths = [Path(os.path.relpath(str(example.image.path), self.root)) for example in examples]
+        strata = [self.stratum(example) for example in examples]
+        if self.group is not None:
+            guessed = sources_by_pattern(paths, self.group)
+        else:
+            named = [signs(p.parent.parts) - {folded(own), *SPLITS} for p, own in zip(paths, strata, strict=True)]
+            shared = set.intersection(*named)
+            folders = ["/".join(sorted(names - shared)) for names in named]
+            guessed = guessed_sources([path.stem for path in paths], folders, strata, self.files_are_frames)
+        sources = [example.source or guess for example, guess in zip(examples, guessed, strict=True)]
+        return dict(zip(examples, merge_identical(sources, [e.image.digest for e in examples]), strict=True))
+
+    def divided(
+        self, examples: list[ExampleT], sources: Mapping[Example, str], wanted: list[str], enough: int, seed: int
+    ) -> dict[str, list[ExampleT]]:
+        splits = assign_splits([sources[e] for e in examples], list(map(self.stratum, examples)), wanted, enough, seed)
+        return {"train": []} | by_split(examples, splits)
+
+
+def to_score(
+    splits: dict[str, list[ExampleT]], own_splits: set[str], seen: Mapping[str, str] | None, root: Path | None
+) -> tuple[list[ExampleT], str]:
+    """The examples that a test may score, and which those are in words.
+
+    `seen` is a model's own record. A model that keeps none is taken to have learnt from these very splits.
+    """
+    if seen is None:
+        seen = {example.image.digest: split for split in ("val", "train") for example in splits[split]}
+    if "test" in own_splits:
+        new = [example for example in splits["test"] if example.image.digest not in seen]
+        if not new:
+            raise InputError(f"The test folder of {root} holds only copies of images that the model learnt from.")
+        copies = len(splits["test"]) - len(new)
+        left_out = f", less {counted(copies, 'image')} that the model learnt from or was validated on"
+        return new, "the test folder" + (left_out if copies else "")
+    offered = splits["val"] if own_splits else [example for split in SPLITS for example in splits[split]]
+    if new := [example for example in offered if example.image.digest not in seen]:
+        return new, f"those {'of the validation images ' if own_splits else ''}that are new to the model"
+    if validated := [example for example in offered if seen[example.image.digest] == "val"]:
+        return validated, "the validation images, as there are no others. They picked the checkpoint, so this flatters"
+    raise InputError(f"{root} has nothing to test on but training images. Add a test folder.")
+
+
+def describe(examples: Sequence[Example], sources: Mapping[Example, str]) -> str:
+    distinct = {sources.get(example, example.image.digest) for example in examples}
+    return f"{counted(len(examples), 'image')} from {counted(len(distinct), 'source')}"

@@ -1,0 +1,60 @@
+"""The two records that a model and a DataModule exchange, once in each run of a Trainer."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from indzoo.camera import Box, Frame
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a model needs of its data. The defaults serve a LightningModule that says nothing."""
+
+    data: str | None = None
+    """The name of its job's DataModule."""
+    bit_depth: int | None = None
+    roi: Box | None = None
+    seen: Mapping[str, str] = field(default_factory=dict)
+    """The digest of each image that it has met, with "train" or "val". A test leaves those out."""
+    as_in_paper: bool = False
+    """Whatever the user leaves open of batch, epoch and augmentation follows the model's paper."""
+    side: int | None = None
+    """Of the square images or tiles that it learns from."""
+    scale: int | None = None
+    classes: Sequence[str] = ()
+    """Those that it knows already."""
+    layers: Sequence[str] = ()
+    simulated_pairs: bool = True
+    """Whether it learns from simulated tyres with their truth."""
+    whole_frames: bool = False
+    """Validation and test give frames as they are, for the model to resize and cut up as `predict` does."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """What a DataModule found in the images that a model is about to learn from."""
+
+    bit_depth: int | None
+    roi: Box | None
+    trained: Sequence[str]
+    """The digests of the training files."""
+    validated: Sequence[str]
+    sample: Callable[[], Frame]
+    """One image to watch while training."""
+    classes: Sequence[str] = ()
+    normal_class: str | None = None
+    photo_size: Sequence[int] | None = None
+    """The height and width that nearly all training photos fit in."""
+    colour: bool = False
+    survey: Callable[[bool, bool], Iterable[Sequence[Any]]] | None = None
+    """A classifier's views of the training images; see `SheetDataModule.survey`."""
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """A model that takes part in the exchange."""
+
+    def needs(self) -> Needs: ...
+
+    def adapt_to(self, found: Found) -> None: ...

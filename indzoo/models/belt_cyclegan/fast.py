@@ -1,0 +1,82 @@
+"""BeltCycleGAN's fast variant."""
+
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+
+from indzoo.defects import LAYERS
+from indzoo.losses import CycleLoss
+from indzoo.models.base import Loss
+from indzoo.models.belt_cyclegan.task import Batch, SeparatingTask, idle
+from indzoo.models.optimisers import adam, scheduled
+from indzoo.networks.cyclegan import PatchGAN
+from indzoo.networks.layer_net import DefectNet, LayerNet, log_contrast, recombine
+from indzoo.networks.pixels import luma
+from indzoo.pipelines.tyre import TiledSeparating
+
+_CPU_TILE, _GPU_TILE = 1280, 4096
+
+
+class FastBeltCycleGAN(SeparatingTask):
+    """One small generator for all three layers, with X-ray physics as the way back round the cycle.
+
+    It always learns from simulated pairs, defects included. Unlabelled scans add the adversarial and cycle losses.
+
+    Args:
+        width: the generator's channels at its finest level.
+        tile: the side of the training tiles.
+        cycle_norm: "l2" or "l1".
+        cycle_weight: the cycle loss's λ.
+        history: how many generated images the discriminator is reminded of.
+        real_weight: how much the losses on real scans count beside the simulated pairs'.
+        learning_rate: Adam's highest rate.
+        loss: in place of smooth L1; called with (separated, true layers). If it gives a value a pixel, defects
+            weigh five times as much as the rest.
+    """
+
+    fit_epochs = 2
+    batch_keys = ("simulated", "layers", "defects")
+
+    def __init__(
+        self,
+        width: int = 64,
+        tile: int = 128,
+        cycle_norm: str = "l2",
+        cycle_weight: float = 15.0,
+        history: int = 50,
+        real_weight: float = 0.01,
+        learning_rate: float = 1e-3,
+        loss: Loss | None = None,
+    ) -> None:
+        super().__init__(LAYERS, tile, history, judged=["layer"])
+        self.save_hyperparameters(ignore="loss")
+        self.generators = nn.ModuleDict({"layer": LayerNet(width)})
+        self.discriminators = nn.ModuleDict({"layer": PatchGAN(3, 16)})
+        self.detector = DefectNet()
+        self.loss = loss or nn.SmoothL1Loss(reduction="none", beta=0.05)
+        self.cycle_loss = CycleLoss(cycle_norm, cycle_weight)
+
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        layers = self(images)
+        return {"layers": layers, "defect_probability": self.detector(layers).sigmoid()}
+
+    def pipeline(self) -> TiledSeparating:
+        return TiledSeparating(self.layers, _CPU_TILE if self.device.type == "cpu" else _GPU_TILE)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        separated = self.generators["layer"](luma(batch["simulated"]))
+        # Defects are few, so plain error would be least with perfect cords painted over them.
+        stress = 1 + 4 * batch["defects"]
+        terms = {
+            "layers": (self.loss(separated, batch["layers"]) * stress).mean(),
+            "defects": self.defect_loss(self.detector(separated.clamp(0, 1)), batch["defects"]),
+        }
+        if "scan" not in batch:
+            return terms | {"discriminator_layer": idle(self.discriminators)}
+        scan = luma(batch["scan"])
+        made = self.generators["layer"](scan)
+        real = {"cycle_scan": self.cycle_loss(recombine(made, scan), log_contrast(scan))}
+        real |= self.adversarial_losses("layer", made, batch["layers"])
+        return terms | {name: self.hparams["real_weight"] * term for name, term in real.items()}
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        return scheduled(self, adam(self, betas=(0.9, 0.99)), warm_up=0.03)

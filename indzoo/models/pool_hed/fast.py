@@ -1,0 +1,85 @@
+"""PoolHED's fast variant."""
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+from torch.nn import functional as F
+
+from indzoo.errors import InputError
+from indzoo.models.base import Loss
+from indzoo.models.optimisers import adam, scheduled
+from indzoo.models.pool_hed.task import OutliningTask
+from indzoo.networks.folding import fold_batch_norms
+from indzoo.networks.pool_net import PoolNet
+from indzoo.pipelines.pool import DistanceOutlining
+
+
+class FastPoolHED(OutliningTask):
+    """A small network that gives the signed distance to the outline, whose zeros are closed and sub-pixel.
+
+    Args:
+        size: the side of the square that frames are resized to, a multiple of 64.
+        width: the channels at the finest level.
+        batch_norm: needed to train from scratch. The shipped weights have theirs folded into the convs.
+        learning_rate: AdamW's highest rate.
+        loss: in place of the region's cross-entropy; called with (logits, mask) at each of five scales. The terms for
+            the outline's distance, the edge map and the pool's presence stay.
+    """
+
+    fit_epochs = 6
+
+    def __init__(
+        self,
+        size: int = 384,
+        width: int = 48,
+        batch_norm: bool = True,
+        learning_rate: float = 2e-3,
+        loss: Loss | None = None,
+    ) -> None:
+        if size < 64 or size % 64:
+            raise InputError(f"size must be a multiple of 64, not {size}.")
+        super().__init__(size)
+        self.save_hyperparameters(ignore="loss")
+        self.network = PoolNet(width, batch_norm)
+        self.loss = loss or F.binary_cross_entropy_with_logits
+
+    def fold_batch_norms(self) -> None:
+        """Makes a trained network faster, and safe to fine-tune on a few frames."""
+        with torch.no_grad():
+            fold_batch_norms(self.network.eval(), torch.zeros(1, 1, 64, 64, device=self.device))
+        self.hparams["batch_norm"] = False
+
+    def edge_logits(self, working: Tensor) -> Tensor:
+        return self.network(working).edge
+
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        maps = self.network(self.working_images(images))
+        edges, size = maps.edge.sigmoid(), images.shape[-2:]
+        return {
+            "edge_probability": F.interpolate(edges, size, mode="bilinear"),
+            "region_probability": (F.interpolate(maps.distance, size, mode="bilinear") / 2).sigmoid(),
+            "confidence": maps.presence.sigmoid(),
+            "distance": maps.distance,
+            "coarse_edges": edges,
+        }
+
+    def pipeline(self) -> DistanceOutlining:
+        return DistanceOutlining(self.size)
+
+    def training_loss(self, images: Tensor, distance: Tensor) -> Tensor:
+        maps = self.network(images)
+        truth = F.interpolate(distance, maps.distance.shape[-2:], mode="bilinear")
+        region = (distance > 0).float()
+        near = (truth.abs() < 8).float()
+        # The logarithm keeps rewarding the last tenth of a pixel, and forgives where the arc hides the edge.
+        precision = (((maps.distance - truth).abs() * 2).log1p() * near).sum() / near.sum().clamp_min(1)
+        finest, *coarser = (
+            self.loss(logits, F.adaptive_avg_pool2d(region, logits.shape[-2:]))
+            for logits in (maps.distance / 2, *maps.sides)
+        )
+        edge = F.binary_cross_entropy_with_logits(maps.edge, (1 - truth.abs() / PoolNet.STRIDE).clamp_min(0))
+        presence = F.binary_cross_entropy_with_logits(maps.presence, region.amax((1, 2, 3)))
+        return precision + 10 * finest + 2 * sum(coarser) + 5 * edge + presence
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        return scheduled(self, adam(self, weight_decay=0.05), warm_up=0.05)

@@ -1,0 +1,236 @@
+"""Classifying sheet: the steps, calibration and scores that both variants share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from indzoo.camera import Frame
+from indzoo.errors import InputError, suggest
+from indzoo.exchange import Found, Needs
+from indzoo.metrics import ClassScores
+from indzoo.models.base import Model
+from indzoo.models.callbacks import log_figure
+from indzoo.models.sheet_defect_net.calibration import (
+    HeldOut,
+    Survey,
+    best_temperature,
+    fit_space,
+    survey_of_loader,
+    with_features,
+)
+from indzoo.networks.class_space import ClassSpace
+from indzoo.networks.pixels import luma, resize
+from indzoo.networks.precision import full_precision
+from indzoo.pipelines.base import as_batch
+from indzoo.pipelines.resizing import resized
+from indzoo.pipelines.sheet import Classifying
+from indzoo.results.classified import Classified
+from indzoo.weights.format import Header
+
+Labelled = tuple[Tensor, Tensor]
+
+PAPER_CLASSES = ("dent", "exposed_base", "powder_bump", "scratch")
+_NAMES_OF_GOOD_SHEET = ("good", "ok", "normal", "no_defect", "defect_free")
+
+
+def side_for_photos(least: int, window: Sequence[int] | None) -> int:
+    """Photos keep their size up to 224, and from 448 to 1024 half of it; in steps of 32, and never under `least`."""
+    longest = max(window or [least])
+    own = min(longest, 224) if longest <= 448 else min(longest // 2, 512)
+    return max(least, own // 32 * 32)
+
+
+class ClassifyingTask(Model[Classified]):
+    """A batch is (images, labels): NCHW in [0, 1], and places in `classes`. The loss gets (logits, labels).
+
+    A SheetDataModule sets `classes`, `window` and `colour` from the data.
+    """
+
+    monitor = "val_accuracy"
+    tied_arguments: ClassVar[tuple[str, ...]] = ("classes", "normal_class", "size", "window", "colour")
+    network: Any
+    """Gives `maps` of normalised images, `pool`s those into features, and tells where their `evidence` lies."""
+    temperature: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mixed_precision = False  # bfloat16 is no faster on networks this small, and blurs strangeness
+        self.register_buffer("temperature", torch.tensor(1.0))
+        self.needs_survey = False
+
+    @property
+    def input_side(self) -> int:
+        raise NotImplementedError
+
+    def standardised(self, images: Tensor) -> Tensor:
+        """Grey or RGB in [0, 1], on the scale that the network takes."""
+        return (images - 0.45) / 0.225
+
+    def backbone_maps(self, standardised: Tensor) -> list[Tensor]:
+        return self.network.maps(standardised)
+
+    def head_inputs(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def slopes(self, weights: Tensor) -> Tensor:
+        """Weights on `head_inputs`, as weights on the features themselves."""
+        raise NotImplementedError
+
+    def start_head(self, held_out: HeldOut) -> None:
+        """Called when the class space has been fitted."""
+
+    def use_classes(self, classes: Sequence[str]) -> None:
+        """Makes a new, untrained head."""
+        self.classes = self.hparams["classes"] = [str(name) for name in classes]
+        if len(set(self.classes)) < max(2, len(self.classes)):
+            raise InputError(f"A classifier needs two or more distinct classes, not {self.classes}.")
+        self.space = ClassSpace(self.network.feature_count, len(classes)).to(self.temperature.device)
+        self.head = nn.Linear(self.network.head_inputs, len(classes), device=self.temperature.device)
+        self.scores = ClassScores(self.classes).to(self.temperature.device)
+
+    @property
+    def normal_class(self) -> str | None:
+        given = self.hparams["normal_class"]
+        if given is None:
+            usual = (c for c in self.classes if c.lower().replace("-", "_").replace(" ", "_") in _NAMES_OF_GOOD_SHEET)
+            return next(usual, None)
+        if str(given) not in self.classes:
+            raise InputError(f"normal_class {given!r} is not a class. {suggest(str(given), self.classes)}")
+        return str(given)
+
+    @normal_class.setter
+    def normal_class(self, name: str | None) -> None:
+        self.hparams["normal_class"] = name
+
+    @property
+    def window(self) -> tuple[int, int]:
+        height, width = self.hparams["window"] or (self.hparams["size"],) * 2
+        return height, width
+
+    @property
+    def network_learns(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.network.parameters())
+
+    def maps(self, images: Tensor) -> list[Tensor]:
+        images = resize(images if self.hparams["colour"] else luma(images), (self.input_side,) * 2)
+        images = self.standardised(images).to(self.head.weight.dtype).expand(-1, 3, -1, -1)
+        return self.backbone_maps(images.contiguous(memory_format=torch.channels_last))
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.network.pool(self.maps(images))
+
+    def logits(self, features: Tensor) -> Tensor:
+        with full_precision(features):
+            return F.linear(self.head_inputs(features), self.head.weight.float(), self.head.bias.float())
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Calibrated logits, one for each of `classes`."""
+        return self.logits(self.features(images)) / self.temperature
+
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        maps = self.maps(images)
+        features = self.network.pool(maps)
+        placement, logits = self.space.place(self.space(features)), self.logits(features)
+        # The classifier's own odds say nothing about an unfamiliar image, so they fall towards chance.
+        trust = torch.where(placement.strangeness > 1, 0.25 / placement.strangeness**4, 1.0)[:, None]
+        with full_precision(features):
+            leads = (self.head.weight - self.head.weight.mean(0)).float()[logits.argmax(1)]
+            evidence = self.network.evidence(maps, features, self.slopes(leads))
+        return {
+            "probabilities": trust * (logits / self.temperature).softmax(1) + (1 - trust) / len(self.classes),
+            "strangeness": placement.strangeness,
+            "plain": placement.plain,
+            "clutter": placement.clutter,
+            "evidence": evidence,
+        }
+
+    def pipeline(self) -> Classifying:
+        return Classifying(self.classes, self.normal_class, self.window, self.input_side, self.hparams["colour"])
+
+    def metadata(self) -> dict[str, Any]:
+        return {"classes": self.classes, "normal_class": self.normal_class, "window": self.window}
+
+    def restore(self, header: Header, arguments: Mapping[str, Any]) -> None:
+        super().restore(header, arguments)
+        if list(map(str, self.hparams["classes"])) != self.classes:
+            self.use_classes(self.hparams["classes"])
+
+    def needs(self) -> Needs:
+        return replace(super().needs(), side=self.input_side, classes=self.classes, whole_frames=True)
+
+    def adapt_to(self, found: Found) -> None:
+        super().adapt_to(found)
+        if list(found.classes) != self.classes:
+            if self.hparams["normal_class"] in set(self.classes) - set(found.classes):  # the last line's
+                self.normal_class = None
+            self.use_classes(found.classes)
+        self.hparams.update(window=found.photo_size, colour=found.colour)
+        self.normal_class = found.normal_class or self.normal_class
+
+    def training_step(self, batch: Labelled, batch_idx: int) -> Tensor:
+        images, labels = batch
+        loss = self.loss(self.logits(self.features(images)), labels)
+        self.log("train_loss", loss, prog_bar=True)
+        self.needs_survey = self.network_learns
+        return loss
+
+    def on_validation_start(self) -> None:
+        self.survey_if_needed()
+
+    def on_train_epoch_end(self) -> None:
+        self.survey_if_needed()
+
+    def survey_if_needed(self) -> None:
+        """Relearns where the classes lie among the network's features, and calibrates on held-out images."""
+        if not self.needs_survey:
+            return
+        self.needs_survey = False
+        with self.inferring(), full_precision(self.temperature):
+            held_out = fit_space(self.space, self._survey())
+            self.start_head(held_out)
+            validation = self.trainer.val_dataloaders
+            if self.network_learns and validation:  # the network has seen the training images, whatever their fold
+                views = ((self._seen_whole(images), labels) for images, labels in validation)
+                features, labels = with_features(self.features, views, len(validation.dataset), self.device)
+                held_out = HeldOut(self.logits(features), labels, self.space.place(self.space(features)).distances)
+                self.temperature.copy_(best_temperature(held_out.logits, labels))
+            self.space.set_limits(held_out.distances)
+
+    def _survey(self) -> Survey:
+        if self.found and self.found.survey:
+            batches: Any = self.found.survey(self.normal_class is None, self.network_learns)
+            return Survey(*with_features(self.features, batches, len(batches.dataset), self.device))
+        survey, self.hparams["window"] = survey_of_loader(
+            self.features, self.trainer.train_dataloader, self.classes, self.device
+        )
+        return survey
+
+    def _seen_whole(self, images: list[Frame] | Tensor) -> Tensor:
+        if isinstance(images, Tensor):
+            return images
+        size = (self.input_side, self.input_side)
+        return torch.from_numpy(as_batch([resized(f, f.whole, size, self.hparams["colour"]) for f in images]))
+
+    @torch.compiler.disable
+    def validation_step(self, batch: tuple[list[Frame] | Tensor, Tensor], batch_idx: int) -> None:
+        images, labels = batch
+        said = [self.classes.index(result.label) for result in self.inspect_batch(images)]
+        self.scores.update(labels.new_tensor(said), labels)
+
+    def on_validation_epoch_end(self) -> None:
+        figures = self.scores.figures()
+        self.log_dict({f"val_{name}": figures[name] for name in ("accuracy", "macro_f1")}, prog_bar=True)
+        self.scores.reset()
+
+    def test_step(self, batch: tuple[list[Frame] | Tensor, Tensor], batch_idx: int) -> None:
+        self.validation_step(batch, batch_idx)
+
+    def on_test_epoch_end(self) -> None:
+        from indzoo.results.figure import confusion_figure
+
+        self.log_dict({f"test_{name}": value for name, value in self.scores.figures().items()})
+        log_figure(self, "confusion", confusion_figure(self.scores.compute().cpu().numpy(), self.classes))

@@ -1,0 +1,46 @@
+"""ToolSR's fast variant."""
+
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+
+from indzoo.models.base import Loss
+from indzoo.models.optimisers import adam, scheduled
+from indzoo.models.tool_sr.task import SharpeningTask
+from indzoo.networks.super_resolution import PlainSRNet
+
+
+def patch_rms(output: Tensor, target: Tensor) -> Tensor:
+    """The root is taken a patch at a time, so that busy patches don't drown out smooth ones."""
+    return ((output - target).square().mean((1, 2, 3)) + 1e-10).sqrt().mean()
+
+
+class FastToolSR(SharpeningTask):
+    """A narrow plain network, trained on squared error so that it averages where the input leaves detail open.
+
+    Args:
+        scale: 2, 3 or 4.
+        features: the channels of every conv.
+        layers: the convs between the first and the last.
+        learning_rate: Adam's highest rate.
+        lpips: whether `test` also scores LPIPS, which downloads VGG16.
+        loss: in place of the root-mean-square error; called with (enlarged, sharp).
+    """
+
+    cpu_tile = 480
+
+    def __init__(
+        self,
+        scale: int = 3,
+        features: int = 32,
+        layers: int = 6,
+        learning_rate: float = 1e-3,
+        lpips: bool = False,
+        loss: Loss | None = None,
+    ) -> None:
+        super().__init__(scale, lpips)
+        self.save_hyperparameters(ignore="loss")
+        self.network = PlainSRNet(self.scale, features, layers)
+        self.loss = loss or patch_rms
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        return scheduled(self, adam(self), warm_up=0.05)

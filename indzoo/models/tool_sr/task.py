@@ -1,0 +1,73 @@
+"""Enlarging images: the steps and scores that both variants share."""
+
+from dataclasses import replace
+
+from torch import Tensor
+from torchmetrics import MetricCollection
+
+from indzoo.errors import InputError
+from indzoo.exchange import Needs
+from indzoo.metrics import LPIPS, PSNR, SSIM
+from indzoo.models.base import Model
+from indzoo.networks.pixels import enlarge, luma
+from indzoo.networks.super_resolution import DetailNet
+from indzoo.pipelines.tool import Sharpening
+from indzoo.results.sharpened import Sharpened
+
+Pair = tuple[Tensor, Tensor]
+
+_GPU_TILE = 1024
+
+
+class SharpeningTask(Model[Sharpened]):
+    """A batch is (low, high): NCHW in [0, 1], the second `scale` times as large. The loss gets (enlarged, high)."""
+
+    monitor = "val_psnr"
+    fit_epochs = 20
+    network: DetailNet
+    cpu_tile: int
+
+    def __init__(self, scale: int, lpips: bool) -> None:
+        super().__init__()
+        if scale not in (2, 3, 4):
+            raise InputError(f"scale must be 2, 3 or 4, not {scale!r}.")
+        self.scale = scale = int(scale)
+        self.val_metrics = MetricCollection({"psnr": PSNR(scale)}, prefix="val_")
+        self.test_metrics = MetricCollection(
+            {"psnr": PSNR(scale), "ssim": SSIM(scale), **({"lpips": LPIPS()} if lpips else {})},
+            prefix="test_",
+            compute_groups=False,
+        )
+        self.bicubic_psnr = PSNR(scale)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Grey or RGB images, `scale` times as large. Like bicubic, the result may overshoot [0, 1] a little."""
+        return self.network(images)
+
+    def outputs(self, images: Tensor) -> dict[str, Tensor]:
+        enlarged = self(images)
+        return {"enlarged": enlarged.clamp(0, 1), "luma": luma(enlarged)}
+
+    def pipeline(self) -> Sharpening:
+        return Sharpening(self.scale, self.network.reach, self.cpu_tile if self.device.type == "cpu" else _GPU_TILE)
+
+    def needs(self) -> Needs:
+        return replace(super().needs(), scale=self.scale)
+
+    def training_step(self, batch: Pair, batch_idx: int) -> Tensor:
+        low, high = batch
+        loss = self.loss(self(low), high)
+        self.log("train_loss", loss, prog_bar=True)
+        return loss
+
+    def validation_step(self, batch: Pair, batch_idx: int) -> None:
+        low, high = batch
+        self.val_metrics.update(self(low), high)
+        self.log_dict(self.val_metrics, prog_bar=True)
+
+    def test_step(self, batch: Pair, batch_idx: int) -> None:
+        low, high = batch
+        self.test_metrics.update(self(low), high)
+        self.bicubic_psnr.update(enlarge(low, self.scale), high)
+        self.log_dict(self.test_metrics)
+        self.log("test_bicubic_psnr", self.bicubic_psnr)

@@ -1,0 +1,82 @@
+"""An exported ONNX file as a model that predicts and streams, through ONNX Runtime."""
+
+import base64
+import json
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime
+
+from indzoo.errors import InputError
+from indzoo.pipelines.base import MAIN, Pipeline
+from indzoo.pipelines.inspector import Inspector
+from indzoo.weights.catalogue import FAMILIES
+from indzoo.weights.checksum import damaged, is_intact
+
+_LOAD_ERRORS = (runtime.InvalidProtobuf, runtime.InvalidGraph, runtime.InvalidArgument, runtime.Fail)
+
+
+class Exported(Inspector[Any]):
+    """What `indzoo.load` gives for an .onnx file. It has `predict`, `stream` and `card`, and needs no PyTorch."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"There is no exported file {path}.")
+        self.path = path
+        data = path.read_bytes()
+        try:
+            main = _session(data)
+        except _LOAD_ERRORS:
+            raise InputError(f"{path} is cut off or damaged, or is not an ONNX file.") from None
+        stored = main.get_modelmeta().custom_metadata_map
+        if "checksum" not in stored:
+            raise InputError(f"{path} holds a bare network. Export the weights again with this indzoo.")
+        if not is_intact(data, stored["checksum"].strip('"')):
+            raise damaged(path)
+        self.card: dict[str, Any] = json.loads(stored["card"])
+        self.camera = json.loads(stored["camera"])
+        self._pipeline = _pipeline(json.loads(stored["pipeline"]), path)
+        stages = json.loads(stored["stages"])
+        self._sessions = {MAIN: main} | {name: _session(base64.b64decode(graph)) for name, graph in stages.items()}
+
+    def pipeline(self) -> Pipeline[Any]:
+        return self._pipeline
+
+    def run_network(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
+        session = self._sessions[stage]
+        channels = session.get_inputs()[0].shape[1]
+        if images.shape[1] > channels:
+            raise InputError(f"This model learnt from colour, but {self.path} takes grey. Export it with channels=3.")
+        batch = np.ascontiguousarray(np.broadcast_to(images, (len(images), channels, *images.shape[2:])))
+        try:
+            values = session.run(None, {"images": batch})
+        except (runtime.Fail, runtime.RuntimeException) as error:
+            if "alloc" in str(error):
+                raise MemoryError from None
+            raise
+        return {output.name: value for output, value in zip(session.get_outputs(), values, strict=True)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the file again, as sessions can't be pickled."""
+        return Exported, (self.path.absolute(),), {"camera": self.camera}
+
+
+def _session(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs, the pipeline needs the cores
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def _pipeline(stored: dict[str, Any], path: Path) -> Pipeline[Any]:
+    """One of indzoo's pipelines, or a user's that is already imported. A file never picks what is imported."""
+    for family in FAMILIES:
+        import_module(f"indzoo.pipelines.{family.pipeline_module}")
+    known: list[Any] = [Pipeline]
+    for kind in known:
+        known += kind.__subclasses__()
+        if kind.__name__ == stored["class"] and stored["settings"].keys() <= kind.__dataclass_fields__.keys():
+            return kind(**stored["settings"])
+    raise InputError(f"{path} was exported by another version of indzoo. Install that one, or export it again.")

@@ -1,0 +1,85 @@
+"""`predict` and `stream`, for a LightningModule and an exported file alike."""
+
+import os
+from collections.abc import Iterator
+from typing import Generic, Unpack
+
+import numpy as np
+
+from indzoo.camera import Camera, CameraOptions, Frame
+from indzoo.errors import InputError, check_names
+from indzoo.images import ImageLike
+from indzoo.io.files import user_path
+from indzoo.io.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
+from indzoo.pipelines.base import MAIN, Pipeline, ResultT
+
+
+class Inspector(Generic[ResultT]):
+    """A subclass gives `pipeline` and `run_network`."""
+
+    camera: CameraOptions
+    """The set-up that is saved with the weights, such as `roi`, and so the defaults of `predict` and `stream`."""
+
+    def pipeline(self) -> Pipeline[ResultT]:
+        raise NotImplementedError
+
+    def run_network(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
+        """Raises MemoryError if the images are too large for the device."""
+        raise NotImplementedError
+
+    @property
+    def bit_depth(self) -> int | None:
+        """The bit depth of the 16-bit images that it was trained on, and so the default for `predict`."""
+        return self.camera.get("bit_depth")
+
+    @bit_depth.setter
+    def bit_depth(self, bits: int | None) -> None:
+        self.camera["bit_depth"] = bits
+
+    def predict(self, image: ImageLike, **camera: Unpack[CameraOptions]) -> ResultT:
+        """The result for one path, NumPy array (grey or RGB), PIL image or CHW tensor."""
+        if isinstance(image, str | os.PathLike) and (is_video(user_path(image)) or user_path(image).is_dir()):
+            raise InputError(f"{image} holds many images, and `predict` takes one. Use `stream`.")
+        set_up = self._set_up(camera)
+        [result] = self._answer([set_up.capture(image)], set_up, None)
+        return result
+
+    def stream(
+        self,
+        source: Source,
+        batch_size: int | None = None,
+        on_error: ErrorHandler | None = None,
+        **camera: Unpack[CameraOptions],
+    ) -> Iterator[ResultT]:
+        """Results for a folder, glob, video, camera, list or iterator of images: lazily and in order.
+
+        A live source's frames are answered one by one, as they come. A bad file raises, or goes to `on_error`.
+        """
+        set_up = self._set_up(camera)
+        size = batch_size or (1 if is_live(source) else self.pipeline().batch_size)
+        batches = batched(read_frames(source, set_up, on_error), size)
+        return (result for batch in batches for result in self._answer(batch, set_up, on_error))
+
+    def inspect(self, frames: list[Frame], camera: Camera) -> list[ResultT]:
+        """The results for frames that are already read and cut to the region of interest."""
+        return list(self.pipeline().run(self.run_network, frames, camera))
+
+    def _set_up(self, options: CameraOptions) -> Camera:
+        check_names(options, CameraOptions.__annotations__)
+        given = {name: value for name, value in options.items() if value is not None}
+        return Camera(**{**self.camera, **given})  # type: ignore[arg-type]
+
+    def _answer(self, frames: list[Frame], camera: Camera, on_error: ErrorHandler | None) -> list[ResultT]:
+        try:
+            return self.inspect(frames, camera)
+        except MemoryError:
+            pass  # leaving the handler frees what the attempt held
+        if len(frames) > 1:
+            return [result for frame in frames for result in self._answer([frame], camera, on_error)]
+        height, width = frames[0].size
+        name = frames[0].source or "The image"
+        error = InputError(f"{name} ({width}x{height}) is too large for the free memory. Inspect a part, with roi.")
+        if on_error is None:
+            raise error
+        on_error(error)
+        return []

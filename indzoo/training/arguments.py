@@ -1,0 +1,66 @@
+"""What `fit` and `test` make of their arguments: a DataModule, the camera's set-up, and the Trainer's options."""
+
+import inspect
+import multiprocessing
+import os
+import sys
+from typing import Any
+
+from lightning import Callback, Trainer
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+import indzoo
+from indzoo.camera import SAVED_OPTIONS, Camera
+from indzoo.data.base import DataModule
+from indzoo.errors import InputError, check_names
+from indzoo.io.files import PathLike
+from indzoo.models.base import Model
+from indzoo.networks.device import choose_device
+from indzoo.weights.catalogue import family_of
+
+_TRAINER_OPTIONS = inspect.signature(Trainer).parameters
+
+
+def sorted_out(
+    model: Model[Any], data: DataModule[Any] | PathLike, options: dict[str, Any]
+) -> tuple[DataModule[Any], dict[str, Any], dict[str, Any]]:
+    """The DataModule, and the options that are for the camera and for the Trainer. A folder takes the others."""
+    if not isinstance(model, Model):
+        raise InputError(f"Give a model that `indzoo.load` made from weights, or a new one, not {model!r}.")
+    data_class = getattr(indzoo, family_of(type(model)).data)
+    from_folder = isinstance(data, str | os.PathLike)
+    data_options = inspect.signature(data_class).parameters.keys() - {"root"} if from_folder else set()
+    check_names(options, [*SAVED_OPTIONS, *sorted(data_options), *_TRAINER_OPTIONS])
+    camera = {name: options[name] for name in SAVED_OPTIONS if options.get(name) is not None}
+    Camera(**camera)  # to hear its objections now
+    if from_folder:
+        data = data_class(data, **{name: value for name, value in options.items() if name in data_options})
+    if not isinstance(data, DataModule):
+        raise InputError(f"Give a folder or an indzoo.{data_class.__name__}. A DataLoader needs a plain Trainer.")
+    for_trainer = {name: value for name, value in options.items() if name in _TRAINER_OPTIONS}
+    callbacks = for_trainer.get("callbacks") or []
+    for_trainer["callbacks"] = [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
+    return data, camera, for_trainer
+
+
+def _device_options(options: dict[str, Any], mixed_precision: bool) -> dict[str, Any]:
+    """The Trainer's accelerator, devices and precision, where `options` leave them open."""
+    accelerator = options.get("accelerator", "auto")
+    if accelerator not in ("auto", "cpu", "cuda", "gpu", "mps"):
+        return {"devices": options.get("devices", 1)}
+    wanted = {"auto": None, "gpu": "mps" if sys.platform == "darwin" else "cuda"}.get(accelerator, accelerator)
+    several = str(options.get("devices", 1)) != "1" or "strategy" in options
+    device, has_bf16 = choose_device(
+        wanted, before_a_fork=several and "fork" in multiprocessing.get_all_start_methods()
+    )
+    chosen = {"accelerator": device.type, "devices": options.get("devices", 1)}
+    if accelerator == "auto" and device.type == "cpu" and not str(chosen["devices"]).isdigit():
+        chosen["devices"] = 1  # a list of GPUs, none of which can be used
+    return chosen | {"precision": options.get("precision", "bf16-mixed" if has_bf16 and mixed_precision else "32-true")}
+
+
+def new_trainer(options: dict[str, Any], mixed_precision: bool) -> Trainer:
+    try:
+        return Trainer(**options | _device_options(options, mixed_precision))
+    except (ValueError, MisconfigurationException) as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,332 @@
+"""Training as a Lightning user does it, in a notebook."""
+
+import copy
+import random
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import timm
+import torch
+from lightning import Callback, LightningModule
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example, numbers, small_data, trainer
+
+import indzoo
+from indzoo.data.degrade import DEGRADATIONS
+from indzoo.data.simulate.pool import draw_pools
+from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
+from indzoo.data.simulate.tool import draw_tool
+from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.images import to_bytes
+from indzoo.networks.device import choose_device
+from indzoo.networks.pixels import shrink
+
+every_model = pytest.mark.parametrize("name", NAMES)
+QUICK = {"accelerator": "cpu", "precision": "32-true", "enable_progress_bar": False, "logger": False}
+
+
+def small(name):
+    """The smallest of each; the shipped classifier is too slow to fit many times."""
+    if name == "sheet-defect-net":
+        return indzoo.FastSheetDefectNet(size=32, backbone="test_efficientnet", pretrained=False)
+    return SMALL_MODELS[name]()
+
+
+def tools(count=4, size=48):
+    Path("tools").mkdir()
+    for number in range(count):
+        cv2.imwrite(f"tools/{number}.png", draw_tool(np.random.default_rng(number), size))
+    return "tools"
+
+
+@every_model
+def test_any_order_of_steps_works_on_one_model(name):
+    model = small(name)
+    data = small_data(model, epoch_samples=4)
+    steps = {
+        "fit": lambda: indzoo.fit(model, data, "a.safetensors", max_epochs=1, **QUICK),
+        "plain fit": lambda: trainer().fit(model, data),
+        "validate": lambda: trainer().validate(model, data, verbose=False),
+        "test": lambda: indzoo.test(model, data, **QUICK),
+        "predict": lambda: trainer().predict(model, data),
+        "save": lambda: copy.deepcopy(model).save("b.safetensors"),
+    }
+    if name in ("tool-sr", "sheet-defect-net"):  # the exporter takes seconds
+        steps["export"] = lambda: model.export_onnx("a.onnx")
+    order = ["fit", *random.Random(name).sample(list(steps), len(steps)), "test", "fit"]
+    for step in order:
+        steps[step]()
+    assert np.array_equal(*(numbers(m.predict(example(name))) for m in (model, indzoo.load("a.safetensors"))))
+
+
+class Spoil(Callback):
+    """Notes the weights after each epoch, and multiplies them by `factor` in the third."""
+
+    def __init__(self, factor):
+        self.factor, self.weights, self.scores = factor, [], []
+
+    def on_train_batch_start(self, run, model, batch, number):
+        if run.current_epoch == 2 and number == 0:
+            next(model.parameters()).data.mul_(self.factor)
+
+    def on_validation_end(self, run, model):
+        self.weights.append(copy.deepcopy(model.state_dict()))
+        self.scores.append(float(run.callback_metrics[model.monitor]))
+
+
+@pytest.mark.parametrize("name", ["tool-sr", "pool-hed-paper", "sheet-defect-net-paper"])
+def test_the_best_epoch_is_kept_when_training_diverges_late(name, capsys):
+    model, spoil = small(name), Spoil(float("nan"))
+    run = indzoo.fit(model, small_data(model), "a.safetensors", max_epochs=9, callbacks=spoil, **QUICK)
+    best = spoil.weights[np.argmax(spoil.scores[:2])]
+    torch.testing.assert_close(
+        dict(indzoo.load("a.safetensors").named_parameters()), {k: best[k] for k, _ in model.named_parameters()}
+    )
+    assert run.current_epoch == 3 and "diverged in epoch 3" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("limit", [{"max_epochs": 3}, {"max_steps": 5}])
+def test_the_best_epoch_is_kept_when_the_last_is_worse(limit):
+    model, spoil = small("tool-sr"), Spoil(100)
+    indzoo.fit(model, small_data(model), "a.safetensors", callbacks=spoil, **limit, **QUICK)
+    assert spoil.scores[-1] < max(spoil.scores[:2])
+    for kept in (model, indzoo.load("a.safetensors")):
+        torch.testing.assert_close(kept.state_dict(), spoil.weights[np.argmax(spoil.scores)], rtol=0, atol=0)
+
+
+def test_a_resumed_run_with_workers_goes_on_with_the_next_epoch():
+    def first_batches(epochs, checkpoint=None):
+        model, seen = small("tool-sr"), []
+        watch = LambdaCallback(on_train_batch_start=lambda _, __, batch, ___: seen.append(batch[0]))
+        callbacks = [watch, ModelCheckpoint(".", "last", enable_version_counter=False)]
+        run = trainer(max_epochs=epochs, callbacks=callbacks, enable_checkpointing=True)
+        run.fit(model, small_data(model, num_workers=1), ckpt_path=checkpoint)
+        return seen
+
+    unbroken, halfway = first_batches(2), first_batches(1)
+    torch.testing.assert_close(halfway + first_batches(2, "last.ckpt"), unbroken)
+
+
+def test_a_gpu_that_does_not_work_is_passed_over_with_a_word(monkeypatch, capfd):
+    def too_old(*size, device=None, ones=torch.ones, **options):
+        if device is not None and torch.device(device).type == "cuda":
+            raise RuntimeError("CUDA error: no kernel image is available\nmore")
+        return ones(*size, device=device, **options)
+
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("torch.ones", too_old)
+    assert choose_device().device.type == choose_device(before_a_fork=True).device.type == "cpu"
+    with pytest.raises(indzoo.InputError, match="no kernel image"):
+        choose_device("cuda:1")
+    model = small("tool-sr")
+    capfd.readouterr()
+    run = indzoo.fit(model, small_data(model), "a.safetensors", max_steps=1, devices=[1], precision="32-true")
+    assert run.strategy.root_device.type == "cpu" and indzoo.test(model, small_data(model))
+    assert capfd.readouterr().err.count("can't use the GPU: CUDA error: no kernel image") == 2
+
+
+@every_model
+def test_nothing_that_goes_to_the_device_is_float64(name):
+    """A Mac's GPU has none."""
+    model, dtypes = small(name), set()
+
+    def note(_, __, batch, *___):
+        parts = batch.values() if isinstance(batch, dict) else batch
+        dtypes.update(part.dtype for part in parts if isinstance(part, torch.Tensor))
+
+    watch = LambdaCallback(on_train_batch_start=note, on_validation_batch_start=note)
+    trainer(callbacks=[watch]).fit(model, small_data(model))
+    assert torch.float32 in dtypes and torch.float64 not in dtypes | {t.dtype for t in model.state_dict().values()}
+
+
+@pytest.mark.parametrize(
+    "backbone", ["ghostnet_050", "tf_efficientnet_b0.ap_in1k", "mobilenetv3_small_100", "resnet18"]
+)
+def test_a_backbone_gives_timms_own_features(backbone):
+    torch.manual_seed(0)
+    theirs, seen = timm.create_model(backbone).eval(), []
+    torch.manual_seed(0)
+    ours = indzoo.FastSheetDefectNet(size=64, colour=True, backbone=backbone, pretrained=False).eval()
+    if backbone == "resnet18":  # it is built twice, and so from other random numbers
+        theirs = timm.create_model(backbone, features_only=True).eval()
+    for module in theirs.modules():
+        module.register_forward_hook(lambda _, __, output: seen.append(copy.deepcopy(output)))
+    images, config = torch.rand(1, 3, 64, 64), timm.data.resolve_model_data_config(timm.create_model(backbone))
+    mean, spread = (torch.tensor(config[key]).view(3, 1, 1) for key in ("mean", "std"))
+    with torch.no_grad():
+        torch.testing.assert_close(ours.standardised(images), (images - mean) / spread)
+        if backbone != "resnet18":
+            theirs((images - mean) / spread)
+            for own in ours.maps(images):
+                scale = own.abs().max()
+                assert any(t.shape == own.shape and (t - own).abs().max() < 1e-3 * scale for t in seen)
+
+
+def test_a_users_own_progress_bar_is_the_one():
+    model, bar = small("tool-sr"), TQDMProgressBar()
+    run = indzoo.fit(model, small_data(model), "a.safetensors", max_steps=1, callbacks=bar, accelerator="cpu")
+    assert run.progress_bar_callback is bar
+
+
+@pytest.mark.parametrize("degradation", DEGRADATIONS)
+def test_degradations_keep_16_bits(degradation):
+    Path("deep").mkdir()
+    cv2.imwrite("deep/a.png", np.random.default_rng(0).integers(30_000, 30_100, (96, 96), np.uint16))
+    data = indzoo.ToolDataModule("deep", degradation=degradation, patch=16, vary=False, batch_size=40)
+    data.setup("fit")
+    for low in next(iter(data.train_dataloader()))[0]:
+        assert ((low * 255).round() - low * 255).abs().max() > 0.01
+
+
+def plain_batches(name):
+    """What a user would make with no DataModule: tensors at a size of their own."""
+    rng = np.random.default_rng(0)
+    if "tool" in name:
+        high = torch.stack([torch.from_numpy(draw_tool(rng, 48))[None] / 255 for _ in range(4)])
+        return shrink(high, 3), high
+    if "sheet" in name:
+        images = np.stack([draw_sheet(rng, kind, 70) for kind in DEFECTS * 3])
+        return torch.from_numpy(images)[:, None] / 255, torch.arange(12) % 4
+    if "pool" in name:
+        images, distance = draw_pools(0, 4, 100, empty=0)
+        return images, distance > 0
+    tyres = draw_tyres(0, 4, 48)
+    return (tyres.scans, tyres.layers[:, :1]) if "paper" in name else tyres[:3]
+
+
+class Spy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.factor, self.calls = nn.Parameter(torch.ones(())), 0
+
+    def forward(self, output, target):
+        self.calls += 1
+        return self.factor * output.square().mean()
+
+
+@every_model
+def test_a_plain_loader_and_a_loss_of_ones_own(name):
+    model, spy = small(name), Spy()
+    model.loss = spy
+    before = copy.deepcopy(model.state_dict())
+    loader = DataLoader(TensorDataset(*plain_batches(name)), 2)
+    run = trainer()
+    run.fit(model, loader, loader)
+    assert spy.calls >= len(loader) and any(key.startswith("val_") for key in run.callback_metrics)
+    assert sum(not torch.equal(before[key], value) for key, value in model.state_dict().items()) > 1
+    assert (
+        run.test(model, loader, verbose=False)[0]
+        and len(run.predict(model, DataLoader(loader.dataset.tensors[0], 2))[0]) == 2
+    )
+    model.save("a.safetensors"), run.save_checkpoint("a.ckpt")
+    for twin in (indzoo.load("a.safetensors"), indzoo.load("a.ckpt")):
+        assert not isinstance(twin.loss, Spy)
+        assert np.array_equal(numbers(twin.predict(example(name))), numbers(model.predict(example(name))))
+    assert indzoo.load("a.safetensors", loss=spy).loss is spy
+    model.loss = nn.functional.l1_loss
+    with pytest.raises(indzoo.InputError, match="Set `loss`"):
+        model.edge_loss = spy
+
+
+def test_a_plain_loaders_labels_must_be_the_models_classes():
+    images, labels = plain_batches("sheet")
+    with pytest.raises(indzoo.InputError, match="classes="):
+        trainer().fit(small("sheet-defect-net"), DataLoader(TensorDataset(images, labels % 2), 4))
+
+
+@pytest.mark.parametrize("name", FAST_NAMES)
+def test_a_datamodule_serves_someone_elses_module(name):
+    class Theirs(LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.conv = nn.Conv2d(3 if "sheet" in name else 1, 1, 3)
+
+        def training_step(self, batch, number):
+            return self.conv(batch["scan"] if isinstance(batch, dict) else batch[0]).square().mean()
+
+        def validation_step(self, batch, number):
+            self.log("error", self.training_step(batch, number))
+
+        def test_step(self, batch, number):
+            self.validation_step(batch, number)
+
+        def forward(self, images):
+            return self.conv(images)
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    theirs, data, run = Theirs(), small_data(small(name)), trainer()
+    run.fit(theirs, data)
+    assert run.global_step == 2 and run.test(theirs, data, verbose=False)[0]["error"] > 0
+    assert run.predict(theirs, data)[0].ndim == 4
+
+
+def test_a_subclass_reloads_with_its_classes():
+    class Passing(indzoo.SheetDefectNet):
+        def __init__(self, note="", **kwargs):
+            super().__init__(**kwargs)
+
+    class Fixed(indzoo.SheetDefectNet):
+        def __init__(self):
+            super().__init__(size=32, width=4, blocks=1)
+
+    for model in (Passing("mine", size=32, width=4, blocks=1), Fixed()):
+        data = small_data(model)
+        for examples in data.splits.values():
+            for own in examples:
+                own.label = own.label.upper()
+        run = trainer()
+        run.fit(model, data)
+        model.save("a.safetensors"), run.save_checkpoint("a.ckpt")
+        for twin in (indzoo.load("a.safetensors"), indzoo.load("a.ckpt"), type(model).load_from_checkpoint("a.ckpt")):
+            assert type(twin) is type(model) and twin.classes == [kind.upper() for kind in DEFECTS]
+            assert twin.window == model.window == (128, 128)
+
+
+def test_the_cameras_set_up_is_saved_and_is_then_the_default(capsys):
+    roi, frames = (20, 10, 116, 106), []
+    for weld in "ab":
+        for number, (image, distance) in enumerate(zip(*draw_pools(ord(weld), 3, 96, empty=0), strict=True)):
+            for ending, plane in (("", image), ("_mask", distance > 0)):
+                frames.append(np.pad(to_bytes(plane[0].numpy()), ((10, 30), (20, 5))))
+                cv2.imwrite(f"{weld}_{number}{ending}.png", frames[-1])
+    model, data = indzoo.load("pool-hed", size=128), indzoo.PoolDataModule(".", simulated_share=0, epoch_samples=4)
+    whole = indzoo.test(model, data, **QUICK)
+    assert indzoo.test(model, data, roi=roi, **QUICK) != whole == indzoo.test(model, data, **QUICK)
+    indzoo.fit(model, data, "a.safetensors", roi=roi, mm_per_pixel=0.1, direction=30, max_epochs=1, **QUICK)
+    assert "Training on 3 images from 1 source.\nValidating on 3 images from 1 source." in capsys.readouterr().out
+    first = min(data.splits["train"] + data.splits["val"], key=lambda own: own.image.path)
+    np.testing.assert_array_equal(first.distance() > 0, frames[1][10:106, 20:116] > 0)
+    result = indzoo.load("a.safetensors").predict(frames[0], threshold=0)
+    assert (result.frame.size, result.frame.origin, result.unit, result.direction) == ((96, 96), (20, 10), "mm", 30)
+    assert indzoo.load("a.safetensors").predict(frames[0], roi=(0, 0, 50, 60)).frame.size == (60, 50)
+    # The same files are recognised under any roi.
+    indzoo.test(model, ".", roi=(0, 0, 121, 136), **QUICK)
+    assert "Scoring 3 images from 1 source: the validation images" in capsys.readouterr().out
+
+
+def test_two_fits_to_one_file_do_not_meet():
+    def second(*_):
+        with pytest.raises(indzoo.InputError, match="Another fit"):
+            indzoo.fit(small("tool-sr"), "tools", "a.safetensors", max_steps=1, patch=8, **QUICK)
+
+    meanwhile = LambdaCallback(on_train_end=second)
+    indzoo.fit(small("tool-sr"), tools(), "a.safetensors", max_steps=1, patch=8, callbacks=meanwhile, **QUICK)
+    assert [path.name for path in Path().glob("*.safetensors")] == ["a.safetensors"]
+
+
+def test_logs_inside_the_data_folder_are_never_data_and_the_home_folder_is_found(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    tools()
+    for _ in range(2):
+        model = small("tool-sr")
+        indzoo.fit(model, "~/tools", "~/tools/a.safetensors", max_steps=1, patch=8, accelerator="cpu")
+    assert (
+        list(Path("tools/a.run").rglob("sample.png")) and len(indzoo.load("~/tools/a.safetensors").provenance.seen) == 3
+    )
+    assert not Path("~").exists()
