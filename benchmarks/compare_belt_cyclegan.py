@@ -61,9 +61,9 @@ def separator(run: Run) -> Separate:
 
 def work(run: Run) -> Scores:
     if run.row in LOSSES:
-        model = indzoo.BeltCycleGAN(
-            "carcass", *(run.size[key] for key in ("width", "blocks", "tile")), *LOSSES[run.row]
-        )
+        norm, weight = LOSSES[run.row]
+        shape = {key: run.size[key] for key in ("width", "blocks", "tile")}
+        model = indzoo.BeltCycleGAN(cycle_norm=norm, cycle_weight=weight, detector=False, **shape)
         run.fit(model, indzoo.BeltDataModule.simulated(0, seed=run.seed))
     return score(separator(run))
 

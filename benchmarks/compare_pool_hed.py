@@ -73,8 +73,7 @@ def score(detect: Callable[[np.ndarray], np.ndarray], folder: Path) -> Scores:
 
 
 def edge_map(model: indzoo.PoolHED, image: np.ndarray) -> np.ndarray:
-    with model.inferring():
-        return model(model.to_batch([image / np.float32(255)]))[0, 0].cpu().numpy()
+    return model.run_network(image[None, None] / np.float32(255))["edge_probability"][0, 0]
 
 
 def work(run: Run) -> Scores:

@@ -8,9 +8,9 @@ import rivals
 import torch
 from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
 from timing import DEVICE, seconds
-from torch import nn
 
 import indzoo
+from indzoo.models.optimisers import scheduled
 
 # Narrowed, each network has 0.3 to 0.6 million parameters. So short a run needs a higher, falling rate.
 NARROW = {"steps": 2000, "batch": 16, "side": 128, "rate": 0.01, "width": 16, "VGG16": 1 / 8, "Inception V2": 3 / 16}
@@ -26,23 +26,24 @@ SWITCHES = {
 
 class ComparedNet(indzoo.SheetDefectNet):
     def __init__(self, row: str, settings: dict) -> None:
-        self.row, self.settings = row, settings
         super().__init__(size=settings["side"], width=settings["width"], **SWITCHES.get(row, {}))
-
-    def build_network(self) -> nn.Module:
-        if self.row == "VGG16":
-            return rivals.vgg16(self.settings[self.row], self.settings["side"])
-        return rivals.inception_v2(self.settings[self.row]) if self.row in RIVALS else super().build_network()
+        self.settings = settings
+        if row == "VGG16":
+            self.network = rivals.vgg16(settings[row], settings["side"])
+        elif row in RIVALS:
+            self.network = rivals.inception_v2(settings[row])
+        self.use_classes(self.classes)
 
     def configure_optimizers(self) -> object:
         if not self.settings["rate"]:
             return super().configure_optimizers()
-        return self.cosine_schedule(torch.optim.SGD(self.parameters(), self.settings["rate"], 0.9), warm_up=0.05)
+        return scheduled(self, torch.optim.SGD(self.parameters(), self.settings["rate"], 0.9), warm_up=0.05)
 
 
 def work(run: Run) -> Scores:
     model = ComparedNet(run.row, run.size)
-    run.fit(model, indzoo.SheetDataModule(run.data, quarter_turns=False, batch_size=run.size["batch"], seed=run.seed))
+    varied = {"quarter_turns": False, "balance": True, "augment": True}  # X-SDD is a fifth of the paper's set
+    run.fit(model, indzoo.SheetDataModule(run.data, batch_size=run.size["batch"], seed=run.seed, **varied))
     scores = {"parameters, thousands": sum(p.numel() for p in model.parameters()) / 1e3}
     for split, column in (("train", "training"), ("val", "validation"), ("test", "accuracy")):
         truth, said = np.array([(r.source.parent.name, r.label) for r in model.stream(run.data / split)]).T

@@ -26,15 +26,14 @@ PUBLISHED = {"bicubic": 30.39, "SRCNN": 32.75, "FSRCNN": 33.16, "VDSR": 33.66}
 RIVALS = ("SRCNN", "FSRCNN", "VDSR")
 
 
-class SquaredErrorSR(indzoo.ToolSR):
-    def loss(self, output: Tensor, target: Tensor) -> Tensor:
-        return F.mse_loss(output, target) * 100  # Adam is blind to the factor, which keeps gradients above its epsilon
+def squared_error(output: Tensor, target: Tensor) -> Tensor:
+    return F.mse_loss(output, target) * 100  # Adam is blind to the factor, which keeps gradients above its epsilon
 
 
 def build(row: str, size: dict) -> indzoo.ToolSR:
     if row in EDGE_WEIGHTS:
         return indzoo.ToolSR(edge_weight=EDGE_WEIGHTS[row])
-    model = SquaredErrorSR()
+    model = indzoo.ToolSR(loss=squared_error)
     if row in RIVALS:
         makers = {"SRCNN": rivals.srcnn, "FSRCNN": rivals.fsrcnn, "VDSR": partial(rivals.vdsr, size["vdsr_width"])}
         model.network = makers[row]()
@@ -80,7 +79,7 @@ def work(run: Run) -> Scores:
         run.data / "train" if on_tools else run.data,
         degradation="paper" if on_tools else "bicubic",
         patch=size["patch"],
-        vary=False,
+        flips=True,
         batch_size=size["batch"],
         seed=run.seed,
     )

@@ -19,6 +19,7 @@ from lightning import seed_everything
 from timing import DEVICE
 
 import indzoo
+from indzoo.memory import keep_freed_memory
 
 SEEDS = (0, 1, 2)
 UNDERTRAINED = " †"
@@ -88,6 +89,7 @@ def run_rows(
 def _finish(work: Callable[[Run], Scores], run: Run, threads: int) -> None:
     quieten()
     multiprocessing.set_start_method(None, force=True)  # the system's own again, so that a GPU gets its loaders
+    keep_freed_memory(everything=True)
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
     seed_everything(run.seed, verbose=False)

@@ -58,6 +58,9 @@ class Classifier(nn.Sequential):
     def pool(self, maps: list[Tensor]) -> Tensor:
         return maps[0].float()
 
+    def evidence(self, maps: list[Tensor], features: Tensor, slopes: Tensor) -> Tensor:
+        return features.new_ones(len(features), 1, 1, 1)  # a vector has no places
+
 
 def vgg16(share: float = 1.0, side: int = 224) -> Classifier:
     """As published, without batch norm. Narrowed, its dense layers shrink twice as much as its convs."""

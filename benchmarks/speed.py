@@ -32,7 +32,7 @@ from speed_training import PLAIN_STEPS, fit_figures, plain_step_seconds
 from timing import DEVICE, apart, matmul_rate, megabytes
 
 import indzoo
-from indzoo.cli import app
+from indzoo import cli
 from indzoo.io.film import video_writer
 from indzoo.io.video import read_video
 from indzoo.weights.catalogue import SHIPPED
@@ -85,7 +85,7 @@ def without_bf16(data: Path) -> None:
 
 
 def interfaces(data: Path) -> None:
-    """Milliseconds an image. The CLI reads, predicts and writes; ONNX Runtime runs the exported network alone."""
+    """Milliseconds an image. The CLI reads, predicts and writes; ONNX is `predict` of the exported file."""
     print(*(f"{kind}: {matmul_rate(kind) / 1e9:.0f} GFLOP/s" for kind in (torch.float32, torch.bfloat16)), end="\n\n")
     rows = {}
     for name in SHIPPED:
@@ -123,9 +123,9 @@ def start_up(data: Path) -> None:
     """A whole `indzoo predict` of one small image, in a new interpreter that first imports its dependencies."""
     rows = {}
     for name in SIZES:
-        dependencies = "typer, cv2, lightning" + ", timm, onnx, onnxruntime" * name.startswith("sheet")
-        script = f"from time import time; a = time(); import {dependencies}; b = time(); from indzoo.cli import app; "
-        script += "app(standalone_mode=False); print(b - a, time() - b)"
+        dependencies = "jsonargparse, cv2, lightning" + ", timm" * name.startswith("sheet")
+        script = f"from time import time; a = time(); import {dependencies}; b = time(); from indzoo.cli import run; "
+        script += "import sys; run(sys.argv[1:]); print(b - a, time() - b)"
         with tempfile.TemporaryDirectory() as folder:
             files_in(folder, picture(data, name, SIZES[name][0]), 1)
             command = [sys.executable, "-c", script, "predict", name, folder, "--out", Path(folder, "out")]
@@ -137,7 +137,7 @@ def start_up(data: Path) -> None:
 def _whole_command(name: str, source: Path) -> dict:
     before, start = megabytes("VmRSS"), time.perf_counter()
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        app(["predict", name, str(source), "--out", out], standalone_mode=False)
+        cli.run(["predict", name, str(source), "--out", out])
     return {"s": time.perf_counter() - start, "MB": round(megabytes() - before)}
 
 

@@ -17,13 +17,11 @@ from baselines import PlainCycleGenerator, PlainHED, PlainToolSR
 from timing import DEVICE, flops, megabytes, seconds
 
 import indzoo
-from indzoo.cli import app
+from indzoo import cli
 from indzoo.images import to_grey, write_image
 from indzoo.io.files import find_files
 from indzoo.networks.precision import has_fast_bf16
 from indzoo.pipelines.tiling import windows
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 Size = tuple[int, int]  # height and width
 
@@ -96,17 +94,14 @@ def predict_figures(data: Path, name: str, size: Size, formats: bool) -> dict[st
                 contextlib.redirect_stdout(io.StringIO()),
                 patch("indzoo.load", lambda _: model),
             ):  # loading is start-up
-                figures["CLI"] = our_seconds(
-                    lambda: app(["predict", name, folder, "--out", out], standalone_mode=False)
-                )
+                figures["CLI"] = our_seconds(lambda: cli.run(["predict", name, folder, "--out", out]))
             figures["CLI"] /= count
     if formats:
         for kind, image in {"colour": colour, "16-bit": grey * np.uint16(257), "both": colour * np.uint16(257)}.items():
             image.flat[0] = np.iinfo(image.dtype).max  # or a dark image would be refused as 12-bit data
             figures[kind] = our_seconds(lambda image=image: model.predict(image))
         piece = grey[:2048]
-        with patch("indzoo.networks.runtime._MOST_VALUES", 0):  # the counter can't see into ONNX Runtime
-            figures["FLOP"] = flops(lambda: model.predict(piece)) * len(grey) / len(piece)
+        figures["FLOP"] = flops(lambda: model.predict(piece)) * len(grey) / len(piece)
         figures["bf16"] = model.mixed_precision and has_fast_bf16(model.device)
     return figures
 
@@ -116,18 +111,9 @@ def export(name: str, path: Path) -> None:
 
 
 def onnx_seconds(data: Path, name: str, size: Size, path: Path) -> float:
-    """On the CPU, with sheet and tyres cut up as docs/deployment.md says. Tools and welds go in whole."""
-    import onnxruntime
-
-    session, grey = onnxruntime.InferenceSession(path), to_grey(picture(data, name, size))
-    if family(name) == "sheet-defect-net" or name == "belt-cyclegan-paper":
-        pieces = [grey[part] for part in windows(size, (128, 128))]
-        batches = [np.stack(pieces[start : start + 8]) for start in range(0, len(pieces), 8)]
-    elif name == "belt-cyclegan":
-        batches = [grey[None, max(0, top - 256) : top + 2048] for top in range(0, len(grey), 2048)]
-    else:
-        batches = [grey[None]]
-    return our_seconds(lambda: [session.run(None, {"images": own[:, None] / np.float32(255)}) and 0 for own in batches])
+    """On the CPU."""
+    model, grey = indzoo.load(path), to_grey(picture(data, name, size))
+    return our_seconds(lambda: model.predict(grey))
 
 
 def outside_the_network(data: Path, name: str, colour: bool) -> float:

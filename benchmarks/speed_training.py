@@ -18,13 +18,14 @@ from torch.nn import functional as F
 
 import indzoo
 from indzoo.losses import BalancedEdgeLoss, CannyEdgeL1, KernelCorrelation
+from indzoo.memory import keep_freed_memory
 from indzoo.networks.inception_se import InceptionSEResNet
 from indzoo.networks.layer_net import DefectNet
 from indzoo.networks.precision import has_fast_bf16
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
 FOLDERS = {"tool-sr": "tools", "sheet-defect-net": "x-sdd", "pool-hed": "pool/labelled", "belt-cyclegan": "tyre"}
-POOL_BATCH = 12 if DEVICE == "cuda" else 4  # the paper's, and the DataModule's own
+POOL_BATCH = 12 if DEVICE == "cuda" else 4  # the paper's, and the fast variant's
 Step = Callable[[], object]
 
 
@@ -82,7 +83,7 @@ def belt_step(width: int = 64) -> Step:
         for goal, judge in enumerate(judges):
             loss += (judge.requires_grad_(False)(made[goal]) - 1).square().mean()
             loss += 15 * F.mse_loss(makers[1 - goal](made[goal]), real[1 - goal])
-            loss += 7.5 * F.mse_loss(makers[goal](real[goal]), real[goal])
+            loss += 5 * F.l1_loss(makers[goal](real[goal]), real[goal])
         descend(making, loss)
         pairs = zip([judge.requires_grad_() for judge in judges], real, made, strict=True)
         descend(judging, sum(((j(a) - 1).square() + j(b.detach()).square()).mean() / 2 for j, a, b in pairs))
@@ -117,10 +118,11 @@ class _Enough(Exception):
 def fit_figures(data: Path, name: str) -> dict[str, float]:
     """The mean step over the second half of about twelve seconds, from batch to batch, and so with its data."""
     quieten()
+    keep_freed_memory(everything=True)  # as the command line does
     before = megabytes("VmRSS")
     model = getattr(indzoo, name)() if name in MODEL_CLASSES else indzoo.load(name)
     family, profiler, starts, arithmetic = family_of(type(model)), SimpleProfiler(), [], []
-    options = {"batch_size": POOL_BATCH} if family.name == "pool-hed" else {}
+    options = {"batch_size": POOL_BATCH, "augmentation": "wide"} if family.name == "pool-hed" else {}
     module = getattr(indzoo, family.data)(data / FOLDERS[family.name], epoch_samples=10**6, **options)
 
     def watch(trainer: object, _: object, batch: object, number: int) -> None:

@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,12 @@ for name in {modules}:
 assert seen == ["1"], seen"""
     others = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     subprocess.run([sys.executable, "-c", script], env=others, check=True)
+
+
+def test_the_line_computers_requirements_are_among_the_packages_own():
+    root = Path(__file__).parents[1]
+    declared = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    assert set((root / "requirements-line.txt").read_text("utf-8").splitlines()[1:]) < set(declared)
 
 
 def test_the_import_paths_of_the_first_release_still_work():
