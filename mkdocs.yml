@@ -15,8 +15,10 @@ nav:
   - index.md
   - Models: [tool-sr.md, sheet-defect-net.md, pool-hed.md, belt-cyclegan.md]
   - your-data.md
+  - labels.md
   - training.md
   - deployment.md
+  - papers.md
   - losses.md
   - benchmarks.md
   - speed.md

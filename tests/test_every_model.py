@@ -129,7 +129,7 @@ def test_results_plot_save_and_show(name):
     result = shipped(name).predict("a.png")
     assert result._repr_png_().startswith(b"\x89PNG")
     first, second = result.save("out"), result.save("out")
-    assert set(Path("out").iterdir()) == {*first, *second} and not set(first) & set(second)
+    assert set(Path("out").glob("*.png")) == {*first, *second} and not set(first) & set(second)
     assert result.to_dict()["source"] == "a.png"
     with pytest.raises(indzoo.InputError, match="is the input"):
         result.save("a.png")

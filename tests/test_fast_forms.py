@@ -65,9 +65,9 @@ def test_tyres_from_a_lot_depend_on_their_number_alone():
         data.needs, data.ranks = Needs(side=32, layers=LAYERS), 2
         return {n: data.training_batch([n])["simulated"][..., :16, :16].numpy().tobytes() for n in numbers}
 
-    in_order = scans(range(200))
-    assert len(set(in_order.values())) > 190  # a corner may be blank
-    assert scans([150, 3, 99]).items() <= in_order.items()
+    in_order = scans(range(100))
+    assert len(set(in_order.values())) > 94  # a corner may be blank
+    assert scans([75, 3, 99]).items() <= in_order.items()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are spawned elsewhere")

@@ -119,6 +119,7 @@ def test_a_gpu_that_does_not_work_is_passed_over_with_a_word(monkeypatch, capfd)
 
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     monkeypatch.setattr("torch.ones", too_old)
+    monkeypatch.setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     assert choose_device().device.type == choose_device(before_a_fork=True).device.type == "cpu"
     with pytest.raises(indzoo.InputError, match="no kernel image"):
         choose_device("cuda:1")

@@ -1,6 +1,7 @@
 """The one place where `fit`, `test` and the command line's `predict` choose their device."""
 
 import multiprocessing
+import os
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -33,6 +34,8 @@ def choose_device(wanted: str | None = None, before_a_fork: bool = False) -> Cho
         if wanted:
             raise InputError(f"The device {wanted!r} (--device) can't be used: {cause}") from None
         print(f"Using the CPU, because this PyTorch can't use the GPU: {cause}", file=sys.stderr)
+        # Lightning sets this, and PyTorch then calls CUDA available with any driver. Even a CPU's Adam would start it.
+        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
         return _tried("cpu")
 
 

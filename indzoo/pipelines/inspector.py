@@ -11,6 +11,7 @@ from indzoo.errors import InputError, check_names
 from indzoo.images import ImageLike
 from indzoo.io.files import user_path
 from indzoo.io.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
+from indzoo.memory import expect_large_blocks
 from indzoo.pipelines.base import MAIN, Pipeline, ResultT
 
 
@@ -62,6 +63,7 @@ class Inspector(Generic[ResultT]):
 
     def inspect(self, frames: list[Frame], camera: Camera) -> list[ResultT]:
         """The results for frames that are already read and cut to the region of interest."""
+        expect_large_blocks()
         return list(self.pipeline().run(self.run_network, frames, camera))
 
     def _set_up(self, options: CameraOptions) -> Camera:
