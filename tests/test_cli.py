@@ -8,16 +8,20 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import tifffile
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
 from PIL import ExifTags, Image
-from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example
+from test_images import dicom
+from test_video import record
+from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example, numbers, shipped
 
 import indzoo
 from indzoo.cli import main
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.io.film import video_writer
 from indzoo.io.video import read_video
+from indzoo.pipelines.inspector import Inspector
 
 
 @pytest.fixture
@@ -214,3 +218,44 @@ def test_a_terminated_fit_fails_and_keeps_its_checkpoint(cli, monkeypatch):
     signal.signal(signal.SIGTERM, before)
     code, printed = cli(command)
     assert code == 0 and "Resuming" in printed
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_predict_reads_a_detectors_files_alike_and_names_what_it_cannot(cli, name, monkeypatch):
+    grey = example(name)[:64, :80]
+    deep, twelve = grey.astype(np.uint16) * 257, np.rint(grey * (4095 / 255)).astype(np.uint16)
+    put("in/a.png", grey)
+    tifffile.imwrite("in/b.tif", 65535 - deep, photometric="miniswhite")
+    dicom(Path("in/c.dcm"), 4095 - twelve, 12, "MONOCHROME1")
+    Path("in/d.pgm").write_bytes(b"P5 80 64 4095\n" + twelve.astype(">u2").tobytes())
+    put(f"in/{'划' * 82}.png", grey)
+    record("in/e.mkv", [deep], "ffv1", form="gray16le")
+    put("in/large.png", np.tile(grey, (2, 2)))
+    Path("in/photo.heic").write_bytes(bytes(40))
+    inspect = Inspector.inspect
+
+    def with_little_memory(model, frames, camera):
+        if any(frame.size != grey.shape for frame in frames):
+            raise MemoryError
+        return inspect(model, frames, camera)
+
+    monkeypatch.setattr(Inspector, "inspect", with_little_memory)
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    for out in ("first", "second"):  # the first run's pictures lie in the second one's input
+        error, _ = cli(f"predict {name} ~/in --out ~/in/{out}")
+        assert "2 of 8" in error and "photo.heic" in error and "large.png (160x128) is too large" in error
+        assert len(rows(f"in/{out}/results.csv")) == 6
+    first, *others = shipped(name).stream("in", on_error=[].append)
+    assert len(others) == 5 and all(np.abs(numbers(other) - numbers(first)).mean() < 0.01 for other in others)
+
+
+def test_a_models_options_have_help_and_can_stand_in_a_file(cli):
+    code, printed = cli("fit pool-hed --help")
+    assert code == 0 and "--canny-low" not in printed
+    assert all(text in printed for text in ("--batch-norm", "--simulated-share", "--roi", "--max-epochs", "AdamW's"))
+    put("in/a.png", example("tool-sr"))
+    Path("a.yaml").write_text("data: in\nlayers: 1\nmax_steps: 1\nlearning_rate: 1e-5\nroi: [0, 0, 90, 99]\npatch: 8")
+    assert cli("fit --config a.yaml FastToolSR --out a.safetensors --layers 2 --max-time 60 --lpips")[0] == 0
+    model = indzoo.load("a.safetensors")
+    assert [model.hparams[key] for key in ("layers", "learning_rate", "lpips")] == [2, 1e-5, True]
+    assert model.camera == {"roi": [0, 0, 90, 99]}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from zoo import NAMES, example, shipped
+from zoo import NAMES, example, shipped, small_data, trainer
 
 import indzoo
 from indzoo.weights.catalogue import SHIPPED
@@ -54,6 +54,32 @@ def test_bad_weights_get_an_error_that_says_which():
             indzoo.load(path)
     with pytest.raises(indzoo.InputError, match="Did you mean tool-sr"):
         indzoo.load("toolsr")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_changed_stretch_is_refused(seed):
+    rng = np.random.default_rng(seed)
+    data = bytearray(SHIPPED[NAMES[seed % len(NAMES)]].read_bytes())
+    # Every third one lands in the header.
+    start, length = int(rng.integers(8, 1000 if seed % 3 == 0 else len(data) - 5000)), int(rng.choice([1, 50, 5000]))
+    data[start : start + length] = bytes(
+        value ^ 1 if seed % 2 or length == 1 else 0 for value in data[start : start + length]
+    )
+    Path("a.safetensors").write_bytes(data)
+    with pytest.raises(indzoo.InputError, match="damaged"):
+        indzoo.load("a.safetensors")
+
+
+def test_a_changed_checkpoint_is_refused():
+    model, run = indzoo.load("tool-sr"), trainer(max_steps=1, limit_val_batches=0)
+    run.fit(model, small_data(model))
+    run.save_checkpoint("a.ckpt")
+    data = bytearray(Path("a.ckpt").read_bytes())
+    data[data.index(model.network.head.bias.detach().numpy().tobytes())] ^= 1
+    Path("a.ckpt").write_bytes(data)
+    for load in (indzoo.load, indzoo.FastToolSR.load_from_checkpoint):
+        with pytest.raises(indzoo.InputError, match="damaged"):
+            load("a.ckpt")
 
 
 def test_a_full_disk_leaves_the_previous_file(monkeypatch):

@@ -48,7 +48,8 @@ def read_weights(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
             raise InputError(f"There is no weights file {path}.")
         raise InputError(f"There are no weights named {str(source)!r}. {suggest(str(source), SHIPPED)}")
     if path.suffix.lower() == SUFFIX:
-        return read_header(path), read_tensors(path)
+        tensors = read_tensors(path)  # first, as its checksum also tells a damaged header from a foreign one
+        return read_header(path), tensors
     check_archive(path)
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)

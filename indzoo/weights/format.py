@@ -54,7 +54,7 @@ def read_tensors(path: Path) -> "dict[str, Tensor]":
     data = path.read_bytes()  # read, not mapped: the user may save over this file while the model lives
     header, checksum = _metadata(path)
     tensors = load(data)
-    if checksum or header["format"] > 1:
+    if checksum or checked_header(header, path)["format"] > 1:
         sound = is_intact(data, checksum)
     else:  # format 1 has no checksum, so only plain damage shows
         sound = not data.endswith(_UNWRITTEN_TAIL) and all(tensor.isfinite().all() for tensor in tensors.values())
