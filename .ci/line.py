@@ -43,4 +43,5 @@ for family in FAMILIES:
     model.export_onnx(exported)
     write_report(model.stream(today), Path("weights", today), list_files(today))
     subprocess.run([line / "indzoo", "predict", exported, today, "--out", Path("exported", today)], check=True)
-    assert cells(Path("exported", today)) == pytest.approx(cells(Path("weights", today)), rel=2e-3, abs=2e-3)
+    for ours, theirs in zip(cells(Path("exported", today)), cells(Path("weights", today)), strict=True):
+        assert ours == (pytest.approx(theirs, rel=2e-3, abs=2e-3) if isinstance(theirs, float) else theirs), today

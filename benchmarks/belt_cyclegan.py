@@ -110,13 +110,13 @@ def composites(data: Path) -> None:
     table(rows)
 
 
-def boxed(model: indzoo.BeltCycleGAN, data: Path, number: int) -> dict:
-    defects = model.predict(data / f"tyre/scan{number}.png").defects
+def boxed(defects: list[tuple[str, tuple]], number: int) -> dict:
+    """How many of a scan's listed defects these layers and boxes hit, and how many hit none."""
     listed = {name: points for name, (scan, points) in REAL_DEFECTS.items() if scan == number}
 
-    def hits(defect: object, name: str) -> bool:
-        x0, y0, x1, y1 = defect.box
-        right_layer = defect.layer.startswith("belt") == ("belt gap" in name)
+    def hits(defect: tuple[str, tuple], name: str) -> bool:
+        layer, (x0, y0, x1, y1) = defect
+        right_layer = layer.startswith("belt") == ("belt gap" in name)
         return right_layer and any(x0 - 25 < x < x1 + 25 and y0 - 25 < y < y1 + 25 for x, y in listed[name])
 
     found = sum(any(hits(defect, name) for defect in defects) for name in listed)
@@ -136,7 +136,7 @@ def real(data: Path) -> dict:
             )
             print(f"fit: {time.perf_counter() - start:.0f} s")
         for row, model in zip(rows.values(), [*map(indzoo.load, NAMES), adapted], strict=True):
-            row |= boxed(model, data, number)
+            row |= boxed([(d.layer, d.box) for d in model.predict(data / f"tyre/scan{number}.png").defects], number)
     table(rows)
     return {name: {"listed defects boxed in 3 scans (real, development)": rows[name]} for name in NAMES}
 

@@ -2,10 +2,11 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from indzoo.errors import InputError
 from indzoo.images import ImageLike, name_of, read_picture, swap_red_and_blue, to_display, to_float, to_grey
 from indzoo.images.pixels import colours_of, full_scale, inverted
 from indzoo.images.reading import is_out_of_memory, too_large
-from indzoo.io.files import user_path
+from indzoo.io.files import PathLike, user_path
 
 Box = tuple[int, int, int, int]
 Part = tuple[slice, slice]  # rows and columns
@@ -37,6 +38,8 @@ class CameraOptions(TypedDict, total=False):
     """Give sizes in millimetres."""
     direction: float | None
     """The direction of travel in degrees: 0 is to the right, 90 is up."""
+    limits: "PathLike | Mapping[str, Any] | None"
+    """A YAML file, or a dict, of limits on a tyre's geometry."""
     threshold: float | None
     """The confidence that a finding needs, in place of the model's default."""
     fps: float | None
@@ -102,6 +105,7 @@ class Camera:
     direction: float | None = None
     threshold: float | None = None
     fps: float | None = None
+    limits: "PathLike | Mapping[str, Any] | None" = None
 
     def __post_init__(self) -> None:
         if self.roi is not None and (np.shape(self.roi) != (4,) or not all(isinstance(v, Integral) for v in self.roi)):

@@ -58,6 +58,7 @@ def predict(
     bit_depth: int | None = None,
     mm_per_pixel: float | None = None,
     direction: float | None = None,
+    limits: str | None = None,
     threshold: float | None = None,
     fps: float | None = None,
     device: str | None = None,
@@ -70,10 +71,11 @@ def predict(
         model: A name from `indzoo list`, or a .safetensors, .ckpt or .onnx file.
         source: An image, a video, a folder, or a glob in quotes.
         out: The folder for the pictures and results.csv.
-        roi: Look only at this box.
+        roi: Look only at this box. `none` drops the one that was saved with the weights.
         bit_depth: How many bits of a 16-bit image the camera uses.
         mm_per_pixel: Give sizes in millimetres.
         direction: The direction of travel in degrees: 0 is right, 90 is up.
+        limits: A YAML file of limits on a tyre's geometry.
         threshold: The confidence that a finding needs.
         fps: Frames a second, for a series of images or in place of a video's own.
         device: cpu or cuda:N. By default a GPU, if there is one that works.
@@ -86,13 +88,15 @@ def predict(
     folder = user_path(out)
     files = list_inputs(source, outputs=folder)
     failures: list[InputError] = []
-    results = _on_device(model, device).stream(
+    inspector = _on_device(model, device)
+    results = inspector.stream(
         files,
         on_error=failures.append,
-        roi=roi,
+        roi=_roi_for(inspector, roi),
         bit_depth=bit_depth,
         mm_per_pixel=mm_per_pixel,
         direction=direction,
+        limits=limits,
         threshold=threshold,
         fps=fps,
     )
@@ -246,10 +250,16 @@ def _built(model: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     own, for_data = (inspect.signature(taker).parameters for taker in (kind, data_kind))
     arguments = {name: value for name, value in options.items() if name in own}
     others = {name: value for name, value in options.items() if name in for_data or name not in own}
-    if str(others.get("max_time")).replace(".", "", 1).isdigit():
-        others["max_time"] = {"seconds": float(others["max_time"])}
     seed_everything(options.get("seed", 0), verbose=False)
-    return kind(**arguments) if model in MODEL_CLASSES else indzoo.load(model, **arguments), others
+    network = kind(**arguments) if model in MODEL_CLASSES else indzoo.load(model, **arguments)
+    return network, others | {"roi": _roi_for(network, options.get("roi"))}
+
+
+def _roi_for(model: Any, roi: Any) -> Box | None:
+    """`--roi none` drops the one that was saved with the weights."""
+    if roi == ("none",):
+        model.camera["roi"] = roi = None
+    return roi
 
 
 def _quieten_lightning() -> None:

@@ -15,20 +15,26 @@ REACH = 128  # how many pixels away they can be influenced from
 
 _OUTLINE_LEVEL = 0.3  # a defect reaches as far as its probability stays above this
 _BRIDGE = np.ones((9, 9), np.uint8)  # pieces this close, in map cells, are one defect
-_SURE_CELLS = 16  # a score is the mean of this many best cells, so that a speck scores low
+SURE_CELLS = 16  # a score is the mean of this many best cells, so that a speck scores low
+
+_LONG_AND_THIN = 3
+_PITCHES_OUT_OF_LINE, _PITCHES_BETWEEN_PIECES = 3, 20
 
 
 @dataclass(frozen=True)
 class Defect:
     layer: str
     box: Box
-    """(x0, y0, x1, y1) in the whole image."""
+    """(x0, y0, x1, y1) in the whole image. A defect that crosses several panels of a scan spans them all."""
     score: float
+    length: float = 0.0
+    """Of the marked region, along its own long axis: in pixels, or in millimetres given `mm_per_pixel`."""
+    width: float = 0.0
+    """The region's mean width."""
 
 
-def find_defects(maps: np.ndarray, layers: Sequence[str], stride: int, within: Box, threshold: float) -> list[Defect]:
-    """Best first. `maps` has one map for each of `layers`, `stride` times smaller than the box `within` it covers."""
-    left, top, right, bottom = within
+def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int], threshold: float) -> list[Defect]:
+    """Best first. `maps` has one map for each of `layers`, STRIDE times smaller than the scan's `size`."""
     found = []
     for layer, probability in zip(layers, maps, strict=True):
         marked = probability > min(_OUTLINE_LEVEL, threshold)
@@ -38,10 +44,42 @@ def find_defects(maps: np.ndarray, layers: Sequence[str], stride: int, within: B
         for number, (x, y, width, height, _) in enumerate(boxes[1:], 1):
             part = slice(y, y + height), slice(x, x + width)
             own = (pieces[part] == number) & marked[part]
-            score = float(np.sort(probability[part][own])[-_SURE_CELLS:].sum() / _SURE_CELLS)
+            score = float(np.sort(probability[part][own])[-SURE_CELLS:].sum() / SURE_CELLS)
             if score >= threshold:
                 dx, dy, width, height = cv2.boundingRect(own.view(np.uint8))
-                x0, y0 = left + int(x + dx) * stride, top + int(y + dy) * stride
-                box = (x0, y0, min(right, x0 + width * stride), min(bottom, y0 + height * stride))
-                found.append(Defect(layer, box, score))
+                x0, y0 = int(x + dx) * STRIDE, int(y + dy) * STRIDE
+                box = (x0, y0, min(size[1], x0 + width * STRIDE), min(size[0], y0 + height * STRIDE))
+                length = (max(cv2.minAreaRect(cv2.findNonZero(own.view(np.uint8)))[1]) + 1) * STRIDE
+                found.append(Defect(layer, box, score, length, float(own.sum()) * STRIDE**2 / length))
     return sorted(found, key=lambda defect: -defect.score)
+
+
+def joined_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: float) -> list[Defect]:
+    """Joins the pieces of a carcass defect that lie in line, with little whole carcass `in_view` between them."""
+    joined: list[Defect] = []
+    for piece in sorted(defects, key=lambda defect: defect.box[0]):
+        earlier = next((other for other in joined if _continues(other, piece, in_view, pitch)), None)
+        if earlier is None:
+            joined.append(piece)
+            continue
+        (x0, y0, x1, y1), (_, top, right, bottom) = earlier.box, piece.box
+        length = earlier.length + piece.length
+        width = (earlier.length * earlier.width + piece.length * piece.width) / length
+        box = (x0, min(y0, top), max(x1, right), max(y1, bottom))
+        joined[joined.index(earlier)] = Defect(piece.layer, box, max(earlier.score, piece.score), length, width)
+    return sorted(joined, key=lambda defect: -defect.score)
+
+
+def _continues(left: Defect, right: Defect, in_view: np.ndarray, pitch: float) -> bool:
+    def follows_cords(defect: Defect) -> bool:
+        x0, y0, x1, y1 = defect.box
+        return defect.layer == "carcass" and x1 - x0 > _LONG_AND_THIN * (y1 - y0)
+
+    rows_apart = max(left.box[1], right.box[1]) - min(left.box[3], right.box[3])
+    in_line = rows_apart < _PITCHES_OUT_OF_LINE * pitch
+    near = in_view[left.box[2] : right.box[0]].sum() < _PITCHES_BETWEEN_PIECES * pitch
+    return follows_cords(left) and follows_cords(right) and in_line and bool(near)
+
+
+def overlap(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

@@ -15,9 +15,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 @cache
 def expect_large_blocks() -> None:
-    """Frees one block of 31 MB, untouched, as reading a large image would. No setting is changed.
+    """Frees one block of 31 MB, untouched, as reading a large image would.
 
     glibc learns from the largest block that it has seen, up to 32 MB, and then reuses twice that much by itself.
+    It learns nothing in a program that has set its thresholds, as with MALLOC_TRIM_THRESHOLD_.
     """
     np.empty(31 * 2**20, np.uint8)
 

@@ -73,7 +73,7 @@ class Options:
             if given not in self.flags:
                 raise InputError(f"There is no option {given}. {suggest(given, self.flags)}")
         try:
-            parsed = vars(self.parser.instantiate_classes(self.parser.parse_args(words)))
+            parsed = vars(self.parser.instantiate(self.parser.parse_args(words)))
         except ArgumentError as error:
             raise InputError(self._with_flags(str(error))) from None
         if "roi" in parsed:

@@ -10,7 +10,7 @@ from PIL import Image
 from plain_results import Brightness, column, predict, results
 
 from indzoo import InputError, read_image
-from indzoo.io.files import find_files, is_output, mark_as_output
+from indzoo.io.files import find_files, mark_as_output
 from indzoo.io.sources import list_files
 from indzoo.results.report import write_report
 
@@ -88,7 +88,6 @@ def test_our_outputs_are_skipped_unless_they_are_asked_for():
     put("data/line.run/samples.png")
     assert found("data") == ["good/a.png", "scratch/b.png"] and find_files(Path("data"), {".csv"}) == []
     assert list_files("data") == list_files("data/**/*.png") == find_files(Path("data"))
-    assert [folder.name for folder in sorted(Path("data").iterdir()) if not is_output(folder)] == ["good", "scratch"]
     assert len(found("data/out")) == len(list_files("data/out/*/*")) == 4 and found("data/line.run") == ["samples.png"]
 
 
@@ -105,7 +104,7 @@ def test_a_users_own_pictures_are_never_hidden():
     put("data/out/later.png")
     Image.effect_noise((8, 8), 50).save("data/out/a_mask.png")  # the user corrects our mask
     assert found("data") == ["a.png", "good/b.png", "out/a_mask.png", "out/later.png"]
-    assert found("data/out") == ["a_mask.png", "a_outline.png", "later.png"]
+    assert found("data/out") == ["a_mask.png", "later.png"]
 
 
 def test_unmarked_outputs_of_the_first_release_are_recognised():
@@ -115,7 +114,7 @@ def test_unmarked_outputs_of_the_first_release_are_recognised():
     Path("data/line.run/logs/version_0/metrics.csv").touch()
     Path("data/results.csv").write_text("file,label\n")
     assert found("data") == ["good/a.png", "out/good/a_2.png"]
-    assert find_files(Path("data"), {".csv"}) == [Path("data/results.csv")] and is_output(Path("data/line.run"))
+    assert find_files(Path("data"), {".csv"}) == [Path("data/results.csv")]
 
 
 def test_results_do_not_go_into_the_source_itself():

@@ -41,6 +41,10 @@ def exported(tmp_path_factory):
     return export
 
 
+def about(cells):
+    return [pytest.approx(cell, rel=2e-3, abs=2e-3) if isinstance(cell, float) else cell for cell in cells]
+
+
 def large(name):
     """More than one tile or window each way, where the model has any."""
     tiled = {"tool-sr": (40, 530), "tool-sr-paper": (210, 215), "belt-cyclegan": (1300, 100)}
@@ -73,7 +77,7 @@ def test_results_are_those_of_the_weights_and_hold_no_model(exported, name):
     colour = np.dstack([example(name), example(name) // 2, example(name).T])
     images = [large(name), colour, example(name)[:1, :7]]
     for ours, theirs in zip(line.stream(images, mm_per_pixel=0.1), model.stream(images, mm_per_pixel=0.1), strict=True):
-        assert ours.to_dict() == pytest.approx(theirs.to_dict(), rel=2e-3, abs=2e-3)
+        assert list(ours.to_dict().values()) == about(theirs.to_dict().values())
         np.testing.assert_allclose(numbers(ours), numbers(theirs), atol=5e-3)
         for kind, picture in ours.pictures().items():
             assert np.abs(picture.astype(int) - theirs.pictures()[kind]).mean() < 0.05
@@ -108,7 +112,7 @@ def test_the_command_writes_the_same_without_pytorch(exported, monkeypatch):
         ours, theirs = (table(f"{folder}/{name}/results.csv") for folder in ("line", "weights"))
         assert len(ours) == 4
         for row, expected in zip(ours, theirs, strict=True):
-            assert row == pytest.approx(expected, rel=2e-3, abs=2e-3)
+            assert row == about(expected)
         assert {p.name for p in Path("line", name).iterdir()} == {p.name for p in Path("weights", name).iterdir()}
 
 

@@ -7,7 +7,7 @@ import torch
 from zoo import SMALL_MODELS, trainer
 
 import indzoo
-from indzoo.data.splits import assign_splits
+from indzoo.data.splits import assign_splits, guessed_sources
 
 
 def write(names):
@@ -112,6 +112,46 @@ def test_whole_sources_are_held_out_however_few(kind, pattern, welds, stray):
     assert list(map(len, sources)) == {2: [1, 1, 0], 4: [2, 1, 1]}[welds]
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "w{0} ({1})",
+        "w{0}_{1:04}_raw",
+        "w{0}_frame{1}_cam1",
+        "w{0}_{1}ms",
+        "{1:04}_w{0}",
+        "w{0}_20270102_10{2}{1:02}.{1}7",
+    ],
+)
+def test_the_frame_number_may_stand_anywhere(pattern):
+    welds, names = zip(*((w, pattern.format(w, n, w + n // 20)) for w in range(4) for n in range(30)), strict=True)
+    sources = guessed_sources(names, [""] * 120, [""] * 120, are_frames=True)
+    assert len(set(sources)) == len(set(zip(sources, welds, strict=True))) == 4
+
+
+def test_shared_coils_leave_every_class_something_to_train_on():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        pairs = [(str(coil), kind) for kind in "abcde" for coil in rng.choice(6, rng.integers(1, 4), False)] * 8
+        sources, strata = zip(*pairs, strict=True)
+        assigned = assign_splits(sources, strata, ["val", "test"], 8, seed)
+        assert {kind for kind, split in zip(strata, assigned, strict=True) if split == "train"} == set("abcde")
+
+
+def test_what_was_learnt_before_neither_validates_nor_is_scored(capsys):
+    model = SMALL_MODELS["tool-sr"]()
+    write([f"T{tool}_{shot}.png" for tool in range(3) for shot in range(2)])
+    trainer(max_steps=1).fit(model, first := indzoo.ToolDataModule(".", patch=8))
+    learnt = {example.image.path.name[:2] for example in first.splits["train"]}
+    for seed in range(1, 4):
+        trainer(limit_train_batches=0).fit(model, again := indzoo.ToolDataModule(".", patch=8, seed=seed))
+        assert {example.image.path.name[:2] for example in again.splits["train"]} == learnt
+    for seed, name in enumerate([f"{min(learnt)}_7.png", "T8_1.png"], 50):
+        cv2.imwrite(name, np.random.default_rng(seed).integers(0, 255, (36, 36), np.uint8))
+    indzoo.test(model, ".")
+    assert "1 image from 1 source: those that are new to the model, less 1 from sources" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("stray", [[], ["ruler.png"]])
 def test_frames_of_one_weld_are_not_split_and_that_is_said(stray):
     data, parts = split_of_kind(indzoo.PoolDataModule, [f"weld_{number}.png" for number in range(30)] + stray)
@@ -136,11 +176,12 @@ def test_copies_of_training_images_are_left_out_of_scores_and_counted(capsys):
     write(["train/a.png", "train/b.png", "val/c.png", "test/d.png"])
     for copy in ("val/copy.bmp", "test/copy.bmp"):
         cv2.imwrite(copy, cv2.imread("train/a.png"))
+    cv2.imwrite("test/a_flip.png", cv2.imread("train/a.png")[::-1])
     model, data = SMALL_MODELS["tool-sr"](), indzoo.ToolDataModule(".", patch=8)
     trainer(max_steps=1).fit(model, data)
     assert len(data.splits["val"]) == 1 and "left out of validation: 1" in capsys.readouterr().out
     scores = indzoo.test(model, ".")
-    assert "Scoring 1 image from 1 source: the test folder, less 1 image" in capsys.readouterr().out
+    assert "Scoring 1 image from 1 source: the test folder, less 2 images" in capsys.readouterr().out
     Path("test/copy.bmp").rename("copy")
     assert indzoo.test(model, ".") == scores
     Path("copy").replace("test/d.png")

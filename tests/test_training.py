@@ -50,16 +50,18 @@ def test_any_order_of_steps_works_on_one_model(name):
     steps = {
         "fit": lambda: indzoo.fit(model, data, "a.safetensors", max_epochs=1, **QUICK),
         "plain fit": lambda: trainer().fit(model, data),
+        "plain loader": lambda: trainer().fit(model, DataLoader(TensorDataset(*plain_batches(name)), 4)),
         "validate": lambda: trainer().validate(model, data, verbose=False),
         "test": lambda: indzoo.test(model, data, **QUICK),
         "predict": lambda: trainer().predict(model, data),
         "save": lambda: copy.deepcopy(model).save("b.safetensors"),
     }
-    if name in ("tool-sr", "sheet-defect-net"):  # the exporter takes seconds
+    if name == "tool-sr":  # the exporter takes seconds
         steps["export"] = lambda: model.export_onnx("a.onnx")
     order = ["fit", *random.Random(name).sample(list(steps), len(steps)), "test", "fit"]
     for step in order:
         steps[step]()
+        assert model.found is None
     assert np.array_equal(*(numbers(m.predict(example(name))) for m in (model, indzoo.load("a.safetensors"))))
 
 
@@ -96,6 +98,39 @@ def test_the_best_epoch_is_kept_when_the_last_is_worse(limit):
     assert spoil.scores[-1] < max(spoil.scores[:2])
     for kept in (model, indzoo.load("a.safetensors")):
         torch.testing.assert_close(kept.state_dict(), spoil.weights[np.argmax(spoil.scores)], rtol=0, atol=0)
+
+
+def test_the_last_epoch_is_kept_when_training_diverges_with_nothing_to_validate():
+    model, weights = small("belt-cyclegan"), []
+    note = LambdaCallback(on_train_epoch_start=lambda _, own: weights.append(copy.deepcopy(own.state_dict())))
+    options = QUICK | {"callbacks": [note, Spoil(float("nan"))], "limit_val_batches": 0}
+    indzoo.fit(model, small_data(model), "a.safetensors", max_epochs=9, **options)
+    torch.testing.assert_close(indzoo.load("a.safetensors").state_dict(), weights[2], rtol=0, atol=0)
+
+
+def test_an_interrupted_cell_resumes_on_the_same_model():
+    model, epochs = indzoo.load("tool-sr"), []
+
+    def start(run, _):
+        epochs.append(run.current_epoch)
+        if epochs == [0, 1]:
+            raise MemoryError
+
+    options = QUICK | {"callbacks": LambdaCallback(on_train_epoch_start=start), "patch": 8, "epoch_samples": 2}
+    with pytest.raises(MemoryError):
+        indzoo.fit(model, tools(), "a.safetensors", max_epochs=3, max_time=600, **options)
+    assert model.found is None
+    indzoo.fit(model, "tools", "a.safetensors", max_epochs=3, max_time=600, **options)
+    assert epochs == [0, 1, 1, 2]
+
+
+def test_a_depth_that_nobody_gave_is_not_saved():
+    tools()
+    cv2.imwrite("tools/deep.png", np.full((48, 48), 60_000, np.uint16))
+    model = small("tool-sr")
+    indzoo.fit(model, "tools", "a.safetensors", max_steps=1, patch=8, **QUICK)
+    with pytest.raises(indzoo.InputError, match="bit_depth"):
+        model.predict(np.full((48, 48), 3000, np.uint16))
 
 
 def test_a_resumed_run_with_workers_goes_on_with_the_next_epoch():
@@ -219,10 +254,7 @@ def test_a_plain_loader_and_a_loss_of_ones_own(name):
     run.fit(model, loader, loader)
     assert spy.calls >= len(loader) and any(key.startswith("val_") for key in run.callback_metrics)
     assert sum(not torch.equal(before[key], value) for key, value in model.state_dict().items()) > 1
-    assert (
-        run.test(model, loader, verbose=False)[0]
-        and len(run.predict(model, DataLoader(loader.dataset.tensors[0], 2))[0]) == 2
-    )
+    assert run.test(model, loader, verbose=False)[0] and len(run.predict(model, loader)[0]) == 2
     model.save("a.safetensors"), run.save_checkpoint("a.ckpt")
     for twin in (indzoo.load("a.safetensors"), indzoo.load("a.ckpt")):
         assert not isinstance(twin.loss, Spy)
@@ -300,7 +332,10 @@ def test_the_cameras_set_up_is_saved_and_is_then_the_default(capsys):
     whole = indzoo.test(model, data, **QUICK)
     assert indzoo.test(model, data, roi=roi, **QUICK) != whole == indzoo.test(model, data, **QUICK)
     indzoo.fit(model, data, "a.safetensors", roi=roi, mm_per_pixel=0.1, direction=30, max_epochs=1, **QUICK)
-    assert "Training on 3 images from 1 source.\nValidating on 3 images from 1 source." in capsys.readouterr().out
+    assert (
+        "each image.\nTraining on 3 images from 1 source.\nValidating on 3 images from 1 source."
+        in capsys.readouterr().out
+    )
     first = min(data.splits["train"] + data.splits["val"], key=lambda own: own.image.path)
     np.testing.assert_array_equal(first.distance() > 0, frames[1][10:106, 20:116] > 0)
     result = indzoo.load("a.safetensors").predict(frames[0], threshold=0)

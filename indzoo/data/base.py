@@ -17,7 +17,7 @@ from numpy.random import Generator
 from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
 from indzoo.camera import Box, Camera, Frame
-from indzoo.data.examples import Example, ExampleT, Splitter, describe, to_score
+from indzoo.data.examples import Example, ExampleT, Splitter, describe, learnt_sources, to_score
 from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
 from indzoo.data.sampling import RunningNumbers, Samples
 from indzoo.data.splits import SPLITS
@@ -125,8 +125,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     def found(self) -> Found:
         trained, validated = ([e.image.digest for e in self.splits[s] if e.image.path] for s in ("train", "val"))
         camera = self.camera()
-        bit_depth = self.store.bit_depth if self.store else camera.bit_depth
-        return Found(bit_depth, camera.roi, trained, validated, self.sample_frame)
+        return Found(camera.bit_depth, camera.roi, trained, validated, self.sample_frame)
 
     # Settings
 
@@ -163,7 +162,8 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         """Every image and label file that it may read."""
         if self.root is None:
             return []
-        return find_files(self.root if self.root.is_dir() else self.root.parent, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
+        found = find_files(self.root if self.root.is_dir() else self.root.parent, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
+        return [path for path in found if path.exists()]  # reading will name a broken link
 
     # Reading, and meeting the model
 
@@ -195,7 +195,7 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
                 raise InputError(f"{type(self).__name__} needs a data folder. For drawn images, use `.simulated()`.")
             return
         camera = self.camera()
-        if self.store is None or not self.store.serves(camera):
+        if self.store is None or self.store.camera != camera:
             store = ImageStore(camera, self.keeps_colour)
             self.use_splits(self.read(self.root, store))
             self.store = store
@@ -212,26 +212,31 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         else:
             wanted = ["val"] if self.own_splits else ["val", "test"]
             examples = given.get("all") or given.get("train", [])
-            self.splits |= splitter.divided(examples, self.sources, wanted, self.enough_images, self.seed)
+            learnt = learnt_sources(self.sources, self.needs.seen)
+            self.splits |= splitter.divided(examples, self.sources, wanted, self.enough_images, self.seed, learnt)
         self.copies_in_val = len(given.get("val", self.splits["val"])) - len(self.splits["val"])
 
     def test_examples(self) -> list[ExampleT]:
         return self._to_score()[0]
 
     def _to_score(self) -> tuple[list[ExampleT], str]:
-        return to_score(self.splits, self.own_splits, self.needs.seen if self.needs.data else None, self.root)
+        seen = self.needs.seen if self.needs.data else None
+        return to_score(self.splits, self.own_splits, self.sources, seen, self.root)
 
     def summary(self, stage: str) -> str:
         """What a "fit" or a "test" uses."""
+        roi = self.camera().roi
+        lines = [] if roi is None else [f"Using only the roi {roi} of each image."]
         if stage == "test":
             examples, which = self._to_score()
-            return f"Scoring {describe(examples, self.sources)}: {which}."
+            return "\n".join([*lines, f"Scoring {describe(examples, self.sources)}: {which}."])
         uses = {"train": "Training on", "val": "Validating on", "test": "Keeping for a test"}
-        lines = [f"{use} {describe(self.splits[s], self.sources)}." for s, use in uses.items() if self.splits[s]]
+        lines += [f"{use} {describe(self.splits[s], self.sources)}." for s, use in uses.items() if self.splits[s]]
         if self.copies_in_val:
             lines.append(f"Copies of training images that are left out of validation: {self.copies_in_val}.")
         if not self.splits["val"]:
-            lines.append("There are too few images or sources to hold any out, so the last weights are kept.")
+            cause = "" if "val" in self.own_splits else ": there are too few images or sources"
+            lines.append(f"Nothing is held out to validate on{cause}. The last weights are kept.")
         return "\n".join(lines)
 
     # Loaders

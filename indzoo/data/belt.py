@@ -13,13 +13,16 @@ from torch import Tensor
 
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
-from indzoo.data.examples import Example, by_split, split_of
+from indzoo.data.corrections import Mark, marked_tiles, marks_of
+from indzoo.data.examples import Example, by_split
+from indzoo.data.labels import Labelled, read_labelled
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.defects import LAYERS
-from indzoo.errors import InputError, raise_all
+from indzoo.errors import InputError, counted, raise_all
 from indzoo.images import to_bytes
 from indzoo.io.files import PathLike, find_files, subfolder
+from indzoo.pipelines.tyre.posture import Posture, find_posture
 
 Columns = tuple[int, int]
 
@@ -36,6 +39,14 @@ class BeltExample(Example):
     belt: Sequence[Columns] = ()
     sidewall: Sequence[Columns] = ()
     truth: dict[str, Tensor] | None = None
+    turned: StoredImage | None = None
+    """The scan in the networks' terms, if it came as a negative, on its side or very fine."""
+    marks: Sequence[Mark] = ()
+
+    @property
+    def upright(self) -> StoredImage:
+        """What the columns and marks lie in."""
+        return self.turned or self.image
 
 
 class BeltDataModule(DataModule[BeltExample]):
@@ -43,11 +54,13 @@ class BeltDataModule(DataModule[BeltExample]):
 
     A training batch is a dict. `simulated`, `layers` and `defects` are simulated scans with their truth. `scan` and
     `layer` are the two unpaired domains; for a model of all three layers there is only `scan`, and only from files.
+    Boxes beside whole scans add `marked` tiles, with masks of their `missed` defects and `false_alarms`.
 
     Args:
         root: the data folder.
         belt: the columns (x0, x1) of the belt in whole scans; found automatically unless given.
         sidewall: likewise the columns of bare carcass.
+        half_turns: whether real tiles are also turned upside down. By default yes, but not for the paper's model.
         batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
     """
 
@@ -66,10 +79,12 @@ class BeltDataModule(DataModule[BeltExample]):
         num_workers: int | None = None,
         seed: int = 0,
         roi: Box | None = None,
+        half_turns: bool | None = None,
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
-        self.belt, self.sidewall = belt, sidewall
+        self.belt, self.sidewall, self.half_turns = belt, sidewall, half_turns
         self.in_tiles = False
+        self.marked: list[tuple[StoredImage, Mark]] = []
         self.places: dict[str, list[tuple[StoredImage, Columns]]] = {}
         self.lots: dict[str, tuple[object, list[Tensor]]] = {}
 
@@ -97,7 +112,7 @@ class BeltDataModule(DataModule[BeltExample]):
     def default_sizes(self) -> tuple[int, int]:
         if not self.needs.as_in_paper:
             return 4, 500
-        if self.in_tiles:  # a pass over the larger domain
+        if self.in_tiles:  # as many as the larger domain has
             return 1, max(
                 sum(bool(e.belt) for e in self.splits["train"]), sum(not e.belt for e in self.splits["train"])
             )
@@ -112,22 +127,39 @@ class BeltDataModule(DataModule[BeltExample]):
             raise InputError(f"{root} is not a folder.")
         self.in_tiles = subfolder(root, "traina", "testa") is not None
         if not self.in_tiles:
-            paths = find_files(root)
-            if not paths:
-                raise InputError(f"No images found in {root}.")
-            return by_split(map(self._scan, store.read(paths)), [split_of(path, root) for path in paths])
+            labelled = read_labelled(root)
+            return by_split(map(self._scan, store.read(labelled), labelled), [record.split for record in labelled])
         train = [BeltExample(image, belt=[(0, image.size[1])]) for image in tiles("traina")]
         train += [BeltExample(image, sidewall=[(0, image.size[1])]) for image in tiles("trainb")]
         test = [BeltExample(image) for image in tiles("testa")]
         return {"train": train, "val": []} | ({"test": test} if test else {})
 
-    def _scan(self, image: StoredImage) -> BeltExample:
-        belt, sidewall = find_regions(image.frame().grey(_middle_rows(image)))
+    def _scan(self, image: StoredImage, record: Labelled) -> BeltExample:
+        frame = image.frame()
+        posture = find_posture(frame)
+        turned = None if posture.is_upright else replace(StoredImage.of(posture.upright(frame)), path=image.path)
+        upright = turned or image
+        belt, sidewall = find_regions(upright.frame().grey(_middle_rows(upright)))
         if self.belt is not None:
-            belt = [_inside(self.belt, image)]
+            belt = [_inside(self.belt, image, posture)]
         if self.sidewall is not None:
-            sidewall = [_inside(self.sidewall, image)]
-        return BeltExample(image, belt, sidewall)
+            sidewall = [_inside(self.sidewall, image, posture)]
+        return BeltExample(image, belt, sidewall, turned=turned, marks=marks_of(record, frame, posture))
+
+    def use_splits(self, given: dict[str, list[BeltExample]]) -> None:
+        """A corrected scan is there to be learnt from, so it is not held out unless the user did that."""
+        super().use_splits(given)
+        for split in {"val", "test"} - self.own_splits:
+            self.splits["train"] += [example for example in self.splits[split] if example.marks]
+            self.splits[split] = [example for example in self.splits[split] if not example.marks]
+
+    def summary(self, stage: str) -> str:
+        marks = [mark for example in self.splits["train"] for mark in example.marks]
+        if stage != "fit" or not marks:
+            return super().summary(stage)
+        defects = sum(mark.is_defect for mark in marks)
+        learnt = f"{counted(defects, 'marked defect')} and {counted(len(marks) - defects, 'false alarm')}"
+        return f"{super().summary(stage)}\nLearning from {learnt}."
 
     def train_dataloader(self) -> Any:
         loader = super().train_dataloader()
@@ -137,11 +169,14 @@ class BeltDataModule(DataModule[BeltExample]):
         small = [
             f"{e.image} is smaller than the model's tile of {self.tile}."
             for e in examples
-            if min(e.image.size) < self.tile
+            if min(e.upright.size) < self.tile
         ]
         raise_all("Some images are too small:", small)
-        belts = [(e.image, span) for e in examples for span in e.belt]
-        sidewalls = [(e.image, span) for e in examples for span in e.sidewall]
+        self.marked = [(e.upright, mark) for e in examples for mark in e.marks]
+        if self.marked and len(self.layers) == 1:
+            raise InputError(f"{self.root} has marked boxes, which only the fast variant learns from.")
+        belts = [(e.upright, span) for e in examples for span in e.belt]
+        sidewalls = [(e.upright, span) for e in examples for span in e.sidewall]
         for name, folder, spans in (("belt", "trainA", belts), ("sidewall", "trainB", sidewalls)):
             self.places[name] = [(image, span) for image, span in spans if span[1] - span[0] >= self.tile]
             if not self.places[name] and (len(self.layers) == 1 or name == "belt"):
@@ -161,6 +196,8 @@ class BeltDataModule(DataModule[BeltExample]):
         if self.root is not None:  # sidewall tiles of their own may be of any layer, but a scan's are carcass
             sidewalls = [] if self.in_tiles else self.places["sidewall"]
             batch["scan"] = self._cut(rngs, 2 * self.places["belt"] + sidewalls)
+        if self.marked:
+            batch |= marked_tiles(rngs[: -(-len(rngs) // 2)], self.marked, self.tile)
         return batch
 
     def _two_domains(self, numbers: list[int], layer: str) -> dict[str, Tensor]:
@@ -196,13 +233,14 @@ class BeltDataModule(DataModule[BeltExample]):
             image, (first, last) = places[rng.integers(len(places))]
             top, left = rng.integers(image.size[0] - self.tile + 1), rng.integers(first, last - self.tile + 1)
             tile = image.frame().grey((slice(top, top + self.tile), slice(left, left + self.tile)))
-            tiles.append(np.rot90(tile, 2 * int(rng.integers(2))))  # a flip would turn rising cords into falling ones
+            turned = self.unless_in_paper(self.half_turns) and rng.integers(2)
+            tiles.append(tile[::-1, ::-1] if turned else tile)  # a flip would turn rising cords into falling ones
         return torch.from_numpy(np.stack(tiles))[:, None]
 
     def evaluation_sample(self, example: BeltExample, rng: Generator) -> dict[str, Any]:
         if example.truth:
             return {"scan": example.image.frame().grey()[None], **example.truth}
-        return {"scan": example.image.frame().grey(_middle_rows(example.image))[None]}
+        return {"scan": example.upright.frame().grey(_middle_rows(example.upright))[None]}
 
 
 def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
@@ -219,12 +257,14 @@ def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
     return runs(cords & (across > 0.5 * down)), runs(cords & (across < 0.35 * down))
 
 
-def _inside(columns: Columns, image: StoredImage) -> Columns:
-    """Columns of the whole scan, as those of its roi."""
-    own = image.part[1]
+def _inside(columns: Columns, image: StoredImage, posture: Posture) -> Columns:
+    """Columns of the whole scan, or its rows if it lies on its side, as columns of its upright roi."""
+    rows, own = image.part[::-1] if posture.sideways else image.part
     if np.shape(columns) != (2,) or not own.start <= columns[0] < columns[1] <= own.stop:
         raise InputError(f"{columns} are not columns (x0, x1) inside {image}.")
-    return columns[0] - own.start, columns[1] - own.start
+    x0, y0, x1, y1 = columns[0], rows.start, columns[1], rows.stop
+    first, _, last, _ = posture.upright_box(image.frame(), (y0, x0, y1, x1) if posture.sideways else (x0, y0, x1, y1))
+    return first, last
 
 
 def _in_four_flips(planes: Tensor) -> Tensor:

@@ -19,9 +19,9 @@ def bicubic(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> 
     return _rounded(_shrunk(sharp, scale), white)
 
 
-def paper(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
-    """Gaussian noise of 5 grey levels on the sharp image, then bicubic."""
-    return bicubic(sharp + _noise(sharp, rng) * (5 / 255), scale, rng, white)
+def paper(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255, noise: float = 5.0) -> np.ndarray:
+    """Gaussian noise on the sharp image, in grey levels of 255, then bicubic."""
+    return bicubic(sharp + _noise(sharp, rng) * (noise / 255), scale, rng, white)
 
 
 def camera(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:

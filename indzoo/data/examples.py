@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from indzoo.data.labels.layout import folded, signs, split_of_folder
-from indzoo.data.splits import SPLITS, assign_splits, guessed_sources, merge_identical, sources_by_pattern
+from indzoo.data.splits import SPLITS, assign_splits, guessed_sources, is_copy_of, merge_identical, sources_by_pattern
 from indzoo.data.stored import StoredImage
 from indzoo.errors import InputError, counted
 
@@ -63,14 +63,30 @@ class Splitter:
         return dict(zip(examples, merge_identical(sources, [e.image.digest for e in examples]), strict=True))
 
     def divided(
-        self, examples: list[ExampleT], sources: Mapping[Example, str], wanted: list[str], enough: int, seed: int
+        self,
+        examples: list[ExampleT],
+        sources: Mapping[Example, str],
+        wanted: list[str],
+        enough: int,
+        seed: int,
+        learnt: set[str],
     ) -> dict[str, list[ExampleT]]:
-        splits = assign_splits([sources[e] for e in examples], list(map(self.stratum, examples)), wanted, enough, seed)
+        strata = list(map(self.stratum, examples))
+        splits = assign_splits([sources[example] for example in examples], strata, wanted, enough, seed, learnt)
         return {"train": []} | by_split(examples, splits)
 
 
+def learnt_sources(sources: Mapping[Example, str], seen: Mapping[str, str]) -> set[str]:
+    """Those that a model has been trained on before, which can no longer say how good it is."""
+    return {source for example, source in sources.items() if seen.get(example.image.digest) == "train"}
+
+
 def to_score(
-    splits: dict[str, list[ExampleT]], own_splits: set[str], seen: Mapping[str, str] | None, root: Path | None
+    splits: dict[str, list[ExampleT]],
+    own_splits: set[str],
+    sources: Mapping[Example, str],
+    seen: Mapping[str, str] | None,
+    root: Path | None,
 ) -> tuple[list[ExampleT], str]:
     """The examples that a test may score, and which those are in words.
 
@@ -79,18 +95,29 @@ def to_score(
     if seen is None:
         seen = {example.image.digest: split for split in ("val", "train") for example in splits[split]}
     if "test" in own_splits:
-        new = [example for example in splits["test"] if example.image.digest not in seen]
+        originals = {_name(example) for example in splits["train"] if example.image.digest in seen}
+        new = [e for e in splits["test"] if e.image.digest not in seen and not is_copy_of(_name(e), originals)]
         if not new:
             raise InputError(f"The test folder of {root} holds only copies of images that the model learnt from.")
         copies = len(splits["test"]) - len(new)
         left_out = f", less {counted(copies, 'image')} that the model learnt from or was validated on"
         return new, "the test folder" + (left_out if copies else "")
     offered = splits["val"] if own_splits else [example for split in SPLITS for example in splits[split]]
-    if new := [example for example in offered if example.image.digest not in seen]:
-        return new, f"those {'of the validation images ' if own_splits else ''}that are new to the model"
+    new = [example for example in offered if example.image.digest not in seen]
+    which = "the validation images that are new to the model" if own_splits else "those that are new to the model"
+    learnt = set() if own_splits else learnt_sources(sources, seen)
+    if apart := [example for example in new if sources.get(example) not in learnt]:
+        left_out = f", less {len(new) - len(apart)} from sources that it was trained on"
+        return apart, which + (left_out if len(apart) < len(new) else "")
+    if new:
+        return new, f"{which}. They are from sources that it was trained on, so this flatters"
     if validated := [example for example in offered if seen[example.image.digest] == "val"]:
         return validated, "the validation images, as there are no others. They picked the checkpoint, so this flatters"
     raise InputError(f"{root} has nothing to test on but training images. Add a test folder.")
+
+
+def _name(example: Example) -> str:
+    return example.image.path.stem if example.image.path else ""
 
 
 def describe(examples: Sequence[Example], sources: Mapping[Example, str]) -> str:

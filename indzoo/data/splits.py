@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -18,7 +18,8 @@ _STRAY_IMAGES, _STRAY_SHARE = 2, 0.2  # at most so many, and this share of a usu
 # What augmentation scripts, Roboflow and file managers add to the name of a copy.
 _COPY = r"aug(mented)?|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|blur(red)?|nois[ey]|bright(ness)?|crop(ped)?|copy|副本"
 _COPY_ENDING = re.compile(rf"((_(jpe?g|png|bmp))?\.rf\.\w+|([-_ ]+({_COPY})([-_ ]?(\(?\d+\)?|h|v|lr|ud))?)+)$", re.I)
-_FRAME_NUMBER = re.compile(r"[-_ ]*\d+$")
+_NUMBER = re.compile(r"\d+")
+_BEFORE_A_FRAME_NUMBER = re.compile(r"(frame|image|img)?[-_ ]*#", re.I)
 
 
 def split_named(name: str) -> str | None:
@@ -44,7 +45,7 @@ def guessed_sources(names: Sequence[str], folders: Sequence[str], strata: Sequen
     if len(_without_strays(Counter(folders))) < 2:
         folders = [""] * len(names)
     originals = [_COPY_ENDING.sub("", name) for name in names]
-    series = [_FRAME_NUMBER.sub("", name) for name in originals]
+    series = _series_of(originals, are_frames)
     loose: dict[str, Counter[str]] = defaultdict(Counter)
     for stratum, folder, own in zip(strata, folders, series, strict=True):
         if not folder:
@@ -57,6 +58,34 @@ def guessed_sources(names: Sequence[str], folders: Sequence[str], strata: Sequen
         else:
             sources.append(f"series {own}" if stratum in in_series else f"file {stratum}/{original}")
     return sources
+
+
+def _series_of(names: Sequence[str], are_frames: bool) -> list[str]:
+    """Among names that differ only in their numbers, the first of several changing numbers names the series.
+
+    So `weld1_0012_raw` and `weld1 (12)` are of weld 1. A frame's number may also come first, as in `0012_weld1`.
+    """
+    numbers: dict[str, list[list[str]]] = defaultdict(list)
+    for name in names:
+        numbers[_NUMBER.sub("#", name)].append(_NUMBER.findall(name))
+    naming: dict[str, slice] = {}
+    for form, rows in numbers.items():
+        counts = [len(set(column)) for column in zip(*rows, strict=True)]
+        changing = [place for place, count in enumerate(counts) if count > 1]
+        if len(changing) < 2:
+            naming[form] = slice(0, changing[0] if changing else max(0, len(counts) - 1))
+        elif are_frames and _BEFORE_A_FRAME_NUMBER.match(form) and counts[0] == max(counts):
+            naming[form] = slice(changing[1], changing[1] + 1)
+        else:
+            naming[form] = slice(0, changing[0] + 1)
+    forms = [_NUMBER.sub("#", name) for name in names]
+    return [f"{form} {_NUMBER.findall(name)[naming[form]]}" for form, name in zip(forms, names, strict=True)]
+
+
+def is_copy_of(name: str, originals: Collection[str]) -> bool:
+    """Whether a name is one of the `originals` with the mark of a copy, such as `_flip`."""
+    original = _COPY_ENDING.sub("", name)
+    return original != name and original in originals
 
 
 def _without_strays(sizes: Counter[str]) -> Counter[str]:
@@ -83,28 +112,44 @@ def merge_identical(sources: Sequence[str], digests: Sequence[str]) -> list[str]
 
 
 def assign_splits(
-    sources: Sequence[str], strata: Sequence[str], wanted: Sequence[str], enough: int, seed: int
+    sources: Sequence[str],
+    strata: Sequence[str],
+    wanted: Sequence[str],
+    enough: int,
+    seed: int,
+    learnt: Collection[str] = (),
 ) -> list[str]:
     """A split for each image: about 15% of each stratum to each of `wanted`, in whole sources; the rest to train.
 
-    Each split that is held out of a stratum takes `enough` of its images, and two sources, to be there.
+    Each split that is held out of a stratum takes `enough` of its images, and two sources, to be there. Sources
+    that a model has `learnt` from stay in train.
     """
     members: dict[str, Counter[str]] = defaultdict(Counter)
     for source, stratum in zip(sources, strata, strict=True):
         members[stratum][source] += 1
     rng = np.random.default_rng(seed)
-    split_of: dict[str, str] = {}
-    for sizes in sorted(members.values(), key=len):  # a source may span strata, so the scarcest chooses first
-        proper = _without_strays(sizes)
-        free = [str(name) for name in rng.permutation(sorted(proper)) if name not in split_of]
+    propers = {stratum: _without_strays(sizes) for stratum, sizes in members.items()}
+    split_of = dict.fromkeys(learnt, "train")
+
+    def can_be_spared(name: str) -> bool:
+        """A source may span strata, and none of those may lose its last source to train on."""
+        for stratum, sizes in members.items():
+            if name in sizes and not any(
+                split_of.get(own, "train") == "train" and own != name for own in propers[stratum]
+            ):
+                return False
+        return name not in split_of
+
+    for stratum in sorted(members, key=lambda own: len(members[own])):  # the scarcest chooses first
+        sizes, proper = members[stratum], propers[stratum]
+        order = [str(name) for name in rng.permutation(sorted(proper))]
         goal = _HELD_OUT_SHARE * sizes.total()
         for split in wanted[: min(len(proper) // 2, sizes.total() // enough)]:
             held = sum(size for name, size in sizes.items() if split_of.get(name) == split)
-            for name in free[1:]:
-                if name not in split_of and abs(held + sizes[name] - goal) < abs(held - goal):
+            for name in order[1:]:
+                if abs(held + sizes[name] - goal) < abs(held - goal) and can_be_spared(name):
                     split_of[name], held = split, held + sizes[name]
-            left = [name for name in free if name not in split_of]
-            if held == 0 and len(left) > 1:
-                split_of[min(left, key=sizes.__getitem__)] = split
+            if held == 0 and (smallest := next(filter(can_be_spared, sorted(order, key=sizes.__getitem__)), None)):
+                split_of[smallest] = split
         split_of |= {name: "train" for name in sizes if name not in split_of}
     return [split_of[source] for source in sources]

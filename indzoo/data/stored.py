@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from indzoo.camera import Camera, Frame, Part, uses_16_bits
+from indzoo.camera import Camera, Frame, Part
 from indzoo.data.labels import Labelled
 from indzoo.errors import InputError, raise_all
 from indzoo.images import read_image, to_grey
@@ -66,15 +66,6 @@ class ImageStore:
     def __init__(self, camera: Camera, keep_colour: bool) -> None:
         self.camera, self.keep_colour = camera, keep_colour
         self.room = _MEMORY_BYTES
-        self.uses_16_bits = False
-
-    @property
-    def bit_depth(self) -> int | None:
-        return self.camera.bit_depth or (16 if self.uses_16_bits else None)
-
-    def serves(self, camera: Camera) -> bool:
-        """Whether that camera would give the images that are stored."""
-        return camera.roi == self.camera.roi and camera.bit_depth in (self.camera.bit_depth, self.bit_depth)
 
     def read(self, files: Sequence[Path | Labelled], camera: Camera | None = None) -> list[StoredImage]:
         images, problems = [], []
@@ -93,7 +84,6 @@ class ImageStore:
         image = replace(StoredImage.of(frame, self.keep_colour), path=file.path, camera=camera)
         if camera.roi is not None:
             image.digest = _digest(_kept_channels(read_image(file.picture()), self.keep_colour))
-        self.uses_16_bits = self.uses_16_bits or (frame.white == 65535 and uses_16_bits(frame.pixels))
         self.room -= np.asarray(image.pixels).nbytes
         if self.room < 0 and not file.embedded:
             image.pixels = None

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from numpy.random import Generator
 
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
-from indzoo.data.degrade import DEGRADATIONS
+from indzoo.data.degrade import DEGRADATIONS, paper
 from indzoo.data.examples import Example, by_split, split_of
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.data.stored import ImageStore, StoredImage
@@ -44,6 +45,7 @@ class ToolDataModule(DataModule[ToolExample]):
         patch: the side of a training patch, in low-resolution pixels.
         vary: whether zoom, contrast and brightness are varied. By default yes, but not for the paper's model.
         flips: whether patches are mirrored as well as turned. By default yes, but not for the paper's model.
+        noise: that of the "paper" degradation, in grey levels of 255.
         batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
     """
 
@@ -62,6 +64,7 @@ class ToolDataModule(DataModule[ToolExample]):
         seed: int = 0,
         roi: Box | None = None,
         flips: bool | None = None,
+        noise: float = 5.0,
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         if degradation is not None and degradation not in DEGRADATIONS:
@@ -70,6 +73,7 @@ class ToolDataModule(DataModule[ToolExample]):
             raise InputError(f"patch must be at least 4, not {patch}.")
         self._scale = scale
         self.degradation, self.patch, self.vary, self.flips = degradation, patch, vary, flips
+        self.noise = noise
         self.cumulative_detail = np.empty(0)
 
     @classmethod
@@ -126,7 +130,8 @@ class ToolDataModule(DataModule[ToolExample]):
 
     def _degraded(self, high: np.ndarray, example: ToolExample, rng: Generator) -> np.ndarray:
         name = self.degradation or ("paper" if self.needs.as_in_paper else "camera")
-        return DEGRADATIONS[name](high, self.scale, rng, example.image.white)
+        degrade = partial(paper, noise=self.noise) if name == "paper" else DEGRADATIONS[name]
+        return degrade(high, self.scale, rng, example.image.white)
 
     def training_sample(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rng, vary = self.training_rng(number), self.unless_in_paper(self.vary)

@@ -88,11 +88,10 @@ def _is_worth_entering(parent: Path, name: str) -> bool:
     return not is_clutter(name) and not leads_back and not marks.is_log_folder(parent / name)
 
 
-def readable(listing: Listing, folder: Path) -> list[Path]:
-    """The user's files; and our pictures too, when it is a folder of results that was asked for."""
-    if not listing.ours or not any(suffix_of(path) in PICTURE_SUFFIXES for path in listing.users):
-        return listing.users + listing.ours
-    return listing.users + listing.ours if marks.kind_of(folder) == marks.Kind.RESULTS else listing.users
+def readable(listing: Listing) -> list[Path]:
+    """The user's files. Our own pictures are read only where the folder that was asked for has no others."""
+    has_users_pictures = any(suffix_of(path) in PICTURE_SUFFIXES for path in listing.users)
+    return listing.users if has_users_pictures else listing.users + listing.ours
 
 
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
@@ -103,7 +102,7 @@ def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list
     folder = user_path(folder)
     listing = walk(folder)
     raise_all("Some folders can't be read:", [str(locked_folder(path)) for path in listing.locked])
-    files = readable(listing, folder)
+    files = readable(listing)
     found = [path for path in files if suffix_of(path) in suffixes]
     if IMAGE_SUFFIXES.issubset(suffixes):
         exported = {path.with_suffix("") for path in found}  # a raw photo beside its JPEG is no loss
@@ -129,13 +128,6 @@ def subfolder(folder: Path, *names: str) -> Path | None:
 def mark_as_output(folder: Path) -> None:
     """Creates a folder that is wholly ours, such as a training run's logs. No walk from above will enter it."""
     marks.mark(user_path(folder), marks.Kind.LOGS)
-
-
-def is_output(folder: Path) -> bool:
-    """Whether a folder holds our logs or results and none of the user's pictures, so that it is no class or source."""
-    if marks.is_log_folder(folder):
-        return True
-    return not marks.holds_users_pictures(folder) and (marks.kind_of(folder) is not None or bool(walk(folder).ours))
 
 
 def free_paths(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:

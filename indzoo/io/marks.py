@@ -21,16 +21,16 @@ _ENDING = re.compile(r"_(outline|mask|evidence|defects|x\d|carcass|belt\w*|overl
 
 class Kind(StrEnum):
     LOGS = "logs"  # wholly ours
-    RESULTS = "results"  # held none of the user's pictures when we first wrote to it
-    SHARED = "shared"
+    RESULTS = "results"  # only the listed files are ours
 
 
 def mark(folder: Path, kind: Kind = Kind.RESULTS) -> None:
-    """Creates and marks a folder, unless it has a mark. One that holds a user's pictures is only ever shared."""
+    """Creates and marks a folder, unless it has a mark. One that holds a user's pictures is never wholly ours."""
     folder.mkdir(parents=True, exist_ok=True)
     if (folder / MARK).exists():
         return
-    kind = Kind.SHARED if holds_users_pictures(folder) else kind
+    if kind == Kind.LOGS and holds_users_pictures(folder):
+        kind = Kind.RESULTS
     with suppress(FileExistsError), (folder / MARK).open("x", encoding="utf-8") as file:
         file.write(f"{kind}\n")
 

@@ -42,21 +42,20 @@ def list_files(source: PathLike) -> list[Path]:
         raise InputError(f"{public_name(source)} is an address, not a file or folder. Give it to `stream` in Python.")
     path = user_path(source)
     if os.path.isdir(path):  # noqa: PTH112 (Path's own tests raise below a locked folder)
-        root, listing = path, walk(path)
+        listing = walk(path)
     elif os.path.exists(path):  # noqa: PTH110
         return [path]
     elif glob.has_magic(str(path)):
-        root, listing = _matches(path)
+        listing = _matches(path)
     else:
         raise InputError(f"{path} does not exist, or lies in a folder that can't be opened.")
-    found = [file for file in readable(listing, root) if suffix_of(file) in PICTURE_SUFFIXES] + listing.locked
+    found = [file for file in readable(listing) if suffix_of(file) in PICTURE_SUFFIXES] + listing.locked
     if not found:
         raise InputError(f"No images or videos found in {path}.")
     return in_order(found)
 
 
-def _matches(pattern: Path) -> tuple[Path, Listing]:
-    """The folder that a glob starts from, and what it matches."""
+def _matches(pattern: Path) -> Listing:
     # The leading folders that exist are taken literally: their names may hold brackets.
     root = next(filter(os.path.isdir, pattern.parents))
     parts = pattern.relative_to(root).parts
@@ -68,7 +67,7 @@ def _matches(pattern: Path) -> tuple[Path, Listing]:
     files = matching(len(parts))
     folders = {root}.union(*map(matching, range(1, len(parts) + (parts[-1] == "**"))))
     users, ours = ([path for path in paths if path in files] for paths in (listing.users, listing.ours))
-    return root, Listing(users, ours, [path for path in listing.locked if path in folders])
+    return Listing(users, ours, [path for path in listing.locked if path in folders])
 
 
 def list_inputs(source: PathLike, outputs: Path) -> list[Path]:

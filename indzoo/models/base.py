@@ -120,7 +120,9 @@ class Model(LightningModule, Inspector[ResultT]):
             yield
 
     def predict_step(self, batch: Source, batch_idx: int = 0, dataloader_idx: int = 0) -> list[ResultT]:
-        return list(self.stream(batch))
+        """A batch of images or frames; or a plain loader's tuple, which starts with the images."""
+        first = batch[0] if isinstance(batch, list | tuple) and batch else None
+        return list(self.stream(first if isinstance(first, Tensor) and first.ndim == 4 else batch))
 
     # Training
 
@@ -138,6 +140,9 @@ class Model(LightningModule, Inspector[ResultT]):
         if stage == "fit":
             self.train()  # a loaded model is in evaluation mode, and the Trainer would leave it there
             self.provenance.start_training()
+
+    def teardown(self, stage: str) -> None:
+        self.found = None
 
     def configure_callbacks(self) -> list[Callback]:
         present = set(map(type, self.trainer.callbacks))  # type: ignore[attr-defined]

@@ -46,6 +46,9 @@ class SamplePictures(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._draw(trainer, pl_module)
 
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        pl_module.found = None  # as its own teardown would have, which an error passes by
+
     def _draw(self, trainer: Trainer, model: Any) -> None:
         if trainer.loggers and trainer.is_global_zero and model.found:
             log_figure(model, "sample", model.predict(model.found.sample()).plot())

@@ -59,6 +59,10 @@ class Result:
         """The input in 8-bit RGB, with the findings drawn on it."""
         return self.frame.display()
 
+    def findings(self) -> list[dict[str, Any]]:
+        """A row of findings.csv for each thing that was found, if this kind of result lists them."""
+        return []
+
     def to_dict(self) -> dict[str, Any]:
         """The result's row in results.csv."""
         source = str(self.source) if self.source else None

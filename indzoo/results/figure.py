@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import rcParams
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 
@@ -27,6 +28,12 @@ class NotebookFigure(Figure):
         png = io.BytesIO()
         self.savefig(png, format="png")
         return png.getvalue()
+
+    def pixels(self) -> np.ndarray:
+        """In 8-bit RGB."""
+        canvas = FigureCanvasAgg(self)
+        canvas.draw()
+        return np.asarray(canvas.buffer_rgba())[..., :3].copy()
 
 
 def side_by_side(panels: dict[str, np.ndarray]) -> NotebookFigure:

@@ -65,6 +65,8 @@ class _Table:
         self.folder, self.rows = folder, 0
         self.file = self._create(folder / "results.csv")
         self.writer = csv.writer(self.file)
+        set_aside(folder / "findings.csv")  # or it would pass for this run's
+        self.findings: TextIO | None = None
 
     @staticmethod
     def _create(path: Path) -> TextIO:
@@ -82,9 +84,17 @@ class _Table:
             self.writer.writerow(map(_cell, row))
         self.writer.writerow(map(_cell, row.values()))
         self.rows += 1
+        for finding in result.findings():
+            own = {"source": row["source"], "index": result.index} | finding
+            if self.findings is None:
+                self.findings = self._create(self.folder / "findings.csv")
+                csv.writer(self.findings).writerow(own)
+            csv.writer(self.findings).writerow(map(_cell, own.values()))
 
     def close(self) -> None:
         self.file.close()
+        if self.findings:
+            self.findings.close()
 
 
 def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on_error: ErrorHandler) -> None:

@@ -1,52 +1,124 @@
 """BeltCycleGAN's result."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
 from indzoo.defects import LAYERS, Defect
-from indzoo.errors import counted
 from indzoo.images import to_bytes, to_display
 from indzoo.results.base import Result
+from indzoo.results.classified import Verdict
+from indzoo.results.layer_geometry import FIGURES, LayerGeometry, belt_steps
+
+if TYPE_CHECKING:
+    from indzoo.results.figure import NotebookFigure
+
+MEASURES = (*(f"{layer}_{figure}" for layer in LAYERS for figure in FIGURES), "step_left", "step_right")
 
 _COLOURS = dict(zip(LAYERS, [(255, 60, 60), (60, 220, 60), (70, 170, 255)], strict=True))
+_DOUBT_COLOUR = (255, 190, 0)
+_CROP_MARGIN = 48
+_MOST_CROPS = 50
+_LONG_ENOUGH_TO_PLOT = 1024
+
+
+def measures_of(geometry: dict[str, LayerGeometry]) -> dict[str, float | None]:
+    """Each of MEASURES. It is None if its layer was not found, or needs an edge that is out of the picture."""
+    known: dict[str, float] = {}
+    for layer, own in geometry.items():
+        figures = {"pitch": own.pitch, "angle": own.angle} if own.cut_off else own.figures()
+        known |= {f"{layer}_{name}": value for name, value in figures.items()}
+    belts = [geometry[layer] for layer in LAYERS[1:] if layer in geometry and not geometry[layer].cut_off]
+    if len(belts) == 2:
+        known |= belt_steps(*belts)
+    return {name: None if math.isnan(known.get(name, math.nan)) else known[name] for name in MEASURES}
 
 
 @dataclass(eq=False, repr=False)
 class Separated(Result):
-    """A tyre X-ray's cord layers, and the defects in them."""
+    """A tyre X-ray's verdict, defects, cord layers and their geometry. Sizes are in `unit`, and boxes in pixels."""
 
     layers: dict[str, np.ndarray]
     """HxW float32 in [0, 1], cords dark, for each layer that the model learnt."""
     defects: list[Defect] | None
     """The surest first. None from a model without a detector, which has not looked for any."""
+    doubts: list[Defect]
+    """Places to review: findings just under the limit, and cords that differ from the rest of their columns."""
+    geometry: dict[str, LayerGeometry]
+    """For each layer that was found."""
+    verdict: Verdict
+    reason: str | None
+    """Why it is not ok."""
+    unit: str
 
     def figures(self) -> dict[str, Any]:
-        if self.defects is None:
-            return dict.fromkeys(["defects", "top_score", "boxes"])
-        boxes = "; ".join(f"{defect.layer} {defect.box} {defect.score:.2f}" for defect in self.defects)
+        defects = self.defects or []
         return {
-            "defects": len(self.defects),
-            "top_score": self.defects[0].score if self.defects else None,
-            "boxes": boxes,
+            "defects": None if self.defects is None else len(defects),
+            "top_score": defects[0].score if defects else None,
+            "boxes": "; ".join(f"{defect.layer} {defect.box} {defect.score:.2f}" for defect in defects),
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "unit": self.unit,
+            **measures_of(self.geometry),
         }
+
+    def _numbered(self) -> list[tuple[int, Verdict, Defect]]:
+        defects = self.defects or []
+        return [(n, "defect" if n <= len(defects) else "review", d) for n, d in enumerate(defects + self.doubts, 1)]
+
+    def findings(self) -> list[dict[str, Any]]:
+        return [
+            {"number": number, "verdict": verdict, "layer": own.layer, "score": own.score}
+            | dict(zip(("x0", "y0", "x1", "y1"), own.box, strict=True))
+            | {"length": own.length, "width": own.width, "unit": self.unit}
+            for number, verdict, own in self._numbered()
+        ]
+
+    def crop(self, defect: Defect) -> np.ndarray:
+        """The scan around a defect, and its layer below or beside it, in 8-bit RGB."""
+        rows, columns = self.frame.part_of(defect.box)
+        part = tuple(slice(max(0, own.start - _CROP_MARGIN), own.stop + _CROP_MARGIN) for own in (rows, columns))
+        scan, layer = to_display(self.frame.pixels[part], self.frame.white), to_display(self.layers[defect.layer][part])
+        return np.concatenate([scan, layer], axis=0 if scan.shape[1] > scan.shape[0] else 1)
 
     def overlay(self) -> np.ndarray:
         picture = self.frame.display()
-        for rank, defect in enumerate(self.defects or [], 1):
-            first, last = np.reshape(defect.box, (2, 2)) - self.frame.origin
-            cv2.rectangle(picture, first - 2, last + 1, _COLOURS[defect.layer], 2)
+        for number, verdict, own in self._numbered():
+            colour, label = (_COLOURS[own.layer], own.layer) if verdict == "defect" else (_DOUBT_COLOUR, "review")
+            first, last = np.reshape(own.box, (2, 2)) - self.frame.origin
+            cv2.rectangle(picture, first - 2, last + 1, colour, 2)
             corner = (int(first[0]), max(14, int(first[1]) - 7))
-            cv2.putText(
-                picture, f"{rank} {defect.layer}", corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, _COLOURS[defect.layer]
-            )
+            cv2.putText(picture, f"{number} {label}", corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour)
         return picture
 
     def pictures(self) -> dict[str, np.ndarray]:
-        return {"defects": self.overlay()} | {name: to_bytes(layer) for name, layer in self.layers.items()}
+        pictures = {"defects": self.overlay()} | {name: to_bytes(layer) for name, layer in self.layers.items()}
+        if self.geometry and max(self.frame.size) >= _LONG_ENOUGH_TO_PLOT:
+            pictures["geometry"] = self.plot_geometry().pixels()
+        return pictures | {f"finding{number}": self.crop(own) for number, _, own in self._numbered()[:_MOST_CROPS]}
 
     def panels(self) -> dict[str, np.ndarray]:
-        title = "scan" if self.defects is None else f"scan, {counted(len(self.defects), 'defect')}"
-        return {title: self.overlay()} | {name: to_display(layer) for name, layer in self.layers.items()}
+        layers = {name: to_display(layer) for name, layer in self.layers.items()}
+        return {f"scan: {self.verdict}": self.overlay()} | layers
+
+    def plot_geometry(self) -> "NotebookFigure":
+        """Each layer's pitch, angle, width and centre along the tyre, as departures from their usual values."""
+        from indzoo.results.figure import NotebookFigure
+
+        figure = NotebookFigure(figsize=(10, 8), layout="constrained")
+        panels = figure.subplots(4, sharex=True)
+        for layer, own in self.geometry.items():
+            series = {"pitch": own.pitches, "angle": own.angles, "width": own.right - own.left, "centre": own.centre}
+            for axes, (name, values) in zip(panels, series.items(), strict=True):
+                usual, unit = np.nanmedian(values), "degrees" if name == "angle" else self.unit
+                colour = np.divide(_COLOURS[layer], 255)
+                axes.plot(own.along, values - usual, color=colour, linewidth=1, label=f"{layer}: {usual:.4g}")
+                axes.set_ylabel(f"{name} ({unit})")
+                axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+                axes.grid(True, alpha=0.3)
+        panels[-1].set_xlabel(f"along the tyre ({self.unit})")
+        return figure

@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any
 
+import numpy as np
 from lightning import Callback, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -37,7 +38,12 @@ def sorted_out(
         data = data_class(data, **{name: value for name, value in options.items() if name in data_options})
     if not isinstance(data, DataModule):
         raise InputError(f"Give a folder or an indzoo.{data_class.__name__}. A DataLoader needs a plain Trainer.")
+    for name, own in {"roi": data.roi, "bit_depth": data.bit_depth}.items():
+        if own is not None and name in camera and not np.array_equal(own, camera[name]):
+            raise InputError(f"The DataModule has {name}={own}, and this call {camera[name]}. Give one of them.")
     for_trainer = {name: value for name, value in options.items() if name in _TRAINER_OPTIONS}
+    if str(options.get("max_time")).replace(".", "", 1).isdigit():
+        for_trainer["max_time"] = {"seconds": float(options["max_time"])}
     callbacks = for_trainer.get("callbacks") or []
     for_trainer["callbacks"] = [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
     return data, camera, for_trainer

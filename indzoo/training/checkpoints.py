@@ -13,6 +13,7 @@ from indzoo.errors import InputError
 from indzoo.io.files import PathLike, replacing
 from indzoo.weights.checksum import check_archive
 
+_LAST = "last.ckpt"
 _IN_PLACE: dict[str, Any] = {"enable_version_counter": False, "save_on_train_epoch_end": True}
 
 
@@ -35,11 +36,11 @@ class LastCheckpoint(ModelCheckpoint):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, "last", **_IN_PLACE)
-        self.path = folder / "last.ckpt"
+        self.path = folder / _LAST
 
 
 class BestCheckpoint(ModelCheckpoint):
-    """Keeps the epoch that validated best, and ends the run with that one if the weights diverge."""
+    """Keeps the epoch that validated best. It ends the run with that one, or else the last, if the weights diverge."""
 
     def __init__(self, folder: Path, monitor: str | None) -> None:
         super().__init__(folder, "best", monitor, mode="max", **_IN_PLACE)
@@ -61,18 +62,20 @@ class BestCheckpoint(ModelCheckpoint):
         finite = all(bool(values.isfinite().all()) for values in model.state_dict().values())
         if trainer.strategy.reduce_boolean_decision(finite):
             return
-        if not self.path.exists():
+        earlier = self.path if self.path.exists() else self.path.with_name(_LAST)
+        if not earlier.exists():
             raise InputError("Training diverged, so nothing was saved. Try a lower learning rate.")
-        model.load_state_dict(self._read()["state_dict"])
+        model.load_state_dict(_read(earlier)["state_dict"])
         trainer.should_stop = True
         if trainer.is_global_zero:
-            print(f"Training diverged in epoch {trainer.current_epoch + 1}. Keeping the best epoch before it.")
+            print(f"Training diverged in epoch {trainer.current_epoch + 1}. Keeping the {earlier.stem} one before it.")
 
     def restore_unless_beaten(self, model: LightningModule, score: float) -> None:
         """From the file alone, as forked processes don't bring this callback's state back."""
-        checkpoint = self._read()
+        checkpoint = _read(self.path)
         if not score >= checkpoint["callbacks"][self.state_key]["best_model_score"]:  # NaN beats nothing
             model.load_state_dict(checkpoint["state_dict"])
 
-    def _read(self) -> dict[str, Any]:
-        return SafeCheckpointIO().load_checkpoint(self.path, weights_only=True)
+
+def _read(path: Path) -> dict[str, Any]:
+    return SafeCheckpointIO().load_checkpoint(path, weights_only=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from filelock import FileLock, Timeout
 from lightning import Trainer
@@ -19,7 +20,10 @@ from indzoo.io.files import PathLike, mark_as_output, set_aside
 from indzoo.models.base import Model
 from indzoo.training.arguments import new_trainer, sorted_out
 from indzoo.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
-from indzoo.weights.format import weights_path
+from indzoo.weights.format import Header, weights_path
+
+# Training changes a model's header. A notebook that runs an interrupted fit again must still find its checkpoints.
+_started_as: WeakKeyDictionary[Model[Any], Header] = WeakKeyDictionary()
 
 
 def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **options: Any) -> Trainer:
@@ -38,7 +42,7 @@ def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **op
     folder = out.with_suffix(".run")
     mark_as_output(folder)
     # Only the very same job may resume, so its checkpoints live under a name made from its settings.
-    checkpoints = folder / f"checkpoints-{_job_name(model, data, options)}"
+    checkpoints = folder / f"checkpoints-{_job_name(model, data, options | camera)}"
     best, last = BestCheckpoint(checkpoints, model.monitor), LastCheckpoint(checkpoints)
     trainer = _trainer(model, folder, options | {"callbacks": [best, last, *options["callbacks"]]})
     with _only_fit(out, folder) if trainer.is_global_zero else nullcontext():
@@ -55,6 +59,7 @@ def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **op
             set_aside(out)
             model.save(out)
             shutil.rmtree(checkpoints, ignore_errors=True)
+    del _started_as[model]
     model.eval()
     return trainer
 
@@ -93,6 +98,7 @@ def _job_name(model: Model[Any], data: DataModule[Any], options: dict[str, Any])
     """Changes with any setting, and with any image or label file's name, size or date."""
     files = [(str(path.absolute()), path.stat().st_size, path.stat().st_mtime) for path in data.files()]
     loss = getattr(model.loss, "__qualname__", type(model.loss).__name__)
-    settings = [model.header(), loss, files, data.settings(), options]
+    untied = {name: value for name, value in model.hparams.items() if name not in model.tied_arguments}
+    settings = [_started_as.setdefault(model, model.header()), untied, loss, files, data.settings(), options]
     plain = json.dumps(settings, default=lambda value: type(value).__name__)
     return hashlib.sha256(plain.encode()).hexdigest()[:8]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from indzoo.errors import InputError
 from indzoo.weights.format import SUFFIX, read_header
 
 
@@ -61,7 +62,10 @@ def family_of(model_class: type) -> Family:
     """By the package that the class, or a class that it is built on, comes from."""
     packages = {f"indzoo.models.{family.model_module}": family for family in FAMILIES}
     homes = (base.__module__.rpartition(".")[0] for base in model_class.__mro__)
-    return next(packages[home] for home in homes if home in packages)
+    family = next((packages[home] for home in homes if home in packages), None)
+    if family is None:
+        raise InputError(f"{model_class.__name__} is built on none of indzoo's jobs. Add a Family to the catalogue.")
+    return family
 
 
 def list_weights() -> dict[str, dict[str, Any]]:

@@ -14,6 +14,8 @@ class Ply(NamedTuple):
     cover: Tensor
     """0 between the cords and 1 on them."""
     flaw: Tensor
+    phase: Tensor
+    """Cords lie at its whole numbers."""
 
 
 def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor, flawed: float) -> Ply:
@@ -33,7 +35,7 @@ def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor
         return cord(at - at.round())
 
     if not flawed:
-        return Ply(cords(phase), torch.zeros_like(phase))
+        return Ply(cords(phase), torch.zeros_like(phase), phase)
 
     # Coordinates from the flaw's centre: `row` in cords, `run` in pixels along them.
     spot = (c.uniform(0.05, 0.95) * c.height).long() * c.width + (c.uniform(0.05, 0.95) * c.width).long()
@@ -82,4 +84,4 @@ def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor
 
     cover = cords(at) * (1 - gone) * (1 - inside(pushed - side.abs(), 0.2) * (opening > 0.05))
     extra = crossed * cord(stray) + lap * cords(second)
-    return Ply((cover + extra - cover * extra).clamp(0, 1), flaw.clamp(0, 1))
+    return Ply((cover + extra - cover * extra).clamp(0, 1), flaw.clamp(0, 1), phase)

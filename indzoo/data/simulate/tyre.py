@@ -21,6 +21,8 @@ class Tyres(NamedTuple):
     """N x 3 x H x W: 1 on a defect of that layer. Foreign matter counts to the carcass."""
     leans: Tensor
     """N x 3: each layer's mean angle from the vertical in radians, positive for cords like /."""
+    phases: Tensor
+    """N x 3 x H x W: each layer's cords lie at whole numbers, so its slope is their exact pitch and angle."""
 
 
 def draw_tyres(
@@ -109,11 +111,12 @@ def draw_tyres(
         torch.cat([c.blurred(layer, softness) for layer in layers], 1),
         (torch.cat(defects, 1) > 0.5).float(),
         torch.cat([tilt, *leans], 1)[..., 0, 0],
+        torch.cat([ply.phase for ply in plies], 1),
     )
 
 
 def _within(ply: Ply, cords: Tensor, flaws: Tensor) -> Ply:
-    return Ply(ply.cover * cords, ply.flaw * flaws)
+    return Ply(ply.cover * cords, ply.flaw * flaws, ply.phase)
 
 
 def _belt_ply(c: Canvas, lean: Tensor, pitch: Tensor, flawed: float, shift: Tensor | float) -> Ply:

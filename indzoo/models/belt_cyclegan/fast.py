@@ -1,9 +1,11 @@
 """BeltCycleGAN's fast variant."""
 
+import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from indzoo.defects import LAYERS
+from indzoo.defects import LAYERS, STRIDE, SURE_CELLS
 from indzoo.losses import CycleLoss
 from indzoo.models.base import Loss
 from indzoo.models.belt_cyclegan.task import Batch, SeparatingTask, idle
@@ -14,6 +16,8 @@ from indzoo.networks.pixels import luma
 from indzoo.pipelines.tyre import TiledSeparating
 
 _CPU_TILE, _GPU_TILE = 1280, 4096
+_CORRECTIONS_WEIGHT = 0.02
+_FAR_LOGIT = 1e4
 
 
 class FastBeltCycleGAN(SeparatingTask):
@@ -70,6 +74,8 @@ class FastBeltCycleGAN(SeparatingTask):
             "layers": (self.loss(separated, batch["layers"]) * stress).mean(),
             "defects": self.defect_loss(self.detector(separated.clamp(0, 1)), batch["defects"]),
         }
+        if "marked" in batch:
+            terms["corrections"] = _CORRECTIONS_WEIGHT * self._correction_loss(batch)
         if "scan" not in batch:
             return terms | {"discriminator_layer": idle(self.discriminators)}
         scan = luma(batch["scan"])
@@ -77,6 +83,19 @@ class FastBeltCycleGAN(SeparatingTask):
         real = {"cycle_scan": self.cycle_loss(recombine(made, scan), log_contrast(scan))}
         real |= self.adversarial_losses("layer", made, batch["layers"])
         return terms | {name: self.hparams["real_weight"] * term for name, term in real.items()}
+
+    def _correction_loss(self, batch: Batch) -> Tensor:
+        """Only the detector learns from this: the layers must go on showing what is there."""
+        with torch.no_grad():
+            separated = self(batch["marked"])
+        logits = self.detector(separated).flatten(1)
+        missed, false_alarms = (F.max_pool2d(batch[key], STRIDE).flatten(1) > 0 for key in ("missed", "false_alarms"))
+        # A box is loose and need not name the layer, so only its surest cells are held to the mark.
+        surest_missed, surest_false = (
+            logits.masked_fill(~cells, -_FAR_LOGIT).topk(SURE_CELLS, dim=1).values for cells in (missed, false_alarms)
+        )
+        to_raise = F.softplus(-surest_missed) * (surest_missed > -_FAR_LOGIT)
+        return (to_raise + F.softplus(surest_false)).mean()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return scheduled(self, adam(self, betas=(0.9, 0.99)), warm_up=0.03)

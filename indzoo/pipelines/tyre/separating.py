@@ -1,15 +1,18 @@
-"""BeltCycleGAN's pipelines: a scan of any length is separated piece by piece, and its defects are boxed."""
+"""A scan of any length is turned upright, separated piece by piece, and inspected."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from indzoo.camera import Camera, Frame
-from indzoo.defects import COARSEST_STRIDE, REACH, STRIDE, find_defects
+from indzoo.defects import COARSEST_STRIDE, REACH, STRIDE, Defect
 from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.tiling import feathered, tiles, windows
-from indzoo.results.separated import Separated
+from indzoo.pipelines.tyre.inspection import Inspection, inspected, verdict_of
+from indzoo.pipelines.tyre.limits import read_limits
+from indzoo.pipelines.tyre.posture import Posture, find_posture
+from indzoo.results.separated import Separated, measures_of
 
 _DEFAULT_THRESHOLD = 0.8
 _WINDOWS_AT_A_TIME = 8
@@ -27,15 +30,36 @@ class Separating(Pipeline[Separated]):
 
     def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterator[Separated]:
         threshold = _DEFAULT_THRESHOLD if camera.threshold is None else camera.threshold
+        unit = "mm" if camera.mm_per_pixel else "px"
+        limits = read_limits(camera.limits, unit)
         for frame in frames:
-            layers, maps = self.separate(network, frame)
-            defects = None
-            if maps is not None:
-                defects = find_defects(maps, self.layers, STRIDE, frame.box_of(frame.whole), threshold)
-            yield Separated(frame, dict(zip(self.layers, layers, strict=True)), defects)
+            posture = find_posture(frame)
+            separated, maps = self.separate(network, posture.upright(frame))
+            layers = dict(zip(self.layers, separated, strict=True))
+            found = _in_users_terms(
+                inspected(layers, maps, posture, threshold), frame, posture, camera.mm_per_pixel or 1
+            )
+            verdict, reason = verdict_of(found, measures_of(found.geometry), limits)
+            layers = {name: posture.layer_in(frame, layer) for name, layer in layers.items()}
+            yield Separated(frame, layers, found.defects, found.doubts, found.geometry, verdict, reason, unit)
 
     def empty_maps(self, frame: Frame) -> np.ndarray:
         return np.empty((len(self.layers), *(-(-side // STRIDE) for side in frame.size)), np.float32)
+
+
+def _in_users_terms(found: Inspection, frame: Frame, posture: Posture, pixel_size: float) -> Inspection:
+    """Boxes in the scan's own pixels, and sizes in the user's unit."""
+    factor = posture.shrink * pixel_size
+
+    def placed(own: Defect) -> Defect:
+        return Defect(own.layer, posture.box_in(frame, own.box), own.score, own.length * factor, own.width * factor)
+
+    return replace(
+        found,
+        geometry={name: own.scaled(factor) for name, own in found.geometry.items()},
+        defects=found.defects and list(map(placed, found.defects)),
+        doubts=list(map(placed, found.doubts)),
+    )
 
 
 class TiledSeparating(Separating):

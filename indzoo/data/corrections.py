@@ -1,0 +1,81 @@
+"""An inspector's boxes on tyre scans, which mark a missed defect or a false alarm."""
+
+import re
+from difflib import get_close_matches
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from indzoo.camera import Box, Frame
+from indzoo.data.labels import Labelled
+from indzoo.data.stored import StoredImage
+from indzoo.defects import LAYERS, overlap
+from indzoo.errors import InputError, suggest
+from indzoo.pipelines.tyre.posture import Posture
+
+_FALSE_ALARM = ("false_alarm", "false_positive", "ok", "good")
+_KINDS = (
+    "defect",
+    "missed",
+    "missed_defect",
+    "gap",
+    "missing",
+    "bent",
+    "crossed",
+    "loose",
+    "overlap",
+    "foreign_matter",
+)
+
+
+class Mark(NamedTuple):
+    box: Box
+    """In the upright scan."""
+    is_defect: bool
+    layers: tuple[str, ...]
+    """Those that it may be in."""
+
+
+def marks_of(record: Labelled, frame: Frame, posture: Posture) -> list[Mark]:
+    """Those inside the frame's roi. A name that could mean either thing is refused."""
+    marks = []
+    for shape in record.shapes:
+        name = re.sub(r"[-\s]+", "_", (shape.name or "defect").strip().lower())
+        if name not in (known := (*_FALSE_ALARM, *_KINDS, *LAYERS)):
+            remedy = suggest(name, known) if get_close_matches(name, known) else "Name it `defect` or `false_alarm`."
+            raise InputError(f"{record.annotation}: a box named {shape.name!r} could mean either thing. {remedy}")
+        x0, y0, x1, y1 = map(int, shape.box)
+        if overlap(box := (x0, y0, x1 + 1, y1 + 1), frame.box_of(frame.whole)):
+            marks.append(
+                Mark(posture.upright_box(frame, box), name not in _FALSE_ALARM, (name,) if name in LAYERS else LAYERS)
+            )
+    return marks
+
+
+def marked_tiles(rngs: list[Generator], marked: list[tuple[StoredImage, Mark]], side: int) -> dict[str, Tensor]:
+    """A tile round one mark for each generator, with masks of its box in the layers that it may be in."""
+    tiles, missed, false_alarms = [], [], []
+    for rng in rngs:
+        image, mark = marked[rng.integers(len(marked))]
+        x0, y0, x1, y1 = mark.box
+        # A place in the box goes somewhere in the tile's middle half.
+        top, left = (
+            int(np.clip(rng.uniform(first, last) - side * rng.uniform(0.25, 0.75), 0, length - side))
+            for first, last, length in ((y0, y1, image.size[0]), (x0, x1, image.size[1]))
+        )
+        tile = image.frame().grey((slice(top, top + side), slice(left, left + side)))[None]
+        mask = np.zeros((len(LAYERS), side, side), np.float32)
+        layers = [LAYERS.index(layer) for layer in mark.layers]
+        mask[layers, max(0, y0 - top) : y1 - top, max(0, x0 - left) : x1 - left] = 1
+        if rng.random() < 0.5:
+            tile, mask = tile[:, ::-1, ::-1], mask[:, ::-1, ::-1]
+        if rng.random() < 0.5:  # a mirror swaps the belts
+            tile, mask = tile[..., ::-1], mask[[0, 2, 1], :, ::-1]
+        tiles.append(tile ** np.float32(rng.uniform(0.8, 1.25)))
+        missed.append(mask * mark.is_defect)
+        false_alarms.append(mask * (not mark.is_defect))
+    named = {"marked": tiles, "missed": missed, "false_alarms": false_alarms}
+    return {name: torch.from_numpy(np.stack(planes)) for name, planes in named.items()}

@@ -1,0 +1,88 @@
+"""Measuring a separated layer: where its cords are, their pitch and angle, and its edges along the tyre."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from indzoo.pipelines.tyre.spectra import power_of, spread_out, strongest
+from indzoo.results.layer_geometry import LayerGeometry
+
+BAND = 32  # rows that are averaged to see where a layer has cords
+
+_HAS_CORDS = 0.1  # mean darkness; cords give 0.2 to 0.5
+_NARROWEST_PLY = 32
+_WINDOW, _WINDOWS_ACROSS, _WINDOWS_ALONG = 128, 5, 40
+_ALIKE = 0.2
+_EDGE_SEARCH = 40  # how far an edge may stray from its usual place
+
+
+class Ply(NamedTuple):
+    darkness: np.ndarray
+    """Bands x columns: 0 where the layer is blank."""
+    in_view: np.ndarray
+    """For each column, whether it has cords along most of the tyre."""
+
+    @property
+    def runs(self) -> list[tuple[int, int]]:
+        bounds = np.flatnonzero(np.diff(self.in_view, prepend=False, append=False)).reshape(-1, 2)
+        return [(int(first), int(last)) for first, last in bounds if last - first >= _NARROWEST_PLY]
+
+
+def ply_of(layer: np.ndarray) -> Ply:
+    bands = max(1, len(layer) // BAND)
+    darkness = 1 - layer[: bands * BAND].reshape(bands, -1, layer.shape[1]).mean(1)
+    usual = cv2.blur(np.median(darkness, axis=0)[None], (9, 1))[0]  # steep cords show through a single column
+    return Ply(darkness, usual > _HAS_CORDS)
+
+
+def belt_columns(ply: Ply, other: Ply) -> tuple[int, int] | None:
+    """The run that the two belts share most of. A bead's chafer is in these layers too, but is narrow."""
+    return max(ply.runs, key=lambda run: (other.in_view[run[0] : run[1]].sum(), run[1] - run[0]), default=None)
+
+
+def measured(layer: np.ndarray, ply: Ply, columns: tuple[int, int], is_carcass: bool) -> LayerGeometry:
+    """In pixels. `columns` are the layer's usual first and last."""
+    # The carcass curves at the shoulders and is hidden between panels, so its widest stretch speaks for it.
+    first, last = max(ply.runs, key=lambda run: run[1] - run[0]) if is_carcass else columns
+    side = min(_WINDOW, last - first, len(layer))
+    cut_off = columns[0] == 0 or columns[1] == layer.shape[1]
+    margin = 0 if cut_off else min(side, (last - first - side) // 2) // 2  # cords crowd together at a belt's edges
+    tops = spread_out(0, len(layer), side, _WINDOWS_ALONG)
+    lefts = spread_out(first + margin, last - margin, side, _WINDOWS_ACROSS)
+    peaks = strongest(power_of(np.array([layer[y : y + side, x : x + side] for y in tops for x in lefts])))
+    angles = np.degrees(np.arctan2(peaks.down, peaks.across)) % 180  # of cords from the vertical, like / below 90
+    angles = angles if is_carcass else np.minimum(angles, 180 - angles)
+    along = (np.arange(len(ply.darkness)) + 0.5) * min(BAND, len(layer))
+    pitches, angles = (_mean_across(own.reshape(len(tops), -1)) for own in (peaks.pitch, angles))
+    width = layer.shape[1]
+    left = _edge(ply.darkness, columns[0])
+    right = width - _edge(ply.darkness[:, ::-1], width - columns[1])
+    return LayerGeometry(
+        along, left, right, *(np.interp(along, tops + side / 2, own) for own in (pitches, angles)), cut_off
+    )
+
+
+def _mean_across(values: np.ndarray) -> np.ndarray:
+    """Of each row, less the windows in which a further ply or a defect gave the highest peak."""
+    usual = np.quantile(values, 0.5, axis=1, method="lower", keepdims=True)
+    return np.mean(values, axis=1, where=np.abs(values - usual) <= _ALIKE * usual)
+
+
+def _edge(darkness: np.ndarray, usual: int) -> np.ndarray:
+    """In each band, where the layer starts: at half the darkness just inside. NaN where it is not found."""
+    if usual == 0:
+        return np.zeros(len(darkness))
+    start = max(0, usual - _EDGE_SEARCH)
+    near = cv2.blur(darkness[:, start : usual + 2 * _EDGE_SEARCH], (3, 1))
+    edges = np.full(len(near), np.nan)
+    for band, profile in enumerate(near):
+        solid = np.flatnonzero(cv2.blur(profile[None], (9, 1))[0] > _HAS_CORDS)
+        if not len(solid):
+            continue
+        half = profile[solid[0] + 4 : solid[0] + 16].mean() / 2 if solid[0] + 4 < len(profile) else np.inf
+        dark = np.flatnonzero(profile > half)
+        if len(dark) and dark[0] > 0:
+            before, at = profile[dark[0] - 1 : dark[0] + 1]
+            edges[band] = start + dark[0] - 0.5 + (half - before) / (at - before)
+    return edges

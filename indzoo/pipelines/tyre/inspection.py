@@ -1,0 +1,123 @@
+"""From a scan's layers and defect maps to its geometry, findings and verdict. All is in the upright scan's pixels."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from indzoo.defects import LAYERS, Defect, find_defects, joined_across_panels, overlap
+from indzoo.errors import counted
+from indzoo.pipelines.tyre.cords import Ply, belt_columns, measured, ply_of
+from indzoo.pipelines.tyre.irregular import dead_rows, irregularity
+from indzoo.pipelines.tyre.limits import Range
+from indzoo.pipelines.tyre.posture import Posture
+from indzoo.results.classified import Verdict
+from indzoo.results.layer_geometry import LayerGeometry
+
+_JUST_UNDER = 0.75  # a finding with this share of the score that a defect needs goes to review
+_IRREGULAR = 0.4  # the least score of an irregular place: about six spreads from the rest of its columns
+_FINEST_CARCASS, _FINEST_BELT = 3.8, 2.7  # pitches that the networks still resolve
+_FINEST_WITHOUT_BELTS = 6.0  # a belt's pitch can be half the carcass's
+_BEATS = 2.5  # belts that beat are this many times coarser in the scan than in the layers, or more
+_SAME_PLACE = 8  # pixels between a doubt and a finding that explains it
+_BESIDE_BELT = 24  # columns that must show carcass, or else the belt is cut short
+
+
+@dataclass
+class Inspection:
+    geometry: dict[str, LayerGeometry] = field(default_factory=dict)
+    defects: list[Defect] | None = None
+    doubts: list[Defect] = field(default_factory=list)
+    untrusted: str | None = None
+    """Why not even the defects can be believed."""
+    incomplete: str | None = None
+    """Why there may be more than were found."""
+
+
+def inspected(layers: dict[str, np.ndarray], maps: np.ndarray | None, posture: Posture, threshold: float) -> Inspection:
+    if posture.carcass_pitch is None:
+        no_tyre = "No tyre cords were found: the scan is blank, too small or too coarse, or shows something else."
+        return Inspection(defects=None if maps is None else [], untrusted=no_tyre)
+    pitch = posture.carcass_pitch / posture.shrink
+    plies = {name: ply_of(layer) for name, layer in layers.items()}
+    columns = {name: own for name in layers if (own := _columns(name, plies))}
+    geometry = {name: measured(layers[name], plies[name], own, name == "carcass") for name, own in columns.items()}
+    found = Inspection(
+        geometry, untrusted=_untrusted(plies, geometry, posture), incomplete=_incomplete(layers, geometry)
+    )
+    if maps is None:
+        return replace(found, incomplete="This model has no detector, so it has not looked for defects.")
+
+    size = next(iter(layers.values())).shape
+    in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
+    sure = find_defects(maps, list(layers), size, threshold)
+    unsure = find_defects(maps, list(layers), size, _JUST_UNDER * threshold)
+    for name, own in geometry.items():
+        unsure += find_defects(irregularity(layers[name], plies[name], own.pitch)[None], [name], size, _IRREGULAR)
+    found.defects = joined_across_panels(sure, in_view, pitch)
+    for doubt in unsure:
+        x0, y0, x1, y1 = doubt.box
+        around = (x0 - _SAME_PLACE, y0 - _SAME_PLACE, x1 + _SAME_PLACE, y1 + _SAME_PLACE)
+        if not any(doubt.layer == d.layer and overlap(around, d.box) for d in found.defects + found.doubts):
+            found.doubts.append(doubt)
+    return found
+
+
+def _columns(name: str, plies: dict[str, Ply]) -> tuple[int, int] | None:
+    """A layer's first and last, if it is there. A belt lies between bare carcass, or runs out of the picture."""
+    ply = plies[name]
+    if name == "carcass":
+        return (ply.runs[0][0], ply.runs[-1][1]) if ply.runs else None
+    other = next((plies[own] for own in plies if own not in (name, "carcass")), ply)
+    run = belt_columns(ply, other)
+    if run is None or "carcass" not in plies:
+        return run
+    first, last = max(0, run[0] - _BESIDE_BELT), run[1] + _BESIDE_BELT
+    return run if plies["carcass"].in_view[first:last].all() else None
+
+
+def _untrusted(plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: Posture) -> str | None:
+    assert posture.carcass_pitch
+    belts_may_have_vanished = posture.carcass_pitch < _FINEST_WITHOUT_BELTS and len(geometry) < len(plies)
+    belts = [own.pitch * posture.shrink for name, own in geometry.items() if name != "carcass"]
+    only_beats_are_left = bool(belts) and _BEATS * max(belts) < posture.belt_pitch < np.inf
+    too_fine = posture.carcass_pitch < _FINEST_CARCASS or posture.belt_pitch < _FINEST_BELT
+    if too_fine or belts_may_have_vanished or only_beats_are_left:
+        return "The cords are too close together to be resolved. Give the scan at its full size."
+    if len(plies) > 1 and not belts:
+        return "No whole belt was found: it is out of view or partly dead, or this is no tyre."
+    if not posture.polarity_is_clear:
+        return "It is not clear whether the scan is a negative. Give a scan that shows the belt."
+    if "carcass" in plies and (dead := dead_rows(plies["carcass"])):
+        first, last = (row * posture.shrink for row in dead)
+        return f"The scan shows no cords in a stretch between {first} and {last} pixels along it. Scan the tyre again."
+    return None
+
+
+def _incomplete(layers: dict[str, np.ndarray], geometry: dict[str, LayerGeometry]) -> str | None:
+    if len(layers) < len(LAYERS):
+        return f"This model inspects only the layer {next(iter(layers))}."
+    lost = [name for name in LAYERS if name not in geometry]
+    if lost:
+        return f"No whole {' or '.join(lost)} was found: it is out of view, partly dead, or its cords are not resolved."
+    return None
+
+
+def verdict_of(
+    found: Inspection, measures: dict[str, float | None], limits: dict[str, Range]
+) -> tuple[Verdict, str | None]:
+    if found.untrusted:
+        return "review", found.untrusted
+    faults, doubts = [], [found.incomplete] if found.incomplete else []
+    if found.defects:
+        faults.append(f"{counted(len(found.defects), 'defect')} found.")
+    for name, (low, high) in limits.items():
+        value = measures[name]
+        if value is None:
+            doubts.append(f"{name} has limits, but could not be measured.")
+        elif not low <= value <= high:
+            faults.append(f"{name} is {value:.4g}, {f'under {low:g}' if value < low else f'over {high:g}'}.")
+    if found.doubts:
+        doubts.append(f"{counted(len(found.doubts), 'place')} to look at: irregular, or just under the limit.")
+    if faults:
+        return "defect", " ".join(faults + doubts)
+    return ("review", " ".join(doubts)) if doubts else ("ok", None)

@@ -1,0 +1,44 @@
+"""What no defect explains: stretches with no cords, and cords that differ from the rest of their own columns."""
+
+import cv2
+import numpy as np
+
+from indzoo.defects import STRIDE
+from indzoo.pipelines.tyre.cords import BAND, Ply
+
+_LOST_SHARE = 0.5  # of the carcass's columns, in a band that is dead
+_FAINT = 0.4  # of a column's usual darkness
+_MARGIN = 24  # pixels inside a layer's edges, which wander
+_FEWEST_ROWS = 256  # to tell what is usual
+_LEAST_SPREAD = 0.005
+_USUAL_SPREADS, _IRREGULAR_SPREADS = 4.0, 9.0  # they map to 0 and 1
+
+
+def dead_rows(carcass: Ply) -> tuple[int, int] | None:
+    """From the first to the last band in which most of the carcass has vanished."""
+    usual = np.quantile(carcass.darkness, 0.9, axis=0)  # a stretch may be longer than the rest
+    columns = usual > 0.5 * np.quantile(usual, 0.9)
+    lost = (carcass.darkness[:, columns] < _FAINT * usual[columns]).mean(1) > _LOST_SHARE
+    bands = np.flatnonzero(lost)
+    return (int(bands[0]) * BAND, int(bands[-1] + 1) * BAND) if len(bands) else None
+
+
+def irregularity(layer: np.ndarray, ply: Ply, pitch: float) -> np.ndarray:
+    """A map like the detector's: how far the cords' density departs from its columns', as a tyre repeats."""
+    height, width = (-(-side // STRIDE) for side in layer.shape)
+    irregular = np.zeros((height, width), np.float32)
+    inner = cv2.erode(ply.in_view.astype(np.uint8)[None], np.ones((1, 2 * _MARGIN + 1)))[0, ::STRIDE] > 0
+    if len(layer) < _FEWEST_ROWS or not inner.any():
+        return irregular
+    first, last = np.flatnonzero(inner)[[0, -1]]
+    narrow = cv2.resize(
+        layer[:, first * STRIDE : (last + 1) * STRIDE], (last + 1 - first, len(layer)), interpolation=cv2.INTER_AREA
+    )
+    density = cv2.GaussianBlur(narrow, (0, 0), sigmaX=4, sigmaY=max(4.0, 0.75 * pitch))[::STRIDE]
+    departure = np.abs(density - np.median(density[::4], axis=0))
+    spread = np.maximum(1.48 * np.median(departure[::4], axis=0), _LEAST_SPREAD)
+    scaled = (departure / spread - _USUAL_SPREADS) / (_IRREGULAR_SPREADS - _USUAL_SPREADS)
+    irregular[:, first : last + 1] = scaled.clip(0, 1) * inner[first : last + 1]
+    ends = round(max(2 * pitch, BAND) / STRIDE)  # the scan's first and last cords are cut
+    irregular[:ends] = irregular[-ends:] = 0
+    return irregular

@@ -1,0 +1,64 @@
+"""Cords as peaks in the spectra of square patches. Frequencies are in cycles a pixel, as (down, across)."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+_WIDEST_PITCH = 1 / 3  # of a patch's side; anything slower is tread or shading
+
+
+class Peaks(NamedTuple):
+    """One for each patch."""
+
+    down: np.ndarray
+    across: np.ndarray
+    power: np.ndarray
+
+    @property
+    def pitch(self) -> np.ndarray:
+        return 1 / np.hypot(self.down, self.across)
+
+
+def spread_out(first: int, last: int, side: int, most: int) -> np.ndarray:
+    """The starts of up to `most` patches of `side`, evenly between `first` and `last`."""
+    count = min(most, max(1, round((last - first) / side * 1.5)))
+    return np.unique(np.linspace(first, last - side, count).round().astype(int))
+
+
+def frequencies(side: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.fft.fftfreq(side)[:, None], np.fft.fftfreq(side)[None]
+
+
+def power_of(patches: np.ndarray) -> np.ndarray:
+    """N x side x side, with nothing where no cord could be."""
+    side = patches.shape[1]
+    window = np.outer(np.hanning(side), np.hanning(side)).astype(np.float32)
+    transforms = (cv2.dft((patch - patch.mean()) * window, flags=cv2.DFT_COMPLEX_OUTPUT) for patch in patches)
+    power = np.stack([own[..., 0] ** 2 + own[..., 1] ** 2 for own in transforms])
+    return power * (np.hypot(*frequencies(side)) * side * _WIDEST_PITCH >= 1)
+
+
+def near_upright(side: int, degrees: float) -> np.ndarray:
+    """The frequencies of cords that lie within this angle of the rows."""
+    down, across = frequencies(side)
+    return np.abs(across) <= np.abs(down) * np.tan(np.radians(degrees))
+
+
+def strongest(power: np.ndarray, among: np.ndarray | bool = True) -> Peaks:
+    """Each patch's highest peak, placed between the bins by a parabola through the logarithms."""
+    count, side, _ = power.shape
+    patches = np.arange(count)
+    rows, columns = np.divmod((power * among).reshape(count, -1).argmax(1), side)
+
+    def frequency(place: np.ndarray, step_down: int, step_across: int) -> np.ndarray:
+        before, at, after = (
+            np.log(power[patches, (rows + n * step_down) % side, (columns + n * step_across) % side] + 1e-12)
+            for n in (-1, 0, 1)
+        )
+        offset = ((after - before) / np.maximum(2 * (2 * at - before - after), 1e-6)).clip(-0.5, 0.5)
+        return np.fft.fftfreq(side)[place] + offset / side
+
+    down, across = frequency(rows, 1, 0), frequency(columns, 0, 1)
+    blank = (down == 0) & (across == 0)
+    return Peaks(np.where(blank, 1 / side, down), across, power[patches, rows, columns])

@@ -1,0 +1,208 @@
+"""From a scan as it comes to a verdict. The tyres are drawn from formulas here, so their truth is exact."""
+
+import csv
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+import torch
+from zoo import shipped, trainer
+
+import indzoo
+from indzoo.camera import Frame
+from indzoo.cli import run
+from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.defects import overlap
+from indzoo.images import to_bytes
+from indzoo.pipelines.tyre.cords import ply_of
+from indzoo.pipelines.tyre.irregular import irregularity
+from indzoo.pipelines.tyre.posture import Posture, find_posture
+
+# Pitch, degrees from the vertical, and first and last column.
+PLIES = {"carcass": (7.0, 90, 0, 448), "belt_rising": (4.2, 20, 120, 330), "belt_falling": (4.4, -24, 132, 322)}
+
+
+def tyre(height=288, gap=False, sway=0.0):
+    y, x = np.indices((height, 448))
+    passed = np.ones(x.shape)
+    for name, (pitch, degrees, first, last) in PLIES.items():
+        phase = (x * np.cos(np.radians(degrees)) + y * np.sin(np.radians(degrees))) / pitch
+        moved = x - sway * np.sin(2 * np.pi * y / height) * (name == "belt_rising")
+        cords = (0.5 + 0.5 * np.cos(2 * np.pi * phase)) ** 1.5 * ((moved >= first) & (moved < last))
+        passed *= 1 - 0.6 * cords * ~(gap & (name == "carcass") & (np.abs(phase - 14.5) < 1))
+    return to_bytes(0.08 + 0.55 * passed + np.random.default_rng(0).normal(0, 0.005, x.shape))
+
+
+def inspect(scan, **options):
+    return shipped("belt-cyclegan").predict(scan, **options)
+
+
+def test_a_sound_tyre_is_ok_and_measures_as_it_was_drawn():
+    result = inspect(tyre(), mm_per_pixel=0.5)
+    assert (result.verdict, result.reason, result.defects, result.unit) == ("ok", None, [], "mm")
+    for name, (pitch, degrees, first, last) in PLIES.items():
+        own = result.geometry[name]
+        assert own.pitch == pytest.approx(pitch / 2, rel=0.01) and own.angle == pytest.approx(abs(degrees), abs=0.5)
+        assert np.abs([own.left * 2 - first, own.right * 2 - last]).max() < 2 and own.cut_off == (name == "carcass")
+    row = result.to_dict()
+    assert (row["step_left"], row["step_right"]) == pytest.approx((6, 4), abs=1) and row["carcass_width"] is None
+
+
+def test_a_swaying_belt_fails_its_limits():
+    result = inspect(tyre(512, sway=5), limits={"belt_rising_centre_wander": [None, 4]})
+    assert result.geometry["belt_rising"].centre_wander == pytest.approx(10, abs=2)
+    assert result.verdict == "defect" and "belt_rising_centre_wander is" in result.reason
+    assert result.geometry["belt_falling"].centre_wander < 2 and result.plot_geometry().pixels().std() > 0
+
+
+def test_limits_from_a_file():
+    Path("a.yaml").write_text("unit: px\ncarcass_pitch: [6.9, 7.1]\nstep_left: [10, null]")
+    assert inspect(tyre(), limits="a.yaml").verdict == "ok"
+    assert inspect(tyre(), limits={"carcass_width": [1, 2]}).verdict == "review"  # its edges are out of view
+    for limits, cause in (
+        ({"carcas_pitch": [1, 2]}, "Did you mean carcass_pitch"),
+        ({"step_left": 3}, "lowest, highest"),
+        ({"step_left": [3, 2]}, "lowest, highest"),
+        ({"unit": "mm"}, "mm_per_pixel"),
+        ("none.yaml", "can't be read"),
+    ):
+        with pytest.raises(indzoo.InputError, match=cause):
+            inspect(tyre(), limits=limits)
+
+
+FORMS = {
+    "negative": lambda picture: 255 - picture,
+    "on its side": np.rot90,
+    "on its other side": lambda picture: np.rot90(picture, -1),
+    "x2": lambda picture: cv2.resize(picture, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)[:-1],
+    "all at once": lambda picture: np.rot90(255 - cv2.resize(picture, None, fx=3, fy=3)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_scan_as_it_comes_gives_the_same_in_its_own_coordinates(form):
+    upright, change = inspect(tyre(gap=True)), FORMS[form]
+    scan = np.pad(change(tyre(gap=True)), ((8, 0), (16, 0)))
+    result = inspect(scan, roi=(16, 8, scan.shape[1], scan.shape[0]))
+    [defect], [expected] = result.defects, upright.defects
+    boxed = np.zeros(upright.frame.size, np.uint8)
+    boxed[upright.frame.part_of(expected.box)] = 255
+    x, y, width, height = cv2.boundingRect(np.uint8(np.abs(change(boxed) - change(boxed * 0).astype(int)) > 127))
+    zoom = max(result.frame.size) / 448
+    assert defect.layer == "carcass" and defect.box == pytest.approx(
+        (x + 16, y + 8, x + width + 16, y + height + 8), abs=9 * zoom
+    )
+    assert defect.length == pytest.approx(448 * zoom, rel=0.05)
+    for name, layer in result.layers.items():
+        same = np.corrcoef(layer.ravel(), change(to_bytes(upright.layers[name])).ravel())[0, 1]
+        assert abs(same) > 0.95 and layer.mean() == pytest.approx(upright.layers[name].mean(), abs=0.03)
+        assert result.geometry[name].pitch == pytest.approx(PLIES[name][0] * zoom, rel=0.01)
+
+
+def test_the_posture_of_simulated_belts_is_found():
+    for seed in range(8):
+        scan = draw_tyres(seed, 1, 256, belt_only=True).scans[0, 0].numpy()
+        postures = [find_posture(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan))]
+        assert [own.negative for own in postures] == [False, True, False] and not postures[0].sideways
+        assert postures[2].sideways or seed == 1  # steep belts over a faint carcass: too close to call
+
+
+@pytest.mark.parametrize("posture", [Posture(sideways=True), Posture(sideways=True, shrink=3), Posture(shrink=2)])
+def test_a_box_goes_there_and_back(posture):
+    frame, box = Frame(np.zeros((60, 90), np.uint8), origin=(6, 12)), (18, 24, 42, 30)
+    frame.pixels[frame.part_of(box)] = 255
+    x0, y0, x1, y1 = there = posture.upright_box(frame, box)
+    assert cv2.boundingRect(posture.upright(frame).pixels) == (x0, y0, x1 - x0, y1 - y0)
+    assert posture.box_in(frame, there) == box
+
+
+def dead(part, level=0):
+    scan = tyre()
+    scan[part] = level
+    return scan
+
+
+UNINSPECTABLE = {
+    "black": (lambda: np.zeros((200, 200)), "No tyre cords"),
+    "noise": (lambda: np.random.default_rng(0).random((200, 200)), "No tyre cords"),
+    "photograph": (lambda: skimage.data.camera()[::2, ::2], "No tyre cords"),
+    "tiny": (lambda: tyre()[:20], "too small"),
+    "halved": (lambda: cv2.resize(tyre(), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), "full size"),
+    "dead rows": (lambda: dead(np.s_[100:170]), "no cords in a stretch"),
+    "stuck rows": (lambda: dead(np.s_[200:], tyre()[200]), "no cords in a stretch"),
+    "dead columns": (lambda: dead(np.s_[:, 200:260], 30), "No whole belt"),
+    "sidewall alone": (lambda: tyre()[:, :110], "No whole belt"),
+}
+
+
+@pytest.mark.parametrize("kind", UNINSPECTABLE)
+def test_what_cannot_be_inspected_goes_to_review_with_the_reason(kind):
+    make, reason = UNINSPECTABLE[kind]
+    result = inspect(make())
+    assert result.verdict == "review" and reason in result.reason
+    assert shipped("belt-cyclegan-paper").predict(make()).verdict != "ok"
+
+
+def test_a_finding_just_under_the_limit_goes_to_review():
+    [defect] = inspect(tyre(gap=True)).defects
+    result = inspect(tyre(gap=True), threshold=min(1.0, defect.score + 0.01))
+    assert (result.verdict, result.defects) == ("review", []) and overlap(result.doubts[0].box, defect.box)
+
+
+def test_cords_that_differ_from_their_columns_are_irregular():
+    y, x = np.indices((512, 200), np.float32)
+    curved = y + 20 * np.sin(x / 40)  # the same in every row, and so regular
+    crowded = curved + 2 * np.tanh((y - 300) / 10) * np.exp(-(((x - 100) / 30) ** 2))
+    maps = []
+    for rows in (curved, crowded):
+        layer = (1 - 0.75 * (np.abs(rows / 7 - np.round(rows / 7)) < 0.2 * np.gradient(rows, axis=0))).astype(
+            np.float32
+        )
+        maps.append(irregularity(layer, ply_of(layer), 7))
+    row, column = np.unravel_index(maps[1].argmax(), maps[1].shape)
+    assert maps[0].max() < 0.2 and maps[1].max() == 1 and abs(4 * row - 300) < 20 and abs(4 * column - 100) < 40
+
+
+def test_a_gap_across_panels_is_one_defect_with_a_row_and_a_crop():
+    scan = tyre(gap=True)
+    shadow = np.full((288, 120), 22, np.uint8)
+    cv2.imwrite("a.png", np.hstack([scan[:, :110], shadow, scan]))
+    run(["predict", "belt-cyclegan", "a.png", "--out", "out", "--mm-per-pixel", "2", "--device", "cpu"])
+    with Path("out/findings.csv").open(encoding="utf-8-sig") as file:
+        [row] = csv.DictReader(file)
+    assert (row["source"], row["verdict"], row["layer"], row["unit"]) == ("a.png", "defect", "carcass", "mm")
+    assert int(row["x0"]) < 10 and int(row["x1"]) > 668 and float(row["length"]) == pytest.approx(2 * 558, rel=0.05)
+    assert indzoo.read_image("out/a_finding1.png").shape[1] == 678
+
+
+def mark(label, box=((200, 88), (260, 116))):
+    Path("a.json").write_text(json.dumps({"shapes": [{"label": label, "shape_type": "rectangle", "points": box}]}))
+
+
+@pytest.mark.parametrize(("label", "gap"), [("False alarm", True), ("carcass", False)])
+def test_boxes_teach_the_detector_on_a_scan_as_it_came(label, gap, capsys):
+    cv2.imwrite("a.png", np.rot90(255 - tyre(gap=gap)))
+    mark(label, ((88, 448 - 260), (116, 448 - 200)))
+    model, scan = (
+        indzoo.load("belt-cyclegan", tile=64, learning_rate=3e-4),
+        torch.from_numpy(tyre(gap=gap))[None, None] / 255,
+    )
+
+    def in_the_box():
+        with torch.no_grad():
+            return model.detector(model(scan))[0, 0, 22:29, 50:65].max()
+
+    before = in_the_box()
+    trainer(max_steps=12).fit(model, indzoo.BeltDataModule(".", batch_size=2))
+    assert (in_the_box() - before) * (-1 if gap else 1) > 1
+    assert ("1 false alarm" if gap else "1 marked defect") in capsys.readouterr().out
+
+
+def test_a_box_of_unclear_meaning_is_named():
+    cv2.imwrite("a.png", tyre())
+    mark("false_alram")
+    with pytest.raises(indzoo.InputError, match=r"a\.json.*Did you mean false_alarm"):
+        indzoo.BeltDataModule(".").setup("fit")
