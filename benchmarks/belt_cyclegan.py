@@ -3,9 +3,6 @@
 python benchmarks/belt_cyclegan.py DATA
 """
 
-import shutil
-import tempfile
-import time
 from pathlib import Path
 
 import cv2
@@ -125,18 +122,11 @@ def boxed(defects: list[tuple[str, tuple]], number: int) -> dict:
 
 
 def real(data: Path) -> dict:
-    rows = {name: {} for name in (*NAMES, "belt-cyclegan, fitted on the other two")}
-    for number in (1, 2, 3):
-        with tempfile.TemporaryDirectory() as scratch:
-            for other in {1, 2, 3} - {number}:
-                shutil.copy(data / f"tyre/scan{other}.png", scratch)
-            adapted, start = indzoo.load("belt-cyclegan"), time.perf_counter()
-            indzoo.fit(
-                adapted, indzoo.BeltDataModule(scratch), Path(scratch, "a.safetensors"), enable_progress_bar=False
-            )
-            print(f"fit: {time.perf_counter() - start:.0f} s")
-        for row, model in zip(rows.values(), [*map(indzoo.load, NAMES), adapted], strict=True):
-            row |= boxed([(d.layer, d.box) for d in model.predict(data / f"tyre/scan{number}.png").defects], number)
+    rows = {name: {} for name in NAMES}
+    for name, row in rows.items():
+        for number in (1, 2, 3):
+            defects = indzoo.load(name).predict(data / f"tyre/scan{number}.png").defects
+            row |= boxed([(defect.layer, defect.box) for defect in defects], number)
     table(rows)
     return {name: {"listed defects boxed in 3 scans (real, development)": rows[name]} for name in NAMES}
 

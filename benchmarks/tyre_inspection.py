@@ -152,6 +152,8 @@ def _spliced(scan: np.ndarray, kind: str, x: int, y: int, rng: np.random.Generat
     """By editing a real scan's pixels, with nothing of the simulator."""
     down, across = np.indices(scan.shape, np.float32)
     down, across, scan = down - int(y), across - int(x), scan.astype(np.float32)
+    if kind == "nothing":
+        return scan
     if kind == "cord cut out":
         gaps = cv2.blur(cv2.dilate(scan, np.ones((11, 1))), (1, 5))
         return np.where((np.abs(down) < rng.uniform(4, 8)) & (np.abs(across) < rng.uniform(25, 60)), gaps, scan)
@@ -174,7 +176,7 @@ def spliced(data: Path) -> None:
     model, real, rng, rows = indzoo.load("belt-cyclegan"), scans(data), np.random.default_rng(0), {}
     places = {
         "bare carcass": ("cord cut out", "cords moved apart", "cords bent", "speck"),
-        "belt": ("cords bent", "speck"),
+        "belt": ("cords bent", "speck", "nothing"),
     }
     for place, kinds in places.items():
         for kind in kinds:
