@@ -19,6 +19,7 @@ from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.defects import LAYERS, overlap
 from indzoo.images import to_bytes, to_grey, write_image
 from indzoo.io.files import find_files
+from indzoo.memory import keep_freed_memory
 
 # Model-labelled: rows of each scan, full width, in which nothing looks wrong.
 SOUND_ROWS = {1: [(260, 680), (770, 1070)], 2: [(0, 210), (210, 420), (820, 1070)], 3: [(660, 870), (860, 1070)]}
@@ -214,6 +215,7 @@ def corrections(data: Path) -> None:
             alarms += sum(on_ring)
         return {"markers boxed on scans 2 and 3, of 8": alarms} | row
 
+    keep_freed_memory(everything=True)  # as the command line does
     real, marked = scans(data), [(730, 330), (1520, 520), (1240, 900)]
     elsewhere = [(720, 120), (1560, 240), (1250, 800), (380, 950)]
     model = indzoo.load("belt-cyclegan")

@@ -4,6 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -16,6 +17,7 @@ from indzoo.defects import LAYERS, overlap
 from indzoo.errors import InputError, suggest
 from indzoo.pipelines.tyre.posture import Posture
 
+_CLEAR = 37  # the side of the square round a marked pixel in which nothing is drawn
 _FALSE_ALARM = ("false_alarm", "false_positive", "ok", "good")
 _KINDS = (
     "defect",
@@ -70,12 +72,34 @@ def marked_tiles(rngs: list[Generator], marked: list[tuple[StoredImage, Mark]], 
         mask = np.zeros((len(LAYERS), side, side), np.float32)
         layers = [LAYERS.index(layer) for layer in mark.layers]
         mask[layers, max(0, y0 - top) : y1 - top, max(0, x0 - left) : x1 - left] = 1
+        masks = np.stack([mask, np.zeros_like(mask)])  # of defects, and of false alarms
+        if not mark.is_defect:
+            masks = masks[::-1].copy()
+            tile, masks[0, LAYERS.index("carcass")] = _with_foreign_matter(tile, mask.any(0), rng)
         if rng.random() < 0.5:
-            tile, mask = tile[:, ::-1, ::-1], mask[:, ::-1, ::-1]
+            tile, masks = tile[..., ::-1, ::-1], masks[..., ::-1, ::-1]
         if rng.random() < 0.5:  # a mirror swaps the belts
-            tile, mask = tile[..., ::-1], mask[[0, 2, 1], :, ::-1]
+            tile, masks = tile[..., ::-1], masks[:, [0, 2, 1], :, ::-1]
         tiles.append(tile ** np.float32(rng.uniform(0.8, 1.25)))
-        missed.append(mask * mark.is_defect)
-        false_alarms.append(mask * (not mark.is_defect))
+        missed.append(masks[0])
+        false_alarms.append(masks[1])
     named = {"marked": tiles, "missed": missed, "false_alarms": false_alarms}
     return {name: torch.from_numpy(np.stack(planes)) for name, planes in named.items()}
+
+
+def _with_foreign_matter(tile: np.ndarray, taken: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A drawn splinter beside a false alarm, and its mask. Or the lesson would be that nothing dark is a defect."""
+    around = cv2.dilate(taken.astype(np.uint8), np.ones((_CLEAR, _CLEAR))) > 0
+    level = cv2.blur(tile[0], (15, 15))
+    free = np.argwhere(~around & (level > 0.6 * level.max()))  # not in the shadow between panels
+    cover = np.zeros(taken.shape, np.uint8)
+    if len(free):
+        y, x = free[rng.integers(len(free))]
+        corners = np.array([x, y]) + rng.uniform(-1, 1, (6, 2)) * rng.uniform(5, 18, 2) @ _turn(rng.uniform(0, np.pi))
+        cv2.fillConvexPoly(cover, cv2.convexHull(corners.astype(np.int32)), 255, cv2.LINE_AA)
+    passed = 1 - np.float32(rng.uniform(0.45, 0.9) / 255) * cv2.GaussianBlur(cover, (0, 0), 0.8)
+    return tile * passed, (cv2.dilate(cover, np.ones((7, 7))) > 127) & ~taken
+
+
+def _turn(angle: float) -> np.ndarray:
+    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])

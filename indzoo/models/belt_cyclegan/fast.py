@@ -37,7 +37,7 @@ class FastBeltCycleGAN(SeparatingTask):
             weigh five times as much as the rest.
     """
 
-    fit_epochs = 2
+    fit_epochs = 1
     batch_keys = ("simulated", "layers", "defects")
 
     def __init__(
