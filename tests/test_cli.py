@@ -80,7 +80,7 @@ def test_predict_loses_nothing_and_lists_failures(cli, name):
         error, _ = cli(f"predict {name} in --out in/out")
         assert "2 of 6" in error and "bad.png" in error and "bad.mp4" in error
         assert [row["source"] for row in rows("in/out/results.csv")] == good
-    pictures = [row["picture"] for table in Path("in/out").glob("*.csv") for row in rows(table)]
+    pictures = [row["picture"] for table in Path("in/out").glob("results*.csv") for row in rows(table)]
     assert len(set(pictures)) == 8 and not any(picture.startswith("=") for picture in pictures)
     assert all(Path("in/out", picture.lstrip("'")).is_file() for picture in pictures)
 
@@ -222,7 +222,7 @@ def test_a_terminated_fit_fails_and_keeps_its_checkpoint(cli, monkeypatch):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_predict_reads_a_detectors_files_alike_and_names_what_it_cannot(cli, name, monkeypatch):
-    grey = example(name)[:64, :80]
+    grey = cv2.resize(example(name), (80, 64))
     deep, twelve = grey.astype(np.uint16) * 257, np.rint(grey * (4095 / 255)).astype(np.uint16)
     put("in/a.png", grey)
     tifffile.imwrite("in/b.tif", 65535 - deep, photometric="miniswhite")
@@ -254,8 +254,8 @@ def test_a_models_options_have_help_and_can_stand_in_a_file(cli):
     assert code == 0 and "--canny-low" not in printed
     assert all(text in printed for text in ("--batch-norm", "--simulated-share", "--roi", "--max-epochs", "AdamW's"))
     put("in/a.png", example("tool-sr"))
-    Path("a.yaml").write_text("data: in\nlayers: 1\nmax_steps: 1\nlearning_rate: 1e-5\nroi: [0, 0, 90, 99]\npatch: 8")
+    Path("a.yaml").write_text("data: in\nlayers: 1\nmax_steps: 1\nlearning_rate: 1e-5\nroi: [0, 0, 50, 60]\npatch: 8")
     assert cli("fit --config a.yaml FastToolSR --out a.safetensors --layers 2 --max-time 60 --lpips")[0] == 0
     model = indzoo.load("a.safetensors")
     assert [model.hparams[key] for key in ("layers", "learning_rate", "lpips")] == [2, 1e-5, True]
-    assert model.camera == {"roi": [0, 0, 90, 99]}
+    assert model.camera == {"roi": [0, 0, 50, 60]}

@@ -263,7 +263,8 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
 
     def state_dict(self) -> dict[str, Any]:
         """Loader workers start to fetch before the Trainer has restored its own epoch."""
-        return {"epoch": self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0}
+        epochs: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
+        return {"epoch": epochs.processed if epochs else 0}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.first_epoch = state_dict["epoch"]

@@ -75,7 +75,7 @@ def marked_tiles(rngs: list[Generator], marked: list[tuple[StoredImage, Mark]], 
         masks = np.stack([mask, np.zeros_like(mask)])  # of defects, and of false alarms
         if not mark.is_defect:
             masks = masks[::-1].copy()
-            tile, masks[0, LAYERS.index("carcass")] = _with_foreign_matter(tile, mask.any(0), rng)
+            tile, masks[0, LAYERS.index("carcass")] = _with_foreign_matter(tile, mask.max(0) > 0, rng)
         if rng.random() < 0.5:
             tile, masks = tile[..., ::-1, ::-1], masks[..., ::-1, ::-1]
         if rng.random() < 0.5:  # a mirror swaps the belts

@@ -58,9 +58,8 @@ def measured(layer: np.ndarray, ply: Ply, columns: tuple[int, int], is_carcass: 
     width = layer.shape[1]
     left = _edge(ply.darkness, columns[0])
     right = width - _edge(ply.darkness[:, ::-1], width - columns[1])
-    return LayerGeometry(
-        along, left, right, *(np.interp(along, tops + side / 2, own) for own in (pitches, angles)), cut_off
-    )
+    pitches, angles = (np.interp(along, tops + side / 2, own) for own in (pitches, angles))
+    return LayerGeometry(along, left, right, pitches, angles, cut_off)
 
 
 def _mean_across(values: np.ndarray) -> np.ndarray:

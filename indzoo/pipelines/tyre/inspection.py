@@ -51,8 +51,9 @@ def inspected(layers: dict[str, np.ndarray], maps: np.ndarray | None, posture: P
     in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
     sure = find_defects(maps, list(layers), size, threshold)
     unsure = find_defects(maps, list(layers), size, _JUST_UNDER * threshold)
-    for name, own in geometry.items():
-        unsure += find_defects(irregularity(layers[name], plies[name], own.pitch)[None], [name], size, _IRREGULAR)
+    for name in geometry:
+        irregular = irregularity(layers[name], plies[name], geometry[name].pitch)
+        unsure += find_defects(irregular[None], [name], size, _IRREGULAR)
     found.defects = joined_across_panels(sure, in_view, pitch)
     for doubt in unsure:
         x0, y0, x1, y1 = doubt.box
