@@ -59,8 +59,11 @@ def headline(data: Path) -> None:
     """Times faster than the baseline, from memory and from a folder of PNG files. A classifier's has batches of 32."""
     rows = {}
     for name in SHIPPED:
-        size = SIZES[family(name)][2 if name == "belt-cyclegan" else 1]
+        size = SIZES[family(name)][1]
         own = apart(predict_figures, data, name, size, False)
+        with tempfile.TemporaryDirectory() as folder:
+            apart(export, name, path := Path(folder, "a.onnx"))
+            exported = apart(onnx_seconds, data, name, size, path)
         peers = ("resnet18", "mobilenetv3_small_100") if name.startswith("sheet") else (None,)
         for peer in peers:
             one, many = (baseline(name, size, peer, 32 if peer and batched else 1) for batched in (False, True))
@@ -70,6 +73,7 @@ def headline(data: Path) -> None:
                 "times faster": figure(one / own["predict"]),
                 "stream ms": figure(own["stream"] * 1e3),
                 "times faster ": figure(many / own["stream"]),
+                "exported ms": figure(exported * 1e3),
             }
     table(rows)
     for clip in sorted(data.glob("pool/*.mp4")):
