@@ -12,6 +12,7 @@ import torch
 from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
 
 import indzoo
+from indzoo.camera import Frame
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.images import to_bytes, to_display
 from indzoo.metrics import SSIM, Correlation
@@ -56,7 +57,7 @@ def separator(run: Run) -> Separate:
     if run.row == REFERENCES[0]:
         return lambda scan: scan / np.float32(255)
     model = indzoo.load(run.weights if run.row in LOSSES else "belt-cyclegan")
-    return lambda scan: model.predict(scan).layers["carcass"]
+    return lambda scan: model.pipeline().separate(model.run_network, Frame(scan))[0][0]  # upright already
 
 
 def work(run: Run) -> Scores:
