@@ -16,9 +16,9 @@ class PoolMaps(NamedTuple):
     edge: Tensor
     """Edge logits at stride 4."""
     presence: Tensor
-    """The logit that there is a pool at all."""
+    """The logit that there is a pool, and that this is its outline."""
     sides: list[Tensor]
-    """Region logits at the coarser strides, for deep supervision. Empty outside training."""
+    """Region logits at the coarser strides, the finest last. Outside training, only that one."""
 
 
 class PoolNet(nn.Module):
@@ -59,7 +59,7 @@ class PoolNet(nn.Module):
         presence = self.presence(x.amax((2, 3)))[:, 0].float()
         sides = []
         for depth in reversed(range(len(skips))):
-            if self.training:
+            if self.training or depth == 0:
                 sides.append(self.sides[depth](x).float())
             x = self.up[depth](skips[depth] + _doubled(self.narrow[depth](x)))
         with full_precision(x):
