@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from indzoo.models.pool_hed import FastPoolHED, PoolHED
     from indzoo.models.sheet_defect_net import FastSheetDefectNet, SheetDefectNet
     from indzoo.models.tool_sr import FastToolSR, ToolSR
+    from indzoo.results.weld import Weld
     from indzoo.training import fit, test
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Names are imported on first use, so that an exported file runs without PyTorch, and `indzoo --help` is quick.
 _LAZY = {"fit": "indzoo.training", "test": "indzoo.training", "read_image": "indzoo.images", **CLASS_MODULES}
+_LAZY["Weld"] = "indzoo.results.weld"
 
 __all__ = [
     "BeltCycleGAN",
@@ -43,6 +45,7 @@ __all__ = [
     "SheetDefectNet",
     "ToolDataModule",
     "ToolSR",
+    "Weld",
     "fit",
     "list_weights",
     "load",

@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from numbers import Integral
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -16,8 +16,10 @@ from indzoo.images import ImageLike, name_of, read_picture, swap_red_and_blue, t
 from indzoo.images.pixels import colours_of, full_scale, inverted
 from indzoo.images.reading import is_out_of_memory, too_large
 from indzoo.io.files import PathLike, user_path
+from indzoo.perspective import Perspective
 
 Box = tuple[int, int, int, int]
+Limits = tuple[float | None, float | None]  # the lowest and highest; None is no limit
 Part = tuple[slice, slice]  # rows and columns
 _WHOLE = (slice(None), slice(None))
 
@@ -44,9 +46,33 @@ class CameraOptions(TypedDict, total=False):
     """The confidence that a finding needs, in place of the model's default."""
     fps: float | None
     """Frames a second. It gives times to a series of images, and replaces those of a video."""
+    rectangle: Sequence[float] | Sequence[Sequence[float]] | None
+    """For a slanted view of a weld: the pixels (x, y) of the four corners of a rectangle on the plate, going round."""
+    rectangle_mm: tuple[float, float] | None
+    """Its sides: from the first corner to the second, and from the second to the third."""
+    width_limits: Limits | None
+    """The pool's lowest and highest width, for a weld's summary."""
+    length_limits: Limits | None
 
 
-SAVED_OPTIONS = ("roi", "bit_depth", "mm_per_pixel", "direction")  # `fit` takes these, and stores them with the weights
+# `fit` takes these, and stores them with the weights.
+SAVED_OPTIONS = ("roi", "bit_depth", "mm_per_pixel", "direction", "rectangle", "rectangle_mm")
+
+
+def merged_options(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """What is given replaces what was saved, and so does one way to millimetres the other."""
+    given = {name: value for name, value in given.items() if value is not None}
+    replaced = ["rectangle", "rectangle_mm"] * ("mm_per_pixel" in given) + ["mm_per_pixel"] * ("rectangle" in given)
+    return {name: value for name, value in saved.items() if name not in replaced} | given
+
+
+def checked_limits(name: str, limits: Any) -> Limits | None:
+    if limits is None:
+        return None
+    numbers = [limit for limit in limits if limit is not None] if np.shape(limits) == (2,) else [None]
+    if not all(isinstance(limit, Real) and not math.isnan(limit) for limit in numbers) or numbers != sorted(numbers):  # type: ignore[type-var]
+        raise InputError(f"{name} must be (lowest, highest), of which either may be None, not {limits!r}.")
+    return limits[0], limits[1]
 
 
 @dataclass(eq=False)
@@ -106,6 +132,12 @@ class Camera:
     threshold: float | None = None
     fps: float | None = None
     limits: "PathLike | Mapping[str, Any] | None" = None
+    rectangle: Sequence[float] | Sequence[Sequence[float]] | None = None
+    rectangle_mm: tuple[float, float] | None = None
+    width_limits: Limits | None = None
+    length_limits: Limits | None = None
+    memory: Any = field(default=None, init=False, repr=False, compare=False)
+    """What a pipeline keeps of the source's last frame."""
 
     def __post_init__(self) -> None:
         if self.roi is not None and (np.shape(self.roi) != (4,) or not all(isinstance(v, Integral) for v in self.roi)):
@@ -123,6 +155,12 @@ class Camera:
             raise InputError(f"direction must be an angle in degrees (0 is right, 90 is up), not {self.direction!r}.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise InputError(f"threshold must lie between 0 and 1, not {self.threshold}.")
+        self.width_limits = checked_limits("width_limits", self.width_limits)
+        self.length_limits = checked_limits("length_limits", self.length_limits)
+        slanted = self.rectangle is not None or self.rectangle_mm is not None
+        self.perspective = Perspective(self.rectangle, self.rectangle_mm) if slanted else None
+        if slanted and self.mm_per_pixel is not None:
+            raise InputError("Give mm_per_pixel or a rectangle, not both: the rectangle sets the scale too.")
 
     def capture(self, image: ImageLike | Frame) -> Frame:
         if isinstance(image, Frame):

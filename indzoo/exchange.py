@@ -49,6 +49,8 @@ class Found:
     colour: bool = False
     survey: Callable[[bool, bool], Iterable[Sequence[Any]]] | None = None
     """A classifier's views of the training images; see `SheetDataModule.survey`."""
+    self_teach: Callable[[Callable[[list[Frame]], Any]], None] | None = None
+    """Labels the unlabelled images with the results of the function given; see `PoolDataModule.self_teach`."""
 
 
 @runtime_checkable

@@ -9,6 +9,7 @@ from contourpy import contour_generator
 from numpy.lib.stride_tricks import sliding_window_view
 
 FAR = 16.0  # signed distances are cut off at this many pixels
+_OVERLAP_CELLS = 64
 _LONGEST_JUMP = 31  # in pixels of radius, from one ray to the next
 
 
@@ -73,6 +74,16 @@ def fill(contour: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     for y, (first, last) in zip(row[order][::2].tolist(), columns[order].reshape(-1, 2).tolist(), strict=True):
         mask[y, first:last] = True
     return mask
+
+
+def overlap(first: np.ndarray | None, second: np.ndarray | None) -> float:
+    """The IoU of two outlines, to about 0.01; 0 if either is missing."""
+    if first is None or second is None:
+        return 0.0
+    points = np.concatenate([first, second])
+    corner, cell = points.min(0), np.ptp(points, axis=0).clip(1e-3) / _OVERLAP_CELLS
+    one, other = (fill((own - corner) / cell, (_OVERLAP_CELLS, _OVERLAP_CELLS)) for own in (first, second))
+    return float((one & other).sum() / max(1, (one | other).sum()))
 
 
 def measure(contour: np.ndarray, direction: float | None = None) -> Shape:

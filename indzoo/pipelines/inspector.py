@@ -6,7 +6,7 @@ from typing import Generic, Unpack
 
 import numpy as np
 
-from indzoo.camera import Camera, CameraOptions, Frame
+from indzoo.camera import Camera, CameraOptions, Frame, merged_options
 from indzoo.errors import InputError, check_names
 from indzoo.images import ImageLike
 from indzoo.io.files import user_path
@@ -68,8 +68,7 @@ class Inspector(Generic[ResultT]):
 
     def _set_up(self, options: CameraOptions) -> Camera:
         check_names(options, CameraOptions.__annotations__)
-        given = {name: value for name, value in options.items() if value is not None}
-        return Camera(**{**self.camera, **given})  # type: ignore[arg-type]
+        return Camera(**merged_options(self.camera, options))
 
     def _answer(self, frames: list[Frame], camera: Camera, on_error: ErrorHandler | None) -> list[ResultT]:
         try:

@@ -1,18 +1,33 @@
-"""PoolHED's pipelines: a frame is resized, and one closed outline is traced in the network's maps."""
+"""PoolHED's pipelines: find the pool in the whole frame, look closer at it, and give its outline if the looks agree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import cv2
 import numpy as np
 
-from indzoo.camera import Camera, Frame
-from indzoo.geometry import measure, rescaled, trace_region, trace_ridge
+from indzoo.camera import Camera, Frame, Part
+from indzoo.geometry import overlap, rescaled, trace_region, trace_ridge
 from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.resizing import resized
 from indzoo.results.pool import Pool
 
-_SMALLEST_POOL = 1e-4  # as a share of the frame
+# A window's side over the pool's extent.
+_CLOSE = 1.6
+_STILL_CLOSE = (1.3, 2.1)
+_WITH_SURROUNDINGS = 4.0
+
+_MOST_OBLONG = 1.6  # a window's long side over its short one
+_SMALLEST_WINDOW = 32  # in pixels
+_SMALLEST_POOL = 9  # in pixels of area
+_MOST_CLOSE_LOOKS = 3
+_AGREEMENT = (0.35, 0.7)  # between these IoUs of two looks' outlines, the confidence that they allow rises from 0 to 1
+_FOLLOWS_ON = 0.85  # the IoU with the last frame's outline from which one look is enough
+_FOLLOWED_FRAMES = 100  # after so many, the whole frame is searched again
+
+_ADVICE = "label a few frames of this camera and fit on them"
+_MERE_TRACE = 0.1  # with less confidence, there is nothing to call an outline
 
 
 class Traced(NamedTuple):
@@ -22,6 +37,22 @@ class Traced(NamedTuple):
     edge_map: np.ndarray
 
 
+class Look(NamedTuple):
+    """What the network makes of one window of a frame."""
+
+    window: Part
+    contour: np.ndarray | None
+    """In the frame's pixels."""
+    confidence: float
+    edge_map: np.ndarray
+
+
+class _Followed(NamedTuple):
+    look: Look
+    next_frame: tuple[object, ...]
+    frames: int
+
+
 @dataclass(frozen=True)
 class Outlining(Pipeline[Pool]):
     size: int
@@ -29,19 +60,60 @@ class Outlining(Pipeline[Pool]):
 
     default_threshold: ClassVar[float]
 
-    def trace(self, maps: dict[str, np.ndarray]) -> Iterator[Traced]:
+    def trace(self, maps: dict[str, np.ndarray]) -> Traced:
+        """One outline from the network's maps of one or two views of a window."""
         raise NotImplementedError
 
     def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterator[Pool]:
         threshold = self.default_threshold if camera.threshold is None else camera.threshold
-        maps = network(as_batch([resized(frame, frame.whole, (self.size, self.size)) for frame in frames]))
-        for frame, (contour, confidence, edge_map) in zip(frames, self.trace(maps), strict=True):
-            found = None
-            if contour is None or measure(contour).area < _SMALLEST_POOL * edge_map.size:
-                confidence = 0.0
-            elif confidence >= threshold:
-                found = rescaled(contour, edge_map.shape, frame.size)
-            yield Pool(frame, confidence, found, edge_map, camera.mm_per_pixel, camera.direction)
+        for frame in frames:
+            last, camera.memory = camera.memory, None
+            look = None
+            if last and last.next_frame == (frame.source, frame.size, frame.index) and last.frames < _FOLLOWED_FRAMES:
+                look = self.follow(network, frame, last.look, threshold)
+            followed = last.frames + 1 if look else 0
+            look = look or self.search(network, frame)
+            reason = _why_withheld(look, threshold, frame, camera)
+            if reason is None and frame.time is not None:
+                camera.memory = _Followed(look, (frame.source, frame.size, frame.index + 1), followed)
+            yield Pool(frame, look.confidence, None if reason else look.contour, reason, look.edge_map, look.window, camera)
+
+    def search(self, network: Network, frame: Frame) -> Look:
+        """Closes in until the pool is well framed. A droplet or a glint can pass for a pool only from close by."""
+        wide = look = self.look(network, frame, frame.whole)
+        for _ in range(_MOST_CLOSE_LOOKS):
+            if look.contour is None:
+                return look
+            look = self.look(network, frame, _around(look.contour, _CLOSE, frame), mirror_too=True)
+            if _is_well_framed(look, frame):
+                break
+        if look.contour is None:
+            return look
+        surroundings = _around(look.contour, _WITH_SURROUNDINGS, frame)
+        if _extent(surroundings).prod() < np.prod(frame.size) / 2:
+            wide = self.look(network, frame, surroundings)
+        allowed = float(np.interp(overlap(look.contour, wide.contour), _AGREEMENT, (0, 1)))
+        return look._replace(confidence=min(look.confidence, allowed))
+
+    def follow(self, network: Network, frame: Frame, last: Look, threshold: float) -> Look | None:
+        """One look where the pool was in the last frame, if that settles it."""
+        window = last.window
+        if last.contour is not None and not _is_well_framed(last, frame):
+            window = _around(last.contour, _CLOSE, frame)
+        look = self.look(network, frame, window)
+        return look if look.confidence >= threshold and overlap(look.contour, last.contour) >= _FOLLOWS_ON else None
+
+    def look(self, network: Network, frame: Frame, window: Part, mirror_too: bool = False) -> Look:
+        image = resized(frame, window, (self.size, self.size))
+        maps = network(as_batch([image, image[:, ::-1]] if mirror_too else [image]))
+        if mirror_too:
+            maps = {name: np.stack([own[0], own[1, ..., ::-1]]) if own.ndim == 4 else own for name, own in maps.items()}
+        contour, confidence, edge_map = self.trace(maps)
+        if contour is None:
+            return Look(window, None, 0.0, edge_map)
+        width, height = _extent(window)
+        contour = rescaled(contour, edge_map.shape, (height, width)) + _corner(window).astype(np.float32)
+        return Look(window, contour, confidence if cv2.contourArea(contour) >= _SMALLEST_POOL else 0.0, edge_map)
 
 
 class RidgeOutlining(Outlining):
@@ -49,17 +121,51 @@ class RidgeOutlining(Outlining):
 
     default_threshold = 0.9  # a class-balanced edge map is bright even on faint edges
 
-    def trace(self, maps: dict[str, np.ndarray]) -> Iterator[Traced]:
-        for edges in maps["edge_probability"][:, 0]:
-            yield Traced(*trace_ridge(edges), edges)
+    def trace(self, maps: dict[str, np.ndarray]) -> Traced:
+        edges = maps["edge_probability"][:, 0].mean(0)
+        return Traced(*trace_ridge(edges), edges)
 
 
 class DistanceOutlining(Outlining):
     """The zero line of a map of signed distances."""
 
-    batch_size = 4
-    default_threshold = 0.85
+    default_threshold = 0.6
 
-    def trace(self, maps: dict[str, np.ndarray]) -> Iterator[Traced]:
-        for distance, confidence, edges in zip(maps["distance"], maps["confidence"], maps["coarse_edges"], strict=True):
-            yield Traced(trace_region(distance[0]), float(confidence), edges[0])
+    def trace(self, maps: dict[str, np.ndarray]) -> Traced:
+        distance, edges = maps["distance"][:, 0].mean(0), maps["coarse_edges"][:, 0].mean(0)
+        return Traced(trace_region(distance), float(maps["confidence"].mean()), edges)
+
+
+def _why_withheld(look: Look, threshold: float, frame: Frame, camera: Camera) -> str | None:
+    if look.contour is None or look.confidence == 0 or look.confidence < min(threshold, _MERE_TRACE):
+        return f"No pool was found. If there is one, {_ADVICE}."
+    if look.confidence < threshold:
+        return f"The outline is too doubtful to measure. If this is a pool, {_ADVICE}."
+    if camera.perspective and not camera.perspective.shows(look.contour + frame.origin):
+        return "The pool lies beyond the plate's horizon. Check the corners of the rectangle."
+    return None
+
+
+def _corner(window: Part) -> np.ndarray:
+    return np.array([window[1].start, window[0].start])
+
+
+def _extent(window: Part) -> np.ndarray:
+    return np.array([window[1].stop, window[0].stop]) - _corner(window)
+
+
+def _around(contour: np.ndarray, margin: float, frame: Frame) -> Part:
+    """A window `margin` times the outline's size, moved and cut to lie within the frame."""
+    lowest, highest, room = contour.min(0) + 0.5, contour.max(0) + 0.5, np.array(frame.size[::-1])
+    extent = np.maximum(highest - lowest, (highest - lowest).max() / _MOST_OBLONG) * margin
+    extent = np.minimum(np.maximum(np.rint(extent), _SMALLEST_WINDOW), room).astype(int)
+    left, top = np.rint((lowest + highest - extent) / 2).clip(0, room - extent).astype(int).tolist()
+    return slice(top, top + int(extent[1])), slice(left, left + int(extent[0]))
+
+
+def _is_well_framed(look: Look, frame: Frame) -> bool:
+    if look.contour is None:
+        return False
+    tightest, loosest = (_around(look.contour, margin, frame) for margin in _STILL_CLOSE)
+    holds = all(own.start <= tight.start and tight.stop <= own.stop for own, tight in zip(look.window, tightest, strict=True))
+    return holds and bool((_extent(look.window) <= _extent(loosest)).all())

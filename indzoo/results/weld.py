@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from indzoo.camera import Limits, checked_limits
 from indzoo.errors import InputError
-from indzoo.results.pool import Pool
+
 
 if TYPE_CHECKING:
     from indzoo.results.figure import NotebookFigure
+    from indzoo.results.pool import Pool
 
 _SIZES = ("width", "length", "area")
 _PLOTTED_FRAMES = 4000  # of a longer weld, evenly spaced frames are plotted
@@ -81,29 +84,29 @@ class Weld:
     """
 
     def __init__(
-        self, pools: Iterable[Pool] = (), width_limits: Limits | None = None, length_limits: Limits | None = None
+        self, pools: Iterable["Pool"] = (), width_limits: Limits | None = None, length_limits: Limits | None = None
     ) -> None:
         self.width = Size(checked_limits("width_limits", width_limits))
         self.length = Size(checked_limits("length_limits", length_limits))
         self.area = Size()
         self.frames = 0
         self.unit, self.time_unit = "px", "s"
-        self._latest = -math.inf
+        self._latest = 0
         self._plotted: list[tuple[float | None, ...]] = []
         self._spacing = 1
         for pool in pools:
             self.add(pool)
 
-    def add(self, pool: Pool) -> None:
+    def add(self, pool: "Pool") -> None:
         """Takes in the next frame's result."""
         when = pool.index if pool.time is None else pool.time
         if not self.frames:
             self.unit, self.time_unit = pool.unit, "frame" if pool.time is None else "s"
             self.width.limits = self.width.limits or pool.width_limits
             self.length.limits = self.length.limits or pool.length_limits
-        if pool.unit != self.unit or when < self._latest:
+        if pool.unit != self.unit or pool.index < self._latest:
             raise InputError(f"{pool.source or 'This frame'} starts another weld. Give each weld a summary of its own.")
-        self._latest = when
+        self._latest = pool.index
         for name in _SIZES:
             getattr(self, name).add(when, getattr(pool, name), name in pool.cut_sizes)
         if self.frames % self._spacing == 0:
@@ -129,8 +132,6 @@ class Weld:
 
     def plot(self) -> "NotebookFigure":
         """Each size over time, with its limits. Spans outside them are red, and those not measured grey."""
-        import numpy as np
-
         from indzoo.results.figure import NotebookFigure
 
         figure = NotebookFigure(figsize=(10, 7), layout="constrained")

@@ -14,6 +14,7 @@ from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.loggers import CSVLogger
 
+from indzoo.camera import merged_options
 from indzoo.data.base import DataModule
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike, mark_as_output, set_aside
@@ -38,7 +39,7 @@ def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **op
     data, camera, options = sorted_out(model, data, options)
     if not options.get("enable_checkpointing", True):
         raise InputError("`fit` needs its checkpoints. To train without them, use a plain Trainer.")
-    model.camera.update(camera)  # type: ignore[typeddict-item]
+    model.camera = merged_options(model.camera, camera)  # type: ignore[assignment]
     folder = out.with_suffix(".run")
     mark_as_output(folder)
     # Only the very same job may resume, so its checkpoints live under a name made from its settings.

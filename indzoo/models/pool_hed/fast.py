@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from indzoo.errors import InputError
 from indzoo.models.base import Loss
 from indzoo.models.optimisers import adam, scheduled
+from indzoo.models.pool_hed.outline_loss import outline_loss
 from indzoo.models.pool_hed.task import OutliningTask
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.pool_net import PoolNet
@@ -23,7 +24,7 @@ class FastPoolHED(OutliningTask):
         batch_norm: needed to train from scratch. The shipped weights have theirs folded into the convs.
         learning_rate: AdamW's highest rate.
         loss: in place of the region's cross-entropy; called with (logits, mask) at each of five scales. The terms for
-            the outline's distance, the edge map and the pool's presence stay.
+            the outline's distance, its overlap, the edge map and the confidence stay.
     """
 
     fit_epochs = 6
@@ -61,25 +62,14 @@ class FastPoolHED(OutliningTask):
             "confidence": maps.presence.sigmoid(),
             "distance": maps.distance,
             "coarse_edges": edges,
+            "coarse_region": maps.sides[-1].sigmoid(),
         }
 
     def pipeline(self) -> DistanceOutlining:
         return DistanceOutlining(self.size)
 
     def training_loss(self, images: Tensor, distance: Tensor) -> Tensor:
-        maps = self.network(images)
-        truth = F.interpolate(distance, maps.distance.shape[-2:], mode="bilinear")
-        region = (distance > 0).float()
-        near = (truth.abs() < 8).float()
-        # The logarithm keeps rewarding the last tenth of a pixel, and forgives where the arc hides the edge.
-        precision = (((maps.distance - truth).abs() * 2).log1p() * near).sum() / near.sum().clamp_min(1)
-        finest, *coarser = (
-            self.loss(logits, F.adaptive_avg_pool2d(region, logits.shape[-2:]))
-            for logits in (maps.distance / 2, *maps.sides)
-        )
-        edge = F.binary_cross_entropy_with_logits(maps.edge, (1 - truth.abs() / PoolNet.STRIDE).clamp_min(0))
-        presence = F.binary_cross_entropy_with_logits(maps.presence, region.amax((1, 2, 3)))
-        return precision + 10 * finest + 2 * sum(coarser) + 5 * edge + presence
+        return outline_loss(self.network(images), distance, self.loss)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return scheduled(self, adam(self, weight_decay=0.05), warm_up=0.05)

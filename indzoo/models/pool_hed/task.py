@@ -18,6 +18,8 @@ from indzoo.results.pool import Pool
 
 Labelled = tuple[Tensor, Tensor]
 
+_EPOCHS_BEFORE_SELF_TEACHING = 2  # until then, its outlines on a new camera are not worth learning
+
 
 class OutliningTask(Model[Pool]):
     """A batch is (images, targets), both N x 1 x H x W: masks of the pool, or signed distances to its outline."""
@@ -49,6 +51,10 @@ class OutliningTask(Model[Pool]):
 
     def needs(self) -> Needs:
         return replace(super().needs(), side=self.size)
+
+    def on_train_epoch_start(self) -> None:
+        if self.found and self.found.self_teach and self.current_epoch >= _EPOCHS_BEFORE_SELF_TEACHING:
+            self.found.self_teach(self.inspect_batch)
 
     def training_step(self, batch: Labelled, batch_idx: int) -> Tensor:
         images, targets = batch

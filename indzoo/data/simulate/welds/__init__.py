@@ -3,5 +3,6 @@
 from indzoo.data.simulate.welds.filming import film
 from indzoo.data.simulate.welds.scenes import draw_scene
 from indzoo.data.simulate.welds.sketch import Scene
+from indzoo.data.simulate.welds.studio import Studio
 
-__all__ = ["Scene", "draw_scene", "film"]
+__all__ = ["Scene", "Studio", "draw_scene", "film"]

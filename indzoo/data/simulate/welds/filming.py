@@ -6,10 +6,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from indzoo.data.simulate.pool import FAR
 from indzoo.data.simulate.welds.sketch import Field, Scene, Sketch, blur, radius, resized
+from indzoo.geometry import FAR
 
-CLOSE_SHARE, FAR_SHARE = 0.42, 0.12  # of views: framed on the pool, and from so far that the scene is a patch
+FAR_SHARE = 0.09  # of views are from so far that the scene is only a patch
+CLOSE_SHARE = 0.5  # of the others are framed on the pool
+_FEWEST_PIXELS = 11  # that a pool spans
 
 
 def film(rng: Generator, scene: Scene, side: int, surround: Field | None = None) -> tuple[Field, Field]:
@@ -41,8 +43,9 @@ def signed_distance(level: Field) -> Field:
 def _framed(s: Sketch, light: Field, level: Field) -> tuple[Field, Field]:
     size = len(light)
     left, top, width, height = cv2.boundingRect((level > 0).astype(np.uint8))
-    if width and s.chance(CLOSE_SHARE / (1 - FAR_SHARE)):
-        extent = np.maximum([width, height], max(width, height) / s.uniform(1, 2)) * s.scale(1.2, 2.6)
+    too_small = max(width, height) * s.size / size < _FEWEST_PIXELS
+    if width and (too_small or s.chance(CLOSE_SHARE)):
+        extent = np.maximum([width, height], max(width, height) / s.uniform(1, 2)) * s.scale(1.25, 2.6)
         extent = extent.clip(size / 8, size)
         middle = np.array([left + width / 2, top + height / 2]) + extent * s.rng.uniform(-0.12, 0.12, 2)
     else:
@@ -62,7 +65,7 @@ def _framed(s: Sketch, light: Field, level: Field) -> tuple[Field, Field]:
 
 def _from_afar(s: Sketch, light: Field, level: Field, surround: Field | None) -> tuple[Field, Field]:
     pool = max(cv2.boundingRect((level > 0).astype(np.uint8))[2:]) / len(level)
-    smallest = min(0.8, max(0.08, 10 / s.size / pool)) if pool else 0.1  # the pool keeps ten pixels
+    smallest = min(0.8, max(0.08, _FEWEST_PIXELS / s.size / pool)) if pool else 0.1
     width = round(s.size * s.scale(smallest, 0.9))
     height = round(width * s.uniform(0.65, 1))
     top, left = s.count(0, s.size - height), s.count(0, s.size - width)

@@ -62,8 +62,9 @@ def _glowing(s: Sketch, molten: bool) -> Scene:
         light += half * s.uniform(0.1, 0.7) * hump(wall / s.scale(0.04, 0.3)) * ramp(s.clouds(3) + 0.7, 2)
     if not small and s.chance(0.2):
         light = mix(light, s.uniform(0, 0.3), _feed_wire(s, weld))
-    if s.chance(0.05):  # a thermal camera's rainbow, as grey
-        light = cv2.applyColorMap((light.clip(0, 1) * 255).astype(np.uint8), cv2.COLORMAP_JET)
+    if s.chance(0.08):  # a thermal camera's false colours, as grey
+        palette = cv2.COLORMAP_JET if s.chance(0.4) else cv2.COLORMAP_INFERNO
+        light = cv2.applyColorMap((light.clip(0, 1) * 255).astype(np.uint8), palette)
         light = cv2.cvtColor(light, cv2.COLOR_BGR2GRAY).astype(np.float32) / 255
     return Scene(light, level, exposed=True)
 
@@ -71,22 +72,22 @@ def _glowing(s: Sketch, molten: bool) -> Scene:
 def _lamp_lit(s: Sketch, molten: bool) -> Scene:
     """A laser or flash outshines the process. Rough metal scatters it, and the liquid is a dark mirror."""
     keyhole = s.chance(0.62)
-    half_width = s.scale(0.08, 0.3) if s.chance(0.8) else s.scale(0.035, 0.1)
+    half_width = s.uniform(0.09, 0.3) if s.chance(0.85) else s.scale(0.035, 0.1)
     weld = lay_out(s, half_width, s.chance(0.6 if keyhole else 0.05), 0.5)
     along, across, level = weld.along, weld.across, weld.level
     lamp = s.scale(0.12, 0.7)
-    light = lamp * solid(s, weld, molten, milled=0.55 if keyhole else 0.15)
+    light = lamp * solid(s, weld, molten, milled=0.65 if keyhole else 0.15)
     if molten:
-        liquid = lamp * s.scale(0.015, 0.3) * np.exp(s.uniform(0, 0.4) * s.texture(along * s.scale(1, 4), across * 2))
+        liquid = lamp * s.scale(0.015, 0.22) * np.exp(s.uniform(0, 0.4) * s.texture(along * s.scale(1, 4), across * 2))
         if s.chance(0.08):  # the lamp lies in the mirror's own direction
             liquid = lamp * s.uniform(1.5, 3) * ramp(level, s.uniform(0.2, 0.7)) ** 4 + liquid
         if not keyhole or s.chance(0.4):
             liquid += _highlights(s, weld)
         if keyhole or s.chance(0.2):  # a churning surface glitters, most along its crest
             crest = (hump(across / s.uniform(0.15, 0.6)) + s.scale(0.01, 0.15)) * ramp(level - 0.05, 0.2)
-            crest *= np.exp(s.uniform(0.2, 0.8) * s.texture(along * 2, across * 2) + along.clip(-9, 0) * s.uniform(0, 0.2))
-            glitter = np.exp(s.uniform(0.6, 1.3) * s.clouds(s.scale(50, 170)) - 1)
-            liquid += crest * (s.scale(0.05, 0.6) * glitter + s.uniform(0, 0.1))
+            crest *= np.exp(s.uniform(0.3, 1.1) * s.texture(along * 2, across * 2) + along.clip(-9, 0) * s.uniform(0, 0.2))
+            glitter = np.exp(s.uniform(0.7, 1.6) * s.clouds(s.scale(40, 150)) - 1.2)
+            liquid += crest * (s.scale(0.08, 0.7) * glitter + s.uniform(0, 0.06))
         if keyhole:
             hole = radius(along - s.uniform(0, 0.7) * weld.front, across) / s.scale(0.07, 0.3)
             liquid += s.scale(0.1, 1.5) * (hump(hole) if s.chance(0.6) else hump((hole - 1) * 3))
