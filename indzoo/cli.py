@@ -19,6 +19,7 @@ from indzoo.options import Options
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
 Box = tuple[int, int, int, int]
+Numbers = Any  # written with commas; see `options`
 
 
 def demo(out: str = "demo") -> None:
@@ -61,6 +62,10 @@ def predict(
     limits: str | None = None,
     threshold: float | None = None,
     fps: float | None = None,
+    rectangle: Numbers | None = None,
+    rectangle_mm: Numbers | None = None,
+    width_limits: Numbers | None = None,
+    length_limits: Numbers | None = None,
     device: str | None = None,
 ) -> None:
     """Write each result's pictures, and one results.csv.
@@ -78,6 +83,10 @@ def predict(
         limits: A YAML file of limits on a tyre's geometry.
         threshold: The confidence that a finding needs.
         fps: Frames a second, for a series of images or in place of a video's own.
+        rectangle: For a slanted view of a weld, the four corners of a rectangle on the plate, going round.
+        rectangle_mm: Its sides: from the first corner to the second, and from the second to the third.
+        width_limits: The pool's lowest and highest width, for the weld's summary. Either may be left empty.
+        length_limits: The same for its length.
         device: cpu or cuda:N. By default a GPU, if there is one that works.
     """
     from tqdm import tqdm
@@ -99,6 +108,10 @@ def predict(
         limits=limits,
         threshold=threshold,
         fps=fps,
+        rectangle=rectangle,
+        rectangle_mm=rectangle_mm,
+        width_limits=width_limits,
+        length_limits=length_limits,
     )
     shown = tqdm(results, total=count_frames(files), unit="image", disable=None)
     earlier = signal.signal(signal.SIGTERM, _stop)  # an exception lets the film be finished
@@ -133,6 +146,8 @@ def fit(
     out: str,
     mm_per_pixel: float | None = None,
     direction: float | None = None,
+    rectangle: Numbers | None = None,
+    rectangle_mm: Numbers | None = None,
     **options: Any,
 ) -> None:
     """Train on your data and keep the best checkpoint.
@@ -145,11 +160,14 @@ def fit(
         out: The .safetensors file to write.
         mm_per_pixel: Saved with the weights, so that `predict` gives millimetres.
         direction: The direction of travel in degrees, saved likewise.
+        rectangle: The four corners of a rectangle on a slanted plate, as for `predict`, saved likewise.
+        rectangle_mm: Its sides.
     """
     if user_path(out).resolve() == user_path(model).resolve():
         raise InputError(f"{out} is the model that training starts from. Give --out another name.")
     try:
         network, options = _built(model, options)
+        options |= {"rectangle": rectangle, "rectangle_mm": rectangle_mm}
         trainer = indzoo.fit(network, data, out, mm_per_pixel=mm_per_pixel, direction=direction, **options)
     except SystemExit as stop:  # Lightning answers SIGTERM with the exit status 0
         sys.exit(stop.code or "Training was stopped. Run the same command again to resume.")

@@ -4,6 +4,7 @@ import inspect
 import typing
 from argparse import SUPPRESS, ArgumentError
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import docstring_parser
@@ -11,15 +12,29 @@ from jsonargparse import ArgumentParser
 
 from indzoo.errors import InputError, suggest
 
+_LISTS = {
+    "roi": "X0,Y0,X1,Y1",
+    "rectangle": "X1,Y1,X2,Y2,X3,Y3,X4,Y4",
+    "rectangle_mm": "FIRST,SECOND",
+    "width_limits": "LOW,HIGH",
+    "length_limits": "LOW,HIGH",
+}
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _box(value: Any) -> tuple[Any, ...]:
+def _numbers(value: Any) -> tuple[Any, ...]:
     """`0,0,640,480` on the command line, or a list in a config file. The camera says what is wrong with it."""
-    parts = value.strip("[]() ").split(",") if isinstance(value, str) else value
-    return tuple(int(part) if str(part).strip().isdigit() else part for part in parts)
+    return tuple(map(_number, value.strip("[]() ").split(",")) if isinstance(value, str) else value)
+
+
+def _number(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text.strip() or None
 
 
 class Options:
@@ -61,8 +76,8 @@ class Options:
                 settings = {"type": kind, "default": SUPPRESS}
                 default = (defaults or {}).get(name, parameter.default)
                 text += "" if default is None else f" Default: {default}."
-            if name == "roi":
-                settings |= {"type": list[int] | str, "metavar": "X0,Y0,X1,Y1"}
+            if name in _LISTS:
+                settings |= {"type": list[Any] | str, "metavar": _LISTS[name]}
             elif bool in (kind, *typing.get_args(kind)):
                 settings |= {"nargs": "?", "const": True}
             group.add_argument(flag(name), help=text, **settings)
@@ -76,8 +91,8 @@ class Options:
             parsed = vars(self.parser.instantiate(self.parser.parse_args(words)))
         except ArgumentError as error:
             raise InputError(self._with_flags(str(error))) from None
-        if "roi" in parsed:
-            parsed["roi"] = _box(parsed["roi"])
+        for name in _LISTS.keys() & parsed.keys():
+            parsed[name] = _numbers(parsed[name])
         return {name: value for name, value in parsed.items() if name != "config"}
 
     def _with_flags(self, message: str) -> str:

@@ -28,10 +28,14 @@ class Perspective:
         following = np.roll(edges, -1, 0)
         turns = edges[:, 0] * following[:, 1] - edges[:, 1] * following[:, 0]
         if not ((turns > _STRAIGHTEST_CORNER).all() or (turns < -_STRAIGHTEST_CORNER).all()):
-            raise InputError(f"rectangle {corners!r} crosses itself or is flat. Give its corners in order, going round.")
+            raise InputError(
+                f"rectangle {corners!r} crosses itself or is flat. Give its corners in order, going round."
+            )
         on_plate = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * lengths
         matrix = cv2.getPerspectiveTransform(points.astype(np.float32), on_plate.astype(np.float32))
-        self.matrix = matrix * np.sign(matrix[2] @ [*points[0], 1])  # so that the plate's side of the horizon is positive
+        self.matrix = matrix * np.sign(
+            matrix[2] @ [*points[0], 1]
+        )  # so that the plate's side of the horizon is positive
 
     def shows(self, points: np.ndarray) -> bool:
         """Whether these pixels all lie on the plate's side of the horizon."""

@@ -2,16 +2,30 @@
 
 import csv
 from pathlib import Path
-from typing import ClassVar
 
 from indzoo.camera import Camera
 from indzoo.io.sources import list_inputs, read_frames
 from indzoo.results.base import Result
+from indzoo.results.figure import NotebookFigure
 from indzoo.results.report import write_report
 
 
+class Count:
+    frames = 0
+
+    def add(self, result):
+        self.frames += 1
+
+    def table(self):
+        return [{"frames": self.frames}]
+
+    def plot(self):
+        return NotebookFigure(figsize=(1, 1))
+
+
 class Brightness(Result):
-    tracked: ClassVar = {"mean": "mean"}
+    def new_summary(self):
+        return Count() if self.time is not None else None
 
     def figures(self):
         return {"mean": float(self.frame.grey().mean())}

@@ -9,13 +9,16 @@ import numpy as np
 
 from indzoo.camera import Camera, Frame, Part
 from indzoo.geometry import overlap, rescaled, trace_region, trace_ridge
-from indzoo.pipelines.base import Network, Pipeline, as_batch
+from indzoo.pipelines.base import MAIN, Network, Pipeline, as_batch
 from indzoo.pipelines.resizing import resized
 from indzoo.results.pool import Pool
 
+REFINE = "refine"  # the stage of a second, finer network
+
 # A window's side over the pool's extent.
 _CLOSE = 1.6
-_STILL_CLOSE = (1.3, 2.1)
+_CLOSEST = 1.45  # for the refiner
+_STILL_CLOSE = (1.25, 2.1)
 _WITH_SURROUNDINGS = 4.0
 
 _MOST_OBLONG = 1.6  # a window's long side over its short one
@@ -23,8 +26,9 @@ _SMALLEST_WINDOW = 32  # in pixels
 _SMALLEST_POOL = 9  # in pixels of area
 _MOST_CLOSE_LOOKS = 3
 _AGREEMENT = (0.35, 0.7)  # between these IoUs of two looks' outlines, the confidence that they allow rises from 0 to 1
+_SAME_OUTLINE = 0.92  # the IoU from which the refiner's outline replaces the first network's
 _FOLLOWS_ON = 0.85  # the IoU with the last frame's outline from which one look is enough
-_FOLLOWED_FRAMES = 100  # after so many, the whole frame is searched again
+_FOLLOWED_FRAMES = 50  # after so many, the whole frame is searched again
 
 _ADVICE = "label a few frames of this camera and fit on them"
 _MERE_TRACE = 0.1  # with less confidence, there is nothing to call an outline
@@ -45,6 +49,7 @@ class Look(NamedTuple):
     """In the frame's pixels."""
     confidence: float
     edge_map: np.ndarray
+    stage: str
 
 
 class _Followed(NamedTuple):
@@ -57,6 +62,7 @@ class _Followed(NamedTuple):
 class Outlining(Pipeline[Pool]):
     size: int
     """The side of the square that the network works at."""
+    refiner_size: int | None = None
 
     default_threshold: ClassVar[float]
 
@@ -76,7 +82,9 @@ class Outlining(Pipeline[Pool]):
             reason = _why_withheld(look, threshold, frame, camera)
             if reason is None and frame.time is not None:
                 camera.memory = _Followed(look, (frame.source, frame.size, frame.index + 1), followed)
-            yield Pool(frame, look.confidence, None if reason else look.contour, reason, look.edge_map, look.window, camera)
+            yield Pool(
+                frame, look.confidence, None if reason else look.contour, reason, look.edge_map, look.window, camera
+            )
 
     def search(self, network: Network, frame: Frame) -> Look:
         """Closes in until the pool is well framed. A droplet or a glint can pass for a pool only from close by."""
@@ -93,27 +101,39 @@ class Outlining(Pipeline[Pool]):
         if _extent(surroundings).prod() < np.prod(frame.size) / 2:
             wide = self.look(network, frame, surroundings)
         allowed = float(np.interp(overlap(look.contour, wide.contour), _AGREEMENT, (0, 1)))
-        return look._replace(confidence=min(look.confidence, allowed))
+        look = look._replace(confidence=min(look.confidence, allowed))
+        return self.refine(network, frame, look) if self.refiner_size and look.confidence >= _MERE_TRACE else look
+
+    def refine(self, network: Network, frame: Frame, look: Look) -> Look:
+        """The refiner knows fewer kinds of weld, so it may sharpen an outline but never choose one."""
+        assert look.contour is not None
+        fine = self.look(network, frame, _around(look.contour, _CLOSEST, frame), mirror_too=True, stage=REFINE)
+        if fine.confidence < self.default_threshold or overlap(fine.contour, look.contour) < _SAME_OUTLINE:
+            return look
+        return fine._replace(confidence=look.confidence)
 
     def follow(self, network: Network, frame: Frame, last: Look, threshold: float) -> Look | None:
         """One look where the pool was in the last frame, if that settles it."""
         window = last.window
         if last.contour is not None and not _is_well_framed(last, frame):
             window = _around(last.contour, _CLOSE, frame)
-        look = self.look(network, frame, window)
+        look = self.look(network, frame, window, stage=last.stage)
+        if look.stage == REFINE:
+            look = look._replace(confidence=min(look.confidence, last.confidence))
         return look if look.confidence >= threshold and overlap(look.contour, last.contour) >= _FOLLOWS_ON else None
 
-    def look(self, network: Network, frame: Frame, window: Part, mirror_too: bool = False) -> Look:
-        image = resized(frame, window, (self.size, self.size))
-        maps = network(as_batch([image, image[:, ::-1]] if mirror_too else [image]))
+    def look(self, network: Network, frame: Frame, window: Part, mirror_too: bool = False, stage: str = MAIN) -> Look:
+        side = self.refiner_size if self.refiner_size and stage == REFINE else self.size
+        image = resized(frame, window, (side, side))
+        maps = network(as_batch([image, image[:, ::-1]] if mirror_too else [image]), stage)
         if mirror_too:
             maps = {name: np.stack([own[0], own[1, ..., ::-1]]) if own.ndim == 4 else own for name, own in maps.items()}
         contour, confidence, edge_map = self.trace(maps)
         if contour is None:
-            return Look(window, None, 0.0, edge_map)
+            return Look(window, None, 0.0, edge_map, stage)
         width, height = _extent(window)
         contour = rescaled(contour, edge_map.shape, (height, width)) + _corner(window).astype(np.float32)
-        return Look(window, contour, confidence if cv2.contourArea(contour) >= _SMALLEST_POOL else 0.0, edge_map)
+        return Look(window, contour, confidence if cv2.contourArea(contour) >= _SMALLEST_POOL else 0.0, edge_map, stage)
 
 
 class RidgeOutlining(Outlining):
@@ -167,5 +187,7 @@ def _is_well_framed(look: Look, frame: Frame) -> bool:
     if look.contour is None:
         return False
     tightest, loosest = (_around(look.contour, margin, frame) for margin in _STILL_CLOSE)
-    holds = all(own.start <= tight.start and tight.stop <= own.stop for own, tight in zip(look.window, tightest, strict=True))
+    holds = all(
+        own.start <= tight.start and tight.stop <= own.stop for own, tight in zip(look.window, tightest, strict=True)
+    )
     return holds and bool((_extent(look.window) <= _extent(loosest)).all())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import cv2
 import numpy as np
@@ -19,14 +19,21 @@ if TYPE_CHECKING:
 _PLOT_PIXELS = 1600  # a longer side is shrunk first: Matplotlib would need gigabytes for a whole scan
 
 
+class Summary(Protocol):
+    """What a series of results comes to."""
+
+    def add(self, result: Any, /) -> None: ...
+
+    def table(self) -> list[dict[str, Any]]: ...
+
+    def plot(self) -> "NotebookFigure": ...
+
+
 @dataclass(eq=False, repr=False)
 class Result:
     """A subclass gives `figures`, `pictures` and `panels`."""
 
     frame: Frame
-
-    tracked: ClassVar[dict[str, str]] = {}
-    """The figures that are worth following through a video, each with the label of its plot."""
 
     @property
     def source(self) -> Path | None:
@@ -54,6 +61,10 @@ class Result:
     def panels(self) -> dict[str, np.ndarray]:
         """The 8-bit RGB pictures that `plot` shows, by title."""
         raise NotImplementedError
+
+    def new_summary(self) -> Summary | None:
+        """An empty summary, if the series that starts with this result has one. A video then gets a film too."""
+        return None
 
     def overlay(self) -> np.ndarray:
         """The input in 8-bit RGB, with the findings drawn on it."""

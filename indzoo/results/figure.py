@@ -69,16 +69,3 @@ def confusion_figure(matrix: np.ndarray, classes: list[str]) -> NotebookFigure:
             colour = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, str(count), ha="center", va="center", color=colour)
     return figure
-
-
-def series_figure(rows: list[dict[str, Any]], columns: dict[str, str]) -> NotebookFigure:
-    """Columns of results.csv over time. `columns` gives their labels, which may name other columns in braces."""
-    figure = NotebookFigure(figsize=(10, 2.2 * len(columns)), layout="constrained")
-    panels = figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0]
-    for axes, (column, label) in zip(panels, columns.items(), strict=True):
-        # A missing figure becomes NaN, which leaves a hole in the line.
-        axes.plot([row["time"] for row in rows], np.array([row[column] for row in rows], float), linewidth=1)
-        axes.set_ylabel(label.format(**rows[0]))
-        axes.grid(alpha=0.3)
-    panels[-1].set_xlabel("time (s)")
-    return figure

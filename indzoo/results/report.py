@@ -13,13 +13,12 @@ import cv2
 
 from indzoo.errors import InputError, raise_all
 from indzoo.images.reading import is_out_of_memory
-from indzoo.io.files import new_outputs, set_aside, user_path
+from indzoo.io.files import new_outputs, replacing, set_aside, user_path
 from indzoo.io.film import video_writer
 from indzoo.io.marks import mark
 from indzoo.io.sources import ErrorHandler, is_video
-from indzoo.results.base import Result
+from indzoo.results.base import Result, Summary
 
-_PLOTTED_FRAMES = 4000  # of a longer video, evenly spaced frames are plotted
 _FASTEST_FILM = 120  # frames a second. Faster video is shown in slow motion, so that every frame can be seen
 _USUAL_RATE = 30
 _WRITING_ERRORS = (OSError, MemoryError, ValueError, cv2.error)
@@ -40,11 +39,11 @@ def write_report(
     root = Path(os.path.commonpath(parents)) if parents else None
     failures: list[InputError] = []
     on_error = on_error or failures.append
-    with closing(_Table(folder)) as table:
+    with closing(_Table(folder)) as table, closing(_Summaries(on_error)) as summaries:
         for source, own in groupby(results, lambda result: result.source):
             first, place = next(own), _mirrored(source, root, folder)
-            every = chain([first], own)  # noqa: B031
-            if first.tracked and first.time is not None and (source is None or is_video(source)):
+            every = summaries.taking_in(chain([first], own), place)  # noqa: B031
+            if first.time is not None and (source is None or is_video(source)) and first.new_summary():
                 _write_film(first, every, place, table.add, on_error)
             else:
                 _write_pictures(every, place, table.add, on_error)
@@ -119,55 +118,81 @@ def _write_film(
 
 
 class _Film:
-    """One video's overlay film, and the plot of its tracked figures. If either fails, the work goes on without it."""
+    """One video's overlay film. If it fails, the work goes on without it."""
 
     def __init__(self, first: Result, on_error: ErrorHandler) -> None:
         self.first, self.on_error = first, on_error
         self.names, self.writing = ExitStack(), ExitStack()
         self.film: Path | None = None
-        self.plot: Path | None = None
-        self.plotted: list[dict[str, Any]] = []
-        self.frames, self.spacing = 0, 1
 
     def start(self, folder: Path) -> None:
         frame = self.first.frame
         rate = frame.rate if frame.rate and frame.rate <= _FASTEST_FILM else _USUAL_RATE
         stem = frame.source.stem if frame.source else "stream"
-        with self._reporting("film"):
-            film, self.plot = self.names.enter_context(new_outputs(folder, stem, ["_overlay.mp4", "_over_time.png"]))
+        with self._reporting():
+            [film] = self.names.enter_context(new_outputs(folder, stem, ["_overlay.mp4"]))
             self.add_frame = self.writing.enter_context(video_writer(film, rate, frame.size))
             self.film = film
 
     def add(self, result: Result) -> Path | None:
         """Returns the film, if the result is in it."""
-        if self.frames % self.spacing == 0:
-            self.plotted.append(result.to_dict())
-        if len(self.plotted) > _PLOTTED_FRAMES:
-            self.plotted, self.spacing = self.plotted[::2], self.spacing * 2
-        self.frames += 1
         if self.film:
-            with self._reporting("film"):
+            with self._reporting():
                 self.add_frame(result.overlay())
                 return self.film
         self.film = None
         return None
 
     def close(self) -> None:
-        with self.names:
-            with self._reporting("film"):
-                self.writing.close()
-            if self.plot and self.plotted:
-                from indzoo.results.figure import save_figure, series_figure
-
-                with self._reporting("plot"):
-                    save_figure(series_figure(self.plotted, self.first.tracked), self.plot)
+        with self.names, self._reporting():
+            self.writing.close()
 
     @contextmanager
-    def _reporting(self, what: str) -> Iterator[None]:
+    def _reporting(self) -> Iterator[None]:
         try:
             yield
         except _WRITING_ERRORS as error:
-            self.on_error(_unwritten(f"The {what} of {self.first.source or 'the stream'}", error))
+            self.on_error(_unwritten(f"The film of {self.first.source or 'the stream'}", error))
+
+
+class _Summaries:
+    """A table and a plot for each series that has a summary: a video, or the images of one folder."""
+
+    def __init__(self, on_error: ErrorHandler) -> None:
+        self.on_error = on_error
+        self.series: dict[tuple[Path, Path | None], Summary | None] = {}
+        self.last_index = -1
+
+    def taking_in(self, results: Iterable[Result], folder: Path) -> Iterator[Result]:
+        for result in results:
+            if result.index < self.last_index:  # another video starts, or the same one again
+                self.close()
+            self.last_index, source = result.index, result.source
+            key = folder, source if source is None or is_video(source) else source.resolve().parent
+            if key not in self.series:
+                self.series[key] = result.new_summary()
+            if summary := self.series[key]:
+                summary.add(result)
+            yield result
+
+    def close(self) -> None:
+        for (folder, source), summary in self.series.items():
+            try:
+                if summary:
+                    _write_summary(summary, folder, source.stem if source else "stream")
+            except _WRITING_ERRORS as error:
+                self.on_error(_unwritten(f"The summary of {source or 'the stream'}", error))
+        self.series = {}
+
+
+def _write_summary(summary: Summary, folder: Path, stem: str) -> None:
+    from indzoo.results.figure import save_figure
+
+    rows = summary.table()
+    with new_outputs(folder, stem, ["_summary.csv", "_over_time.png"]) as [table, plot]:
+        with replacing(table) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file).writerows([rows[0], *(map(_cell, row.values()) for row in rows)])
+        save_figure(summary.plot(), plot)
 
 
 def _unwritten(what: str, error: Exception) -> InputError:

@@ -10,7 +10,6 @@ import numpy as np
 from indzoo.camera import Limits, checked_limits
 from indzoo.errors import InputError
 
-
 if TYPE_CHECKING:
     from indzoo.results.figure import NotebookFigure
     from indzoo.results.pool import Pool
@@ -145,8 +144,12 @@ class Weld:
                 if limit is not None:
                     axes.axhline(limit, color="tab:red", linestyle="--", linewidth=1)
             for state, shade in _SHADES.items():
-                bars = [(s.start - half_frame, s.end - s.start + 2 * half_frame) for s in size.spans if s.state == state]
-                axes.broken_barh(bars, (0, 1), color=shade, alpha=0.25, linewidth=0, transform=axes.get_xaxis_transform())
+                bars = [
+                    (s.start - half_frame, s.end - s.start + 2 * half_frame) for s in size.spans if s.state == state
+                ]
+                axes.broken_barh(
+                    bars, (0, 1), color=shade, alpha=0.25, linewidth=0, transform=axes.get_xaxis_transform()
+                )
             axes.set_title(self._sentence(name), loc="left", fontsize="medium")
             axes.set_ylabel(f"{name} ({self._unit_of(name)})")
             axes.grid(alpha=0.3)
@@ -160,7 +163,8 @@ class Weld:
         size: Size = getattr(self, name)
         if not size.frames:
             return f"{name}: not measured in any of {self.frames} frames"
-        text = f"{name}: {size.mean:.5g} ± {size.spread:.3g} {self._unit_of(name)} in {size.frames} of {self.frames} frames"
+        text = f"{name}: {size.mean:.5g} ± {size.spread:.3g} {self._unit_of(name)}"
+        text += f" in {size.frames} of {self.frames} frames"
         outside = sum(span.frames for span in size.spans if span.state != "not measured")
         return f"{text}, {outside} outside the limits" if size.limits else text
 

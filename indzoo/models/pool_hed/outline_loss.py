@@ -31,7 +31,7 @@ def outline_loss(maps: PoolMaps, distance: Tensor, region_loss: Loss) -> Tensor:
     achieved = _iou((maps.distance.detach() > 0).float(), (truth > 0).float())
     deserved = ((achieved - _WRONG) / (_RIGHT - _WRONG)).clamp(0, 1)
     confidence = F.binary_cross_entropy_with_logits(maps.presence, deserved)
-    return 0.7 * precision + 6 * regions[0] + 3 * sum(regions[1:]) + 2 * missed.mean() + 4 * edge + confidence
+    return 0.7 * precision + 6 * regions[0] + 3 * sum(regions[1:]) + 2 * missed.mean() + 4 * edge + 2 * confidence
 
 
 def _iou(first: Tensor, second: Tensor) -> Tensor:

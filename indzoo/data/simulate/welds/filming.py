@@ -15,7 +15,7 @@ _FEWEST_PIXELS = 11  # that a pool spans
 
 
 def film(rng: Generator, scene: Scene, side: int, surround: Field | None = None) -> tuple[Field, Field]:
-    """A frame in [0, 1] and each pixel's signed distance to the outline. A far view shows `surround` around the scene."""
+    """A frame in [0, 1] and each pixel's signed distance to the outline. A far view may show `surround` too."""
     s = Sketch(rng, side)
     light, level = scene.light.astype(np.float32), scene.level.astype(np.float32)
     if s.chance(FAR_SHARE):
@@ -49,8 +49,12 @@ def _framed(s: Sketch, light: Field, level: Field) -> tuple[Field, Field]:
         extent = extent.clip(size / 8, size)
         middle = np.array([left + width / 2, top + height / 2]) + extent * s.rng.uniform(-0.12, 0.12, 2)
     else:
-        extent = np.array([s.uniform(0.85, 1), s.uniform(0.55, 1)]) * size * (1 if width else s.uniform(0.4, 1))
-        middle = np.array([s.uniform(), s.uniform(0.2, 0.8)]) * size
+        extent = (
+            np.array([s.uniform(0.85, 1), s.uniform(0.6 if width else 0.75, 1)])
+            * size
+            * (1 if width else s.uniform(0.8, 1))
+        )
+        middle = np.array([s.uniform(0.4, 0.6), s.uniform(0.4, 0.6)]) * size
         middle[1] = (middle[1] + 2 * top + height) / 3 if width else middle[1]
     middle = middle.clip(extent / 2, size - extent / 2)
     angle = s.uniform(-0.3, 0.3) if s.chance(0.4) else 0
@@ -59,7 +63,9 @@ def _framed(s: Sketch, light: Field, level: Field) -> tuple[Field, Field]:
     if extent.mean() > 1.3 * s.size:
         light = blur(light, 0.35 * extent.mean() / s.size)
     flags, shape = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (s.size, s.size)
-    light, level = (cv2.warpAffine(f, warp, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE) for f in (light, level))
+    light, level = (
+        cv2.warpAffine(f, warp, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE) for f in (light, level)
+    )
     return light, level
 
 
@@ -101,7 +107,9 @@ def _through_sensor(s: Sketch, light: Field, exposed: bool) -> Field:
     if s.chance(0.1):  # a clock or a maker's name
         text = "".join(map(chr, s.rng.integers(48, 123, s.count(3, 12))))
         corner = (s.count(0, side // 2), round(side * (0.07 if s.chance(0.5) else 0.97)))
-        cv2.putText(pixels, text, corner, s.count(0, 4), side * s.uniform(0.001, 0.0025), s.count(70, 255), 1, cv2.LINE_AA)
+        cv2.putText(
+            pixels, text, corner, s.count(0, 4), side * s.uniform(0.001, 0.0025), s.count(70, 255), 1, cv2.LINE_AA
+        )
     if s.chance(0.25):
         pixels = cv2.imdecode(cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, s.count(35, 95)])[1], 0)
     return resized(pixels.astype(np.float32) / 255, s.size)

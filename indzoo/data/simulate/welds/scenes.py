@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from indzoo.data.simulate.welds.metal import Weld, lay_out, plate, solid
+from indzoo.data.simulate.welds.metal import Weld, lay_out, solid
+from indzoo.data.simulate.welds.other_things import draw_other_thing
 from indzoo.data.simulate.welds.sketch import Field, Scene, Sketch, blur, hump, mix, radius, ramp, turned
 
 _NO_POOL = np.float32(-1)
@@ -17,10 +18,10 @@ def draw_scene(rng: Generator, size: int = 320, photos: Sequence[Field] = (), em
     """A weld; or, with the chance `empty`, cold metal or something else. `photos` are grey bytes with no pool."""
     s = Sketch(rng, size, photos)
     if s.chance(empty):
-        if s.chance(0.3):
+        if s.chance(0.22):
             light = (_lamp_lit if s.chance(0.75) else _glowing)(s, molten=False).light
         else:
-            light = _photo(s) if photos and s.chance(0.55) else _clutter(s)
+            light = draw_other_thing(s)
         return Scene(light, np.full_like(light, _NO_POOL))
     if s.chance(0.44):
         return _arc_lit(s)
@@ -29,7 +30,7 @@ def draw_scene(rng: Generator, size: int = 320, photos: Sequence[Field] = (), em
 
 def _glowing(s: Sketch, molten: bool) -> Scene:
     """Powder bed, cladding and thermal cameras. The outline is where the glow falls to half."""
-    small = s.chance(0.45)
+    small = s.chance(0.5)
     weld = lay_out(s, s.scale(0.025, 0.1) if small else s.scale(0.08, 0.33), s.chance(0.12), 0.6)
     along, across, level = weld.along, weld.across, weld.level
     light = solid(s, weld, molten) * (s.scale(0.003, 0.1) if s.chance(0.5) else 0) + s.scale(0.002, 0.07)
@@ -39,12 +40,14 @@ def _glowing(s: Sketch, molten: bool) -> Scene:
     # Radiance rises steeply with heat, so the middle is flat only where the sensor is full.
     peak = s.scale(1.1, 6) if s.chance(0.65) else s.uniform(0.4, 1)
     half = min(peak, 1) / 2
-    steepness = s.scale(1.8, 5) if small or s.chance(0.4) else s.scale(4, 25)
+    steepness = s.scale(1.6, 5) if small or s.chance(0.4) else s.scale(4, 25)
     glow = peak * np.exp(-math.log(peak / half) * np.clip(1 - level, 0, 20 ** (1 / steepness)) ** steepness)
     if s.chance(0.75):  # the track cools behind it
-        track = hump(across / s.uniform(0.5, 1.1)) * ramp(-along, 1) * np.exp(-weld.behind.clip(0, 30) / s.scale(0.7, 9))
+        track = (
+            hump(across / s.uniform(0.5, 1.1)) * ramp(-along, 1) * np.exp(-weld.behind.clip(0, 30) / s.scale(0.7, 9))
+        )
         track *= 1 + s.uniform(0, 0.25) * s.wander(weld.behind * s.scale(0.5, 8))
-        glow = np.maximum(glow, half * s.uniform(0.15, 0.8) * track)
+        glow = np.maximum(glow, half * s.uniform(0.15, 0.9) * track)
     glow = np.maximum(glow, half * s.uniform(0, 0.6) * np.exp(level.clip(-9, 0) * s.scale(0.8, 5)))
     if not small and s.chance(0.4):  # liquid radiates less than the oxide and the solid at its rim
         glow *= 1 - s.uniform(0.1, 0.6) * ramp(level - s.uniform(0.1, 0.3), 0.25) * (1 - hump(along * 2, across * 2))
@@ -54,7 +57,7 @@ def _glowing(s: Sketch, molten: bool) -> Scene:
         glow *= 1 + s.uniform(-0.7, 0.7) * islands
     light = light + glow
     if s.chance(0.55):
-        light += half * s.uniform(0.1, 0.6) * _plume(s, weld)
+        light += half * s.uniform(0.1, 0.6) * _plume(s, weld) * (1 - glow / half).clip(0)
     if s.chance(0.55):
         light += s.scale(0.1, 1.3) * _spatter(s, weld)
     if not small and s.chance(0.3):  # seen through the nozzle, whose wall mirrors the glow
@@ -85,7 +88,9 @@ def _lamp_lit(s: Sketch, molten: bool) -> Scene:
             liquid += _highlights(s, weld)
         if keyhole or s.chance(0.2):  # a churning surface glitters, most along its crest
             crest = (hump(across / s.uniform(0.15, 0.6)) + s.scale(0.01, 0.15)) * ramp(level - 0.05, 0.2)
-            crest *= np.exp(s.uniform(0.3, 1.1) * s.texture(along * 2, across * 2) + along.clip(-9, 0) * s.uniform(0, 0.2))
+            crest *= np.exp(
+                s.uniform(0.3, 1.1) * s.texture(along * 2, across * 2) + along.clip(-9, 0) * s.uniform(0, 0.2)
+            )
             glitter = np.exp(s.uniform(0.7, 1.6) * s.clouds(s.scale(40, 150)) - 1.2)
             liquid += crest * (s.scale(0.08, 0.7) * glitter + s.uniform(0, 0.06))
         if keyhole:
@@ -99,7 +104,9 @@ def _lamp_lit(s: Sketch, molten: bool) -> Scene:
     if not keyhole and s.chance(0.75):
         gap = s.uniform(0.2, 1.4)
         if s.chance(0.5):  # its shadow, or its image in the plate
-            shadow = _electrode(s, -weld.height, weld.side + s.uniform(-0.3, 0.3) * weld.height, gap + s.uniform(0, 0.6))
+            shadow = _electrode(
+                s, -weld.height, weld.side + s.uniform(-0.3, 0.3) * weld.height, gap + s.uniform(0, 0.6)
+            )
             light *= 1 - s.uniform(0.6, 1) * shadow * ramp(-level, 0.05)
         light = mix(light, _shine(s, weld) * s.scale(0.02, 1), _electrode(s, weld.height, weld.side, gap))
     if s.chance(0.25):
@@ -113,8 +120,8 @@ def _lamp_lit(s: Sketch, molten: bool) -> Scene:
 
 
 def _arc_lit(s: Sketch) -> Scene:
-    """TIG, plasma and wire-fed arcs, with no lamp: the plate fades away from the arc, and the pool glows and mirrors."""
-    wire_fed = s.chance(0.6)
+    """TIG, plasma and wire-fed arcs, with no lamp: the plate fades away from the arc, and the pool glows."""
+    wire_fed = s.chance(0.68)
     half_width = s.uniform(0.12, 0.42) if s.chance(0.85) else s.scale(0.04, 0.12)
     weld = lay_out(s, half_width, s.chance(0.65 if wire_fed else 0.12), 0.3)
     along, across, level, height, side = weld.along, weld.across, weld.level, weld.height, weld.side
@@ -130,14 +137,20 @@ def _arc_lit(s: Sketch) -> Scene:
         liquid += heat
         cooling = np.exp(-weld.behind.clip(0, 20) / s.scale(0.3, 4)) * ramp(1 - np.abs(across), 0.2) * ramp(-along)
         light += heat * cooling * s.uniform(0, 0.8)
-    liquid *= np.exp(s.uniform(0.02, 0.22) * swell + s.uniform(0, 0.07) * s.wander(level * s.scale(4, 16) + 0.5 * swell))
+    liquid *= np.exp(
+        s.uniform(0.02, 0.22) * swell + s.uniform(0, 0.07) * s.wander(level * s.scale(4, 16) + 0.5 * swell)
+    )
     if wire_fed and s.chance(0.6):  # the crater has a wall of its own, and behind it the metal flows in streaks
         crater = radius((along + s.uniform(-0.2, 0.4)) / s.uniform(0.8, 1.5), across / s.uniform(0.7, 1)) + 0.08 * swell
         flow = s.texture(along * s.scale(0.4, 1.5) + 0.3 * swell, across * s.scale(2, 7) + 0.5 * swell)
         wall = hump((crater - 1) / s.scale(0.06, 0.4)) * ramp(s.clouds(3) + 0.5, 2)
-        liquid *= np.exp(s.uniform(-0.3, 0.6) * wall + ramp(crater - 1, 0.4) * (s.uniform(-0.6, 0.2) + s.uniform(0, 0.3) * flow))
+        liquid *= np.exp(
+            s.uniform(-0.3, 0.6) * wall + ramp(crater - 1, 0.4) * (s.uniform(-0.6, 0.2) + s.uniform(0, 0.3) * flow)
+        )
     if s.chance(0.65):  # oxide and the meniscus catch the light at the rim
-        rim = hump((level - 0.03) / s.scale(0.03, 0.15)) * ramp(s.clouds(4) + s.uniform(0.2, 1.5) * along.clip(-2, 1) + 0.4, 1.5)
+        rim = hump((level - 0.03) / s.scale(0.03, 0.15)) * ramp(
+            s.clouds(4) + s.uniform(0.2, 1.5) * along.clip(-2, 1) + 0.4, 1.5
+        )
         liquid *= 1 + rim * s.uniform(-0.5, 2 if wire_fed else 1) * (1 + s.uniform(0, 0.5) * s.clouds(s.scale(30, 90)))
     if s.chance(0.5):
         liquid += s.scale(0.05, 0.6) * _highlights(s, weld)
@@ -179,15 +192,23 @@ def _torch(s: Sketch, weld: Weld, light: Field, wire_fed: bool) -> Field:
         thickness = s.uniform(0.06, 0.18)
         wire = ramp(np.minimum(thickness - np.abs(side), height - gap), 0.04)
         light = mix(light, _shine(s, weld) * s.scale(0.05, 0.6) + tip, wire)
-        globular, heat = s.chance(0.45), s.uniform(0.5, 1.2) if s.chance(0.8) else s.uniform(0.05, 0.3)
+        globular, heat = s.chance(0.55), s.uniform(0.5, 1.2) if s.chance(0.8) else s.uniform(0.05, 0.3)
         wobble = s.uniform(0, 0.15) * s.texture(side * 3, height * 3)
         if not globular:  # the tip melts to a neck
-            neck = np.minimum(thickness * 0.6 * (1 + 3 * wobble) - np.abs(side), 0.2 * gap - np.abs(height - 0.85 * gap))
+            neck = np.minimum(
+                thickness * 0.6 * (1 + 3 * wobble) - np.abs(side), 0.2 * gap - np.abs(height - 0.85 * gap)
+            )
             light = mix(light, heat, ramp(neck, 0.03))
         for place in [1.0, *(s.uniform(-0.3, 0.9) for _ in range(s.count(0, 1 if globular else 3)))]:
             size = thickness * (s.uniform(1.5, 4) if globular else s.uniform(0.5, 1.3))
             stretch = s.scale(0.6, 2.5)
-            drop = radius((side - s.uniform(-1.2, 1.2) * size * (1.3 - place)) * stretch**0.5, (height - place * gap) / stretch**0.5) / size
+            drop = (
+                radius(
+                    (side - s.uniform(-1.2, 1.2) * size * (1.3 - place)) * stretch**0.5,
+                    (height - place * gap) / stretch**0.5,
+                )
+                / size
+            )
             look = heat * (1 + s.uniform(-0.25, 0.25) * drop.clip(0, 1) ** 2 + 0.5 * wobble)
             light = mix(light, look + 0.3 * light, ramp(1 - drop + wobble, s.scale(0.04, 0.25)))
     else:
@@ -203,7 +224,9 @@ def _highlights(s: Sketch, weld: Weld) -> Field:
     """The liquid shines wherever its slope mirrors a light into the camera."""
     waves, fineness = s.scale(0.02, 0.4), s.scale(1, 4)
     u, v = weld.along * fineness, weld.across * fineness
-    slope_along = weld.along / np.where(weld.along > 0, weld.front, weld.rear).astype(np.float32) + waves * s.texture(u, v)
+    slope_along = weld.along / np.where(weld.along > 0, weld.front, weld.rear).astype(np.float32) + waves * s.texture(
+        u, v
+    )
     slope_across = weld.across + waves * s.texture(u, v)
     shine = np.zeros_like(u)
     for _ in range(s.count(1, 3)):
@@ -257,34 +280,3 @@ def _spatter(s: Sketch, weld: Weld) -> Field:
         thickness = max(1, round(s.scale(0.02, 0.25) * min(weld.half_width, 0.1) * s.size))
         cv2.line(sparks, start, end, s.count(60, 255), thickness, cv2.LINE_AA)
     return blur(sparks.astype(np.float32) / 160, s.scale(0.5, 2.5))
-
-
-def _photo(s: Sketch) -> Field:
-    photo = s.photo()
-    if s.chance(0.25):
-        photo = 1 - photo
-    if s.chance(0.3):
-        photo = mix(photo, s.photo(), ramp(s.clouds(s.scale(2, 6)), s.scale(0.02, 0.5)))
-    return np.maximum(photo.mean() + (photo - photo.mean()) * s.scale(0.8, 2.5), 0)
-
-
-def _clutter(s: Sketch) -> Field:
-    """Things that overlap, many of them round: parts, holes, stains, leaves. None has a weld's marks."""
-    weld = lay_out(s, s.scale(0.05, 0.3), False, 0.5)
-    light = s.scale(0.02, 0.6) * plate(s, weld) ** s.uniform(0.2, 1)
-    surfaces = [s.clouds(s.scale(3, 12)), s.clouds(s.scale(15, 150)), np.log(plate(s, weld))]
-    if s.photos:
-        surfaces += [4 * (s.photo() - 0.5), 4 * (s.photo() - 0.5)]
-    things = int(s.scale(1, 22))
-    bent_x, bent_y = (axis + s.scale(0.001, 0.05) * s.clouds(s.scale(3, 14)) for axis in (s.x, s.y))
-    for _ in range(things):
-        spread = 0.5 if things > 2 else 0.2
-        u, v = turned(bent_x - s.uniform(-spread, spread), bent_y - s.uniform(-spread, spread), s.uniform(0, math.pi))
-        size = s.scale(0.03, 0.5)
-        u, v = u / size, v / size * (s.scale(1, 5) if s.chance(0.6) else 1)
-        reach = radius(u, v) if s.chance(0.7) else np.maximum(np.abs(u), np.abs(v))
-        shade = s.uniform(0.1, 0.5) * surfaces[s.count(0, len(surfaces) - 1)] + s.uniform(0, 0.5) * u.clip(-1, 1)
-        if s.chance(0.3):
-            shade += s.uniform(0.1, 0.6) * s.wander((reach if s.chance(0.5) else v) * s.scale(2, 12))
-        light = mix(light, s.scale(0.06, 0.8) * np.exp(shade), ramp((1 - reach) * size, s.scale(0.003, 0.02)))
-    return light

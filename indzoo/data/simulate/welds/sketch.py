@@ -67,7 +67,9 @@ class Sketch:
 
 
 def resized(field: Field, side: int) -> Field:
-    return cv2.resize(field, (side, side), interpolation=cv2.INTER_AREA if side < min(field.shape) else cv2.INTER_LINEAR)
+    return cv2.resize(
+        field, (side, side), interpolation=cv2.INTER_AREA if side < min(field.shape) else cv2.INTER_LINEAR
+    )
 
 
 def turned(x: Field, y: Field, angle: float) -> tuple[Field, Field]:
