@@ -29,6 +29,8 @@ _AGREEMENT = (0.35, 0.7)  # between these IoUs of two looks' outlines, the confi
 _SAME_OUTLINE = 0.92  # the IoU from which the refiner's outline replaces the first network's
 _FOLLOWS_ON = 0.85  # the IoU with the last frame's outline from which one look is enough
 _FOLLOWED_FRAMES = 50  # after so many, the whole frame is searched again
+_RIDGE_WIDTH = 0.05  # of the paper's thick edges, as a share of the window
+_RIDGE_SHARE = 0.6  # of the strong edges, which the outline must hold for full confidence
 
 _ADVICE = "label a few frames of this camera and fit on them"
 _MERE_TRACE = 0.1  # with less confidence, there is nothing to call an outline
@@ -143,7 +145,13 @@ class RidgeOutlining(Outlining):
 
     def trace(self, maps: dict[str, np.ndarray]) -> Traced:
         edges = maps["edge_probability"][:, 0].mean(0)
-        return Traced(*trace_ridge(edges), edges)
+        contour, strength = trace_ridge(edges)
+        # A pool's outline is the one strong line in view. A path through a bead's or a photo's edges is one of many.
+        near = np.zeros(edges.shape, np.uint8)
+        cv2.polylines(near, [np.rint(contour).astype(np.int32)], True, 1, max(3, round(len(edges) * _RIDGE_WIDTH)))
+        strong = edges**8
+        share = float(strong[near > 0].sum() / (strong.sum() + 1e-9))
+        return Traced(contour, strength * min(1.0, share / _RIDGE_SHARE), edges)
 
 
 class DistanceOutlining(Outlining):
