@@ -6,75 +6,142 @@ python benchmarks/pool_hed.py DATA
 import shutil
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
-from common import QUIET, run, table
-from lightning import Trainer
+from common import run, table
 
 import indzoo
+from indzoo.data.labels import pool_regions, read_labelled
 from indzoo.data.simulate.pool import draw_pools
-from indzoo.images import to_bytes
-from indzoo.io.video import read_video
+from indzoo.geometry import measure, trace_region
+from indzoo.images import to_bytes, to_grey
+from indzoo.io.files import find_files
 from indzoo.metrics import EdgeScores, IoU
 from indzoo.networks.pixels import outline
 
 NAMES = ("pool-hed", "pool-hed-paper")
 WELDS = ("weld_a", "weld_b")
+WRONG = 0.7  # an outline with a lower IoU should have been withheld
+Frames = list[tuple[Path, np.ndarray]]
 
 
-def score(model: indzoo.PoolHED, folder: Path) -> dict:
-    scores = Trainer(**QUIET).test(model, indzoo.PoolDataModule(folder), verbose=False)[0]
-    return {"IoU": round(scores["test_iou"], 3), "width error %": round(100 * scores["test_width_error"], 1)}
+def frames_of(folder: Path) -> Frames:
+    records = read_labelled(folder)
+    return [(record.path, mask) for record, mask in zip(records, pool_regions(records), strict=True)]
 
 
-def labelled(data: Path) -> dict:
-    rows = {name: score(indzoo.load(name), data / "pool/labelled") for name in NAMES}
-    table(rows)
-    return {name: {"6 model-labelled frames (real, development)": rows[name]} for name in NAMES}
+def camera_frames(data: Path) -> dict[str, Frames]:
+    return {folder.parent.name: frames_of(folder) for folder in sorted(data.glob("cameras/*/labelled"))}
 
 
-def fine_tuning(data: Path) -> None:
+def score(model, frames: Frames) -> dict:
+    """A withheld outline has an IoU of 0. So has one in an empty frame; an empty frame with none is left out."""
+    pools = [(model.predict(path), mask) for path, mask in frames]
+    ious = np.array([(pool.mask & mask).sum() / (pool.mask | mask).sum() for pool, mask in pools if pool.found])
+    missed = sum(mask.any() and not pool.found for pool, mask in pools)
+    mean = float(ious.sum() / (len(ious) + missed))
+    return {"IoU": round(mean, 3), "given": len(ious), "withheld": int(missed), "wrong": int((ious < WRONG).sum())}
+
+
+def cameras(data: Path) -> dict:
+    cards = {}
+    for name in NAMES:
+        model = indzoo.load(name)
+        rows = {camera: score(model, frames) for camera, frames in camera_frames(data).items()}
+        counts = {key: sum(row[key] for row in rows.values()) for key in ("given", "withheld", "wrong")}
+        rows[f"{name}, all"] = {"IoU": round(float(np.mean([row["IoU"] for row in rows.values()])), 3)} | counts
+        table(rows)
+        cards[name] = {"five cameras, model-labelled (real, development)": rows[f"{name}, all"]}
+    return cards
+
+
+def other_things(data: Path) -> dict:
+    """The slower paper's variant sees every fifth picture."""
+    folders = [data / "set5", data / "t91", *sorted(data.glob("lines/*/"))]
+    pictures = {folder.name: [p for p in find_files(folder) if "ground_truth" not in p.parts] for folder in folders}
     rows = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        for weld in WELDS:
-            Path(scratch, weld).mkdir()
-            for path in data.glob(f"pool/labelled/{weld}_*"):
-                shutil.copy(path, Path(scratch, weld))
-        for learnt, scored in (WELDS, WELDS[::-1]):
-            model = indzoo.load("pool-hed")
-            rows[f"as shipped, on {scored}"] = score(model, Path(scratch, scored))
-            start, frames = time.perf_counter(), indzoo.PoolDataModule(Path(scratch, learnt))
-            indzoo.fit(model, frames, Path(scratch, "fitted.safetensors"), enable_progress_bar=False)
-            took = time.perf_counter() - start
-            rows[f"fitted on {learnt}, on {scored}"] = score(model, Path(scratch, scored)) | {"seconds": round(took)}
+    for name, step in zip(NAMES, (1, 5), strict=True):
+        model = indzoo.load(name)
+        found = {folder: [model.predict(path).found for path in paths[::step]] for folder, paths in pictures.items()}
+        found["all"] = [one for own in found.values() for one in own]
+        rows[name] = {folder: f"{sum(own)} of {len(own)}" for folder, own in found.items()}
     table(rows)
+    return {name: {"pools in pictures of other things (real, development)": rows[name]["all"]} for name in NAMES}
 
 
-def clips(data: Path) -> None:
-    model, rows, rng = indzoo.load("pool-hed"), {}, np.random.default_rng(0)
+def one_frame(data: Path) -> None:
+    """Fits on each camera's first frame that shows a pool, with its unlabelled frames, and scores the others."""
+    rows = {}
+    for camera, frames in camera_frames(data).items():
+        learnt = next(path for path, mask in frames if mask.any())
+        unlabelled = data / "cameras" / camera / "unlabelled"
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "data").mkdir()
+            for path in (learnt, learnt.with_suffix(".json")):
+                shutil.copy(path, Path(scratch, "data"))
+            model, start = indzoo.load("pool-hed"), time.process_time()
+            options = {"unlabelled": unlabelled if unlabelled.exists() else None, "enable_progress_bar": False}
+            indzoo.fit(model, Path(scratch, "data"), Path(scratch, "fitted.safetensors"), **options)
+            took = round(time.process_time() - start)
+        rows[camera] = score(model, [frame for frame in frames if frame[0] != learnt]) | {"core-seconds": took}
+    table(rows | {"mean": {"IoU": float(np.mean([row["IoU"] for row in rows.values()]))}})
+
+
+def set_in_larger(image: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
+    """On a plain ground of the frame's median grey, with a little noise."""
+    height = round(width * image.shape[0] / image.shape[1])
+    larger = (np.median(image) + 2 * rng.standard_normal((height, width), np.float32)).clip(0, 255).astype(np.uint8)
+    top, left = (rng.integers(room + 1) for room in np.subtract(larger.shape, image.shape))
+    larger[top : top + image.shape[0], left : left + image.shape[1]] = image
+    return larger
+
+
+def small_pools(data: Path) -> None:
+    """The change in width and length, against the same frame alone. Only pools that are whole in view count."""
+    model, rng, rows = indzoo.load("pool-hed"), np.random.default_rng(0), {}
+    for camera, frames in (camera_frames(data) | {"weld_a, weld_b": frames_of(data / "pool/labelled")}).items():
+        errors: dict[float, list[float]] = {0.15: [], 0.05: []}
+        for path, mask in frames:
+            image = to_grey(indzoo.read_image(path))
+            alone = model.predict(image)
+            if not alone.found or alone.cut_off or not mask.any() or mask[:, [0, -1]].any():
+                continue
+            for share, own in errors.items():
+                width = max(image.shape[1], round(mask.any(0).sum() / share))
+                pool = model.predict(set_in_larger(image, width, rng), direction=alone.direction)
+                changes = (pool.width / alone.width - 1, pool.length / alone.length - 1) if pool.found else [np.inf]
+                own.append(100 * np.abs(changes).max())
+        for share, own in errors.items():
+            if own:
+                counts = {"frames": len(own), "within 3%": int(np.less(own, 3).sum()), "lost": int(np.isinf(own).sum())}
+                rows[f"{camera}, spanning {share:.0%}"] = counts | {"median change %": float(np.median(own))}
+    table(rows, 1)
+
+
+def clips(data: Path) -> dict:
+    labelled, rows = frames_of(data / "pool/labelled"), {}
+    for name in NAMES:
+        model = indzoo.load(name)
+        widths = [(model.predict(path).width or 0, measure(trace_region(mask - 0.5)).width) for path, mask in labelled]
+        error = round(float(100 * np.mean([abs(found / true - 1) for found, true in widths])), 1)
+        rows[name] = {"IoU": score(model, labelled)["IoU"], "width error %": error}
+    table(rows)
+    model, speeds = indzoo.load("pool-hed"), {}
     for weld in WELDS:
-        clip = data / f"pool/{weld}.mp4"
-        widths = np.array([pool.width or np.nan for pool in model.stream(clip)])
-        errors: dict[str, list[float]] = {"zoom": [], "shift": [], "turn": []}
-        for frame, _ in islice(read_video(clip), 0, None, 20):
-            height, width = frame.shape[:2]
-            before = model.predict(frame).width
-            changes = {"zoom": (0, rng.uniform(0.6, 1.1), 0), "shift": (0, 1, 60), "turn": (rng.uniform(-30, 30), 1, 0)}
-            for kind, (angle, zoom, shift) in changes.items():
-                warp = cv2.getRotationMatrix2D((width / 2, height / 2), angle, zoom)
-                warp[:, 2] += rng.uniform(-shift, shift, 2)
-                after = model.predict(cv2.warpAffine(frame, warp, (width, height), borderMode=cv2.BORDER_REPLICATE))
-                errors[kind].append(100 * abs((after.width or 0) / zoom / before - 1))
-        rows[weld] = {
-            "outlined %": 100 * np.isfinite(widths).mean(),
-            "median width change %": 100 * np.nanmedian(np.abs(np.diff(widths)) / widths[:-1]),
-            **{f"{kind}: mean (worst) %": f"{np.mean(own):.1f} ({max(own):.1f})" for kind, own in errors.items()},
-        }
-    table(rows, 2)
+        for name, own in (("", model), (", refiner=False", indzoo.load("pool-hed", refiner=False))):
+            start, used = time.perf_counter(), time.process_time()
+            widths = np.array([pool.width or np.nan for pool in own.stream(data / f"pool/{weld}.mp4")])
+            speeds[weld + name] = {
+                "outlined %": 100 * np.isfinite(widths).mean(),
+                "median width change %": 100 * np.nanmedian(np.abs(np.diff(widths)) / widths[:-1]),
+                "frames a second": len(widths) / (time.perf_counter() - start),
+                "frames a core-second": len(widths) / (time.process_time() - used),
+            }
+    table(speeds, 2)
+    return {name: {"weld_a and weld_b, 6 model-labelled frames (real, development)": rows[name]} for name in NAMES}
 
 
 def drawn(count: int, empty: float) -> list[tuple[np.ndarray, torch.Tensor]]:
@@ -111,4 +178,5 @@ def simulated(data: Path) -> dict:
 
 
 if __name__ == "__main__":
-    run(__doc__, labelled=labelled, fine_tuning=fine_tuning, clips=clips, simulated=simulated)
+    parts = (cameras, other_things, one_frame, small_pools, clips, simulated)
+    run(__doc__, **{part.__name__: part for part in parts})

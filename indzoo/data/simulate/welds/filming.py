@@ -48,14 +48,16 @@ def _framed(s: Sketch, light: Field, level: Field) -> tuple[Field, Field]:
         extent = np.maximum([width, height], max(width, height) / s.uniform(1, 2)) * s.scale(1.25, 2.6)
         extent = extent.clip(size / 8, size)
         middle = np.array([left + width / 2, top + height / 2]) + extent * s.rng.uniform(-0.12, 0.12, 2)
+    elif width:
+        extent = np.array([s.uniform(0.85, 1), s.uniform(0.6, 1)]) * size
+        middle = np.array([s.uniform() * size, (s.uniform() * size + 2 * top + height) / 3])
+    elif s.chance(0.25):  # a search closes in on whatever stands out
+        small = resized(light, 32)
+        middle = (np.array(cv2.minMaxLoc(np.abs(blur(small, 0.8) - blur(small, 3)))[3]) + 0.5) * size / 32
+        extent = np.array([1, s.uniform(0.65, 1)]) * size * s.scale(0.12, 0.6)
     else:
-        extent = (
-            np.array([s.uniform(0.85, 1), s.uniform(0.6 if width else 0.75, 1)])
-            * size
-            * (1 if width else s.uniform(0.8, 1))
-        )
-        middle = np.array([s.uniform(0.4, 0.6), s.uniform(0.4, 0.6)]) * size
-        middle[1] = (middle[1] + 2 * top + height) / 3 if width else middle[1]
+        extent = np.array([s.uniform(0.75, 1), s.uniform(0.65, 1)]) * size
+        middle = s.rng.uniform(0.4, 0.6, 2) * size
     middle = middle.clip(extent / 2, size - extent / 2)
     angle = s.uniform(-0.3, 0.3) if s.chance(0.4) else 0
     axes = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * extent / s.size

@@ -23,12 +23,12 @@ class Weld(NamedTuple):
     rear: float
 
 
-def lay_out(s: Sketch, half_width: float, fast: bool, flattest: float) -> Weld:
-    """A pool with a round front and a tail, which is long if it is `fast`, seen at a tilt from `flattest` to 1."""
+def lay_out(s: Sketch, half_width: float, fast: bool, flattest: float, steepest: float = 1.0) -> Weld:
+    """A pool with a round front and a tail, which is long if it is `fast`, mostly at a tilt within the two given."""
     front, rear = s.uniform(0.8, 1.5), s.scale(3, 11) if fast else s.scale(0.9, 3.3)
-    tilt = s.scale(flattest, 1) if s.chance(0.8) else 1.0
+    tilt = s.scale(flattest, steepest) if s.chance(0.85) else 1.0
     up = -math.pi / 2 + s.uniform(-0.15, 0.15)
-    heading = s.uniform(0, 2 * math.pi) if s.chance(0.4) else math.pi / 2 + s.uniform(-0.12, 0.12)
+    heading = s.uniform(0, 2 * math.pi) if s.chance(0.3) else math.pi / 2 + s.uniform(-0.12, 0.12)
     room = max(0.08, 0.42 - half_width)
     height, side = turned(s.x - room * s.uniform(-0.8, 0.8), s.y - room * s.uniform(-0.7, 0.7), up)
     lead = min((rear - front) / 2, s.uniform(-0.05, 0.25) / half_width)  # a long tail runs out of the picture
@@ -66,8 +66,10 @@ def plate(s: Sketch, weld: Weld, milled: float = 0.2) -> Field:
         u, v = turned(along, across, s.uniform(0, math.pi) if s.chance(0.2) else 0)
         bands = s.wander(v * s.scale(1.5, 7)) + s.uniform(0.1, 0.4) * s.texture(u * 0.5, v * 8)
         teeth = np.sin((u + s.uniform(-0.6, 0.6) * v) * s.scale(150, 600) * weld.half_width + 3 * bands)
-        lit = ramp(bands - s.uniform(-0.5, 0.7), s.scale(0.4, 2))
-        shade += s.uniform(1, 4.5) * (lit - 0.7) + lit * (s.uniform(0, 0.7) * teeth + s.uniform(0, 0.7) * s.clouds(130))
+        lit = ramp(bands - s.uniform(-0.3, 0.9), s.scale(0.5, 2.5))
+        shade += s.uniform(1, 4.5) * (lit - 0.7) + lit * (
+            s.uniform(0, 1) * teeth + s.uniform(0.1, 0.9) * s.clouds(s.scale(70, 160))
+        )
     elif s.chance(0.2):  # earlier tracks or layers lie on one side
         pitch = s.uniform(1.1, 2)
         ridges = np.abs(np.sin(math.pi * (across - 1) / pitch))
@@ -78,8 +80,8 @@ def plate(s: Sketch, weld: Weld, milled: float = 0.2) -> Field:
         shade += s.scale(0.04, 0.6) * s.texture(along * fineness, across * fineness)
     if s.chance(0.25):  # stains, pits and old spatter
         shade += s.uniform(-1.5, 1.5) * ramp(s.clouds(s.scale(10, 50)) - s.uniform(1.3, 2.3), 0.4)
-    if s.chance(0.5):  # the joint: a gap, a groove, or the two walls of a fillet
-        offset, gap = across - s.uniform(-0.3, 0.3), s.scale(0.03, 1.0)
+    if s.chance(max(0.5, milled)):  # the joint: a gap, a groove, or the two walls of a fillet
+        offset, gap = across - s.uniform(-0.3, 0.3), s.scale(0.05, 1.0)
         shade += s.uniform(-3.5, 0.6) * ramp(gap - np.abs(offset), s.scale(0.03, 0.3))
         shade += s.uniform(-0.6, 0.6) * ramp(offset, 0.1)
     if s.chance(0.25):  # the plate's own edge, or a clamp

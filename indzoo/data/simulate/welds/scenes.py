@@ -23,9 +23,9 @@ def draw_scene(rng: Generator, size: int = 320, photos: Sequence[Field] = (), em
         else:
             light = draw_other_thing(s)
         return Scene(light, np.full_like(light, _NO_POOL))
-    if s.chance(0.44):
+    if s.chance(0.41):
         return _arc_lit(s)
-    return (_lamp_lit if s.chance(0.62) else _glowing)(s, molten=True)
+    return (_lamp_lit if s.chance(0.66) else _glowing)(s, molten=True)
 
 
 def _glowing(s: Sketch, molten: bool) -> Scene:
@@ -47,8 +47,13 @@ def _glowing(s: Sketch, molten: bool) -> Scene:
             hump(across / s.uniform(0.5, 1.1)) * ramp(-along, 1) * np.exp(-weld.behind.clip(0, 30) / s.scale(0.7, 9))
         )
         track *= 1 + s.uniform(0, 0.25) * s.wander(weld.behind * s.scale(0.5, 8))
-        glow = np.maximum(glow, half * s.uniform(0.15, 0.9) * track)
+        glow = np.maximum(glow, half * s.uniform(0.15, 1.3) * track)
     glow = np.maximum(glow, half * s.uniform(0, 0.6) * np.exp(level.clip(-9, 0) * s.scale(0.8, 5)))
+    glow = blur(
+        glow * np.exp(s.uniform(0, 0.2) * s.texture(along * 0.7, across * 0.7)),
+        0.1 * weld.half_width * s.size * small + 0.3,
+    )
+    level = np.log(glow / half + 0.05) - math.log(1.05)
     if not small and s.chance(0.4):  # liquid radiates less than the oxide and the solid at its rim
         glow *= 1 - s.uniform(0.1, 0.6) * ramp(level - s.uniform(0.1, 0.3), 0.25) * (1 - hump(along * 2, across * 2))
     if not small and s.chance(0.6):
@@ -74,12 +79,12 @@ def _glowing(s: Sketch, molten: bool) -> Scene:
 
 def _lamp_lit(s: Sketch, molten: bool) -> Scene:
     """A laser or flash outshines the process. Rough metal scatters it, and the liquid is a dark mirror."""
-    keyhole = s.chance(0.62)
-    half_width = s.uniform(0.09, 0.3) if s.chance(0.85) else s.scale(0.035, 0.1)
-    weld = lay_out(s, half_width, s.chance(0.6 if keyhole else 0.05), 0.5)
+    keyhole = s.chance(0.7)
+    half_width = s.uniform(0.1, 0.32) if s.chance(0.88) else s.scale(0.035, 0.1)
+    weld = lay_out(s, half_width, s.chance(0.7 if keyhole else 0.05), 0.75 if keyhole else 0.5)
     along, across, level = weld.along, weld.across, weld.level
     lamp = s.scale(0.12, 0.7)
-    light = lamp * solid(s, weld, molten, milled=0.65 if keyhole else 0.15)
+    light = lamp * solid(s, weld, molten, milled=0.7 if keyhole else 0.15)
     if molten:
         liquid = lamp * s.scale(0.015, 0.22) * np.exp(s.uniform(0, 0.4) * s.texture(along * s.scale(1, 4), across * 2))
         if s.chance(0.08):  # the lamp lies in the mirror's own direction
@@ -87,7 +92,7 @@ def _lamp_lit(s: Sketch, molten: bool) -> Scene:
         if not keyhole or s.chance(0.4):
             liquid += _highlights(s, weld)
         if keyhole or s.chance(0.2):  # a churning surface glitters, most along its crest
-            crest = (hump(across / s.uniform(0.15, 0.6)) + s.scale(0.01, 0.15)) * ramp(level - 0.05, 0.2)
+            crest = (hump(across / s.scale(0.15, 0.55)) + s.scale(0.01, 0.15)) * ramp(level - 0.05, 0.2)
             crest *= np.exp(
                 s.uniform(0.3, 1.1) * s.texture(along * 2, across * 2) + along.clip(-9, 0) * s.uniform(0, 0.2)
             )
@@ -109,11 +114,11 @@ def _lamp_lit(s: Sketch, molten: bool) -> Scene:
             )
             light *= 1 - s.uniform(0.6, 1) * shadow * ramp(-level, 0.05)
         light = mix(light, _shine(s, weld) * s.scale(0.02, 1), _electrode(s, weld.height, weld.side, gap))
-    if s.chance(0.25):
+    if s.chance(0.15):
         light = mix(light, _shine(s, weld), _feed_wire(s, weld))
-    if s.chance(0.5):  # stray light hides what is darkest
+    if s.chance(0.7):  # stray light hides what is darkest
         light += lamp * s.scale(0.03, 0.3)
-    if s.chance(0.3):  # the lamp's own spot
+    if s.chance(0.15 if keyhole else 0.45):  # the lamp's own spot
         spot = radius((s.x - s.uniform(-0.1, 0.1)) * s.scale(0.7, 1.4), s.y - s.uniform(-0.1, 0.1))
         light *= np.maximum(ramp(s.uniform(0.35, 0.6) - spot, s.scale(0.03, 0.4)), ramp(level + 0.2, 0.4))
     return Scene(light, level)
@@ -122,8 +127,8 @@ def _lamp_lit(s: Sketch, molten: bool) -> Scene:
 def _arc_lit(s: Sketch) -> Scene:
     """TIG, plasma and wire-fed arcs, with no lamp: the plate fades away from the arc, and the pool glows."""
     wire_fed = s.chance(0.68)
-    half_width = s.uniform(0.12, 0.42) if s.chance(0.85) else s.scale(0.04, 0.12)
-    weld = lay_out(s, half_width, s.chance(0.65 if wire_fed else 0.12), 0.3)
+    half_width = s.uniform(0.14, 0.44) if s.chance(0.88) else s.scale(0.04, 0.12)
+    weld = lay_out(s, half_width, s.chance(0.7 if wire_fed else 0.12), 0.3, 0.7 if wire_fed else 1)
     along, across, level, height, side = weld.along, weld.across, weld.level, weld.height, weld.side
     falloff = 1 / (1 + (along * along + across * across) / s.scale(1.2, 14))
     strength = s.scale(0.06, 0.4)
@@ -182,11 +187,11 @@ def _torch(s: Sketch, weld: Weld, light: Field, wire_fed: bool) -> Field:
     if s.chance(0.9):  # or else the wire has dipped into the pool, and the arc is out
         light = light + power * arc * s.uniform(0.3, 1) * np.maximum(1 - light / 1.5, 0)
         light += power * s.uniform(0, 0.35) / (1 + (side * side + (height - 0.6 * gap) ** 2) / s.scale(0.15, 2))
-    if wire_fed and s.chance(0.6):  # the shielding gas burns as a wider, fainter bell with an edge of its own
+    if wire_fed and s.chance(0.75):  # the shielding gas burns as a wider, fainter bell with an edge of its own
         top = gap * s.uniform(1, 1.4)
-        bell = s.uniform(0.7, 1.4) * np.maximum(1 - height / top, 0) ** s.uniform(0.35, 0.9) - np.abs(side)
-        fading = ramp(height - s.uniform(0, 0.5) * gap, gap) * ramp(top - height, 0.1)
-        light = light + power * s.uniform(0.08, 0.45) * ramp(bell + 0.04 * s.clouds(5), s.scale(0.08, 0.5)) * fading
+        bell = s.uniform(0.7, 1.5) * np.maximum(1 - height / top, 0) ** s.uniform(0.3, 0.8) - np.abs(side)
+        fading = ramp(height - s.uniform(-0.1, 0.5) * gap, gap) * ramp(top - height, 0.1)
+        light = light + power * s.uniform(0.08, 0.45) * ramp(bell + 0.04 * s.clouds(5), s.scale(0.04, 0.4)) * fading
     tip = hump((height - gap) / s.scale(0.1, 0.6)) * power * s.uniform(0, 1)
     if wire_fed:
         thickness = s.uniform(0.06, 0.18)

@@ -11,7 +11,7 @@ from indzoo.data.simulate.welds.scenes import draw_scene
 from indzoo.data.simulate.welds.sketch import Field, Scene
 
 # For each kind of scene: its share of the frames, and how many frames are filmed of each scene.
-_KINDS = {"process": (0.6, 8), "close_up": (0.2, 16), "no_pool": (0.2, 6)}
+_KINDS = {"process": (0.62, 8), "close_up": (0.18, 14), "no_pool": (0.2, 6)}
 _IN_USE = 500  # scenes of each kind, at about 0.5 MB each
 
 
@@ -42,6 +42,6 @@ class Studio:
     def _draw(self, kind: str, number: int) -> Scene:
         rng = np.random.default_rng([self.seed, 3, list(_KINDS).index(kind), number])
         if kind == "close_up":
-            image, distance = draw_pools(int(rng.integers(2**62)), 1)
+            image, distance = draw_pools(int(rng.integers(2**62)), 1, empty=0.35)
             return Scene(image[0, 0].numpy(), distance[0, 0].numpy(), exposed=True)
         return draw_scene(rng, photos=self.photos, empty=float(kind == "no_pool"))
