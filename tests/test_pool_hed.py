@@ -14,6 +14,7 @@ import indzoo
 from indzoo.data.simulate.pool import draw_pools
 from indzoo.geometry import fill, measure, trace_region, trace_ridge
 from indzoo.images import to_bytes
+from indzoo.io.film import video_writer
 from indzoo.networks.hed import HED
 from indzoo.networks.pixels import outline
 
@@ -35,7 +36,7 @@ def labelme(**more):
 
 
 def frame(name, seed=0):
-    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).parent.mkdir(exist_ok=True, parents=True)
     cv2.imwrite(name, (MASK * 150 + np.random.default_rng(seed).integers(0, 40, SIZE)).astype(np.uint8))
 
 
@@ -181,3 +182,19 @@ def test_only_the_pools_polygon_counts():
     spool = {"label": "wire_spool", "points": [[0, 0], [20, 0], [0, 20]]}
     Path("x.json").write_text(labelme(shapes=[*json.loads(labelme())["shapes"], spool]))
     np.testing.assert_array_equal(target(), MASK)
+
+
+def test_one_labelled_frame_is_helped_by_unlabelled_ones(capsys):
+    frame("data/x.png")
+    Path("data/x.json").write_text(labelme())
+    for seed in (1, 2):
+        frame(f"data/unlabelled/{seed}.png", seed)
+    with video_writer(Path("data/weld.mp4"), 10, SIZE) as add_frame:
+        for seed in (1, 2):
+            add_frame(cv2.imread(f"data/unlabelled/{seed}.png"))
+    model, data = indzoo.load("pool-hed", size=128), indzoo.PoolDataModule("data", simulated_share=0, epoch_samples=24)
+    indzoo.fit(model, data, "own.safetensors", max_epochs=3, enable_progress_bar=False, logger=False)
+    assert "Helped by 4 unlabelled frames" in capsys.readouterr().out
+    assert len(data.self_taught) == 4
+    assert all((own.mask() & MASK).sum() / (own.mask() | MASK).sum() > 0.9 for own in data.self_taught)
+    assert shipped("pool-hed").refiner and indzoo.load("own.safetensors").refiner is None

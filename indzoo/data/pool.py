@@ -65,6 +65,7 @@ class PoolDataModule(DataModule[PoolExample]):
         batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
         unlabelled: a clip, or a folder of more frames of this camera. With "wide", the model outlines some itself,
             and learns from those that it is sure of. By default, the data's clips and its folder `unlabelled`.
+        sides: each batch is resized to one of these. By default the model's size, or 512, 384 and 256 with "paper".
     """
 
     enough_images = 5
@@ -84,13 +85,14 @@ class PoolDataModule(DataModule[PoolExample]):
         seed: int = 0,
         roi: Box | None = None,
         unlabelled: PathLike | None = None,
+        sides: Sequence[int] | None = None,
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         if augmentation not in (None, "wide", "paper"):
             raise InputError(f"augmentation must be 'wide' or 'paper', not {augmentation!r}.")
         self._augmentation, self.simulated_share, self.unlabelled = augmentation, simulated_share, unlabelled
         self.studio, self.lighting = Studio(seed), new_lighting()
-        self.sides: Sequence[int] = ()
+        self.sides = sides
         self.unlabelled_files: list[Path] = []
         self.unlabelled_images: list[StoredImage] = []
         self.self_taught: list[PoolExample] = []
@@ -101,15 +103,14 @@ class PoolDataModule(DataModule[PoolExample]):
         images: int = 8,
         size: int = 384,
         photos: Sequence[np.ndarray] = (),
-        sides: Sequence[int] = (),
         **options: Any,
     ) -> Self:
         """Fresh frames at every step, and `images` of `size` each to validate and test.
 
-        `photos`, in grey bytes, serve as plates and as pictures with no pool. A batch has one of `sides`, if given.
+        `photos`, in grey bytes, serve as plates and as pictures with no pool.
         """
         data = cls(None, **options)
-        data.studio, data.sides = Studio(data.seed, photos), sides
+        data.studio = Studio(data.seed, photos)
         data.use_splits({split: _drawn([data.seed, n], images, size) for n, split in enumerate(("val", "test"))})
         return data
 
