@@ -81,8 +81,8 @@ def work(run: Run) -> Scores:
         return score(FILTERS[run.row], run.data)
     size, weight = run.size, WEIGHTS[run.row]
     model = indzoo.PoolHED(size["side"], size["width"], size["width"] == 1, weight, weight, size["rate"])
-    data = indzoo.PoolDataModule(run.data, "paper", batch_size=size["batch"], seed=run.seed)
-    data.paper_sides = tuple(size["side"] * quarters // 4 for quarters in (4, 3, 2))
+    sides = [size["side"] * quarters // 4 for quarters in (4, 3, 2)]
+    data = indzoo.PoolDataModule(run.data, "paper", batch_size=size["batch"], seed=run.seed, sides=sides)
     run.fit(model, data)
     matrices = [KernelCorrelation.correlations(layer).detach() for layer in model.network.side_feeders()]
     correlation = np.mean([float(matrix.abs().sum()) / (len(matrix) ** 2 - len(matrix)) for matrix in matrices])

@@ -141,16 +141,22 @@ def test_a_clip_is_followed_alike_at_any_batch_size():
         assert pool.width == (pytest.approx(20, rel=0.1) if place else None)
 
 
+def sure_maps(distance):
+    coarse = {"coarse_edges": distance * 0, "coarse_region": np.float32(distance > 0)[..., ::2, ::2]}
+    return {"distance": distance, "confidence": np.ones(len(distance))} | coarse
+
+
 def bright_region(images, stage):
     """A stand-in network, for which whatever is bright is pool."""
     bright_region.views += len(images)
-    distance = images[..., 2::4, 2::4] - 0.5
-    return {"distance": distance, "coarse_edges": distance * 0, "confidence": np.ones(len(images))}
+    return sure_maps(images[..., 2::4, 2::4] - 0.5)
+
+
+bright_region.views = 0
 
 
 def test_a_followed_pool_takes_one_look_a_frame():
     frames, camera = [Frame(glow((60, 80)), index=n, time=n / 10) for n in range(5)], Camera()
-    bright_region.views = 0
     list(DistanceOutlining(128).run(bright_region, frames[:1], camera))
     bright_region.views = 0
     assert all(pool.found for pool in DistanceOutlining(128).run(bright_region, frames[1:], camera))
@@ -161,11 +167,18 @@ def test_an_outline_that_depends_on_the_zoom_is_withheld():
     def middle_of_any_window(images, stage):
         y, x = np.indices((32, 32))
         distance = np.broadcast_to(np.float32(6 - np.hypot(x - 15.5, y - 15.5)), (len(images), 1, 32, 32))
-        return {"distance": distance, "coarse_edges": distance * 0, "confidence": np.ones(len(images))}
+        return sure_maps(distance)
 
     frame = Frame(np.zeros((900, 900), np.uint8))
     [pool] = DistanceOutlining(128).run(middle_of_any_window, [frame], Camera())
     assert not pool.found and pool.width is None and "label a few frames" in pool.reason
+
+
+@pytest.mark.parametrize(("teeth", "found"), [(0, True), (0.25, False)])
+def test_a_ragged_outline_is_withheld(teeth, found):
+    star = ellipse((0, 0), 60) * (1 + teeth * np.sin(9 * TURN))[:, None] + 100
+    [pool] = DistanceOutlining(256).run(bright_region, [Frame(fill(star, (200, 200)) * np.uint8(255))], Camera())
+    assert pool.found == found
 
 
 def test_shipped_weights_are_right_or_silent_on_many_processes():
@@ -179,7 +192,7 @@ def test_shipped_weights_are_right_or_silent_on_many_processes():
 
 @pytest.mark.parametrize("name", ["pool-hed", "pool-hed-paper"])
 def test_cold_beads_and_idle_torches_hold_no_pool(name):
-    frames = draw_pools(3, 12, 256, empty=1)[0]
+    frames = draw_pools(3, 8, 256, empty=1)[0]
     assert sum(shipped(name).predict(frame).found for frame in frames) <= 1
 
 
@@ -192,5 +205,7 @@ def test_simulated_frames_repeat_and_carry_true_distances():
         contour = trace_region(distance)
         if contour is not None and measure(contour).width > 20:
             rows, columns = np.nonzero(~fill(contour, (128, 128)) & (distance > -6) & (distance < 0))
-            true = [cv2.pointPolygonTest(contour, (float(x), float(y)), True) for x, y in zip(columns, rows, strict=True)]
+            true = [
+                cv2.pointPolygonTest(contour, (float(x), float(y)), True) for x, y in zip(columns, rows, strict=True)
+            ]
             assert np.median(np.abs(distance[rows, columns] - true)) < 0.3

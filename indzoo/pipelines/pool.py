@@ -25,8 +25,17 @@ _MOST_OBLONG = 1.6  # a window's long side over its short one
 _SMALLEST_WINDOW = 32  # in pixels
 _SMALLEST_POOL = 9  # in pixels of area
 _MOST_CLOSE_LOOKS = 3
-_AGREEMENT = (0.35, 0.7)  # between these IoUs of two looks' outlines, the confidence that they allow rises from 0 to 1
-_SAME_OUTLINE = 0.92  # the IoU from which the refiner's outline replaces the first network's
+_LARGE_FRAME = 4  # times the network's size; in a larger one, the first look can miss a pool
+
+# Between these values, the confidence that is allowed goes from one end to the other.
+_AGREEMENT = (0.3, 0.6)  # the IoU of the close outline and a wider look's
+_SEEN_FROM_AFAR = (0.0, 0.4)  # the wider look's own confidence
+_RAGGED = (1.1, 1.35)  # the outline's length over that of its convex hull
+
+# The IoU from which the refiner's outline is taken: as a rule, and if it is clearly the crisper one.
+_SAME_OUTLINE, _SIMILAR_OUTLINE = 0.92, 0.6
+_CRISP, _CRISPER_BY = 0.87, 0.04
+
 _FOLLOWS_ON = 0.85  # the IoU with the last frame's outline from which one look is enough
 _FOLLOWED_FRAMES = 50  # after so many, the whole frame is searched again
 _RIDGE_WIDTH = 0.05  # of the paper's thick edges, as a share of the window
@@ -41,6 +50,8 @@ class Traced(NamedTuple):
     """In the pixels of `edge_map`."""
     confidence: float
     edge_map: np.ndarray
+    crispness: float = 0.0
+    """The IoU that the network's own probabilities promise."""
 
 
 class Look(NamedTuple):
@@ -51,6 +62,7 @@ class Look(NamedTuple):
     """In the frame's pixels."""
     confidence: float
     edge_map: np.ndarray
+    crispness: float
     stage: str
 
 
@@ -91,6 +103,8 @@ class Outlining(Pipeline[Pool]):
     def search(self, network: Network, frame: Frame) -> Look:
         """Closes in until the pool is well framed. A droplet or a glint can pass for a pool only from close by."""
         wide = look = self.look(network, frame, frame.whole)
+        if look.contour is None and max(frame.size) > _LARGE_FRAME * self.size:
+            look = self.look(network, frame, _likeliest_part(look, frame))
         for _ in range(_MOST_CLOSE_LOOKS):
             if look.contour is None:
                 return look
@@ -102,15 +116,19 @@ class Outlining(Pipeline[Pool]):
         surroundings = _around(look.contour, _WITH_SURROUNDINGS, frame)
         if _extent(surroundings).prod() < np.prod(frame.size) / 2:
             wide = self.look(network, frame, surroundings)
-        allowed = float(np.interp(overlap(look.contour, wide.contour), _AGREEMENT, (0, 1)))
+        allowed = min(
+            _rising(overlap(look.contour, wide.contour), _AGREEMENT), _rising(wide.confidence, _SEEN_FROM_AFAR)
+        )
         look = look._replace(confidence=min(look.confidence, allowed))
         return self.refine(network, frame, look) if self.refiner_size and look.confidence >= _MERE_TRACE else look
 
     def refine(self, network: Network, frame: Frame, look: Look) -> Look:
-        """The refiner knows fewer kinds of weld, so it may sharpen an outline but never choose one."""
+        """The refiner knows fewer kinds of weld, so it may correct an outline but never find one."""
         assert look.contour is not None
         fine = self.look(network, frame, _around(look.contour, _CLOSEST, frame), mirror_too=True, stage=REFINE)
-        if fine.confidence < self.default_threshold or overlap(fine.contour, look.contour) < _SAME_OUTLINE:
+        is_crisper = fine.crispness >= max(_CRISP, look.crispness + _CRISPER_BY)
+        needed = _SIMILAR_OUTLINE if is_crisper else _SAME_OUTLINE
+        if fine.confidence < self.default_threshold or overlap(fine.contour, look.contour) < needed:
             return look
         return fine._replace(confidence=look.confidence)
 
@@ -130,12 +148,19 @@ class Outlining(Pipeline[Pool]):
         maps = network(as_batch([image, image[:, ::-1]] if mirror_too else [image]), stage)
         if mirror_too:
             maps = {name: np.stack([own[0], own[1, ..., ::-1]]) if own.ndim == 4 else own for name, own in maps.items()}
-        contour, confidence, edge_map = self.trace(maps)
+        contour, confidence, edge_map, crispness = self.trace(maps)
         if contour is None:
-            return Look(window, None, 0.0, edge_map, stage)
+            return Look(window, None, 0.0, edge_map, crispness, stage)
         width, height = _extent(window)
         contour = rescaled(contour, edge_map.shape, (height, width)) + _corner(window).astype(np.float32)
-        return Look(window, contour, confidence if cv2.contourArea(contour) >= _SMALLEST_POOL else 0.0, edge_map, stage)
+        return Look(
+            window,
+            contour,
+            confidence if cv2.contourArea(contour) >= _SMALLEST_POOL else 0.0,
+            edge_map,
+            crispness,
+            stage,
+        )
 
 
 class RidgeOutlining(Outlining):
@@ -161,7 +186,16 @@ class DistanceOutlining(Outlining):
 
     def trace(self, maps: dict[str, np.ndarray]) -> Traced:
         distance, edges = maps["distance"][:, 0].mean(0), maps["coarse_edges"][:, 0].mean(0)
-        return Traced(trace_region(distance), float(maps["confidence"].mean()), edges)
+        contour = trace_region(distance)
+        if contour is None:
+            return Traced(None, 0.0, edges)
+        detour = cv2.arcLength(contour, True) / max(1e-6, cv2.arcLength(cv2.convexHull(contour), True))
+        confidence = min(float(maps["confidence"].mean()), 1 - _rising(detour, _RAGGED))
+        region = maps["coarse_region"][:, 0].mean(0)
+        inside = cv2.resize(distance, region.shape[::-1], interpolation=cv2.INTER_AREA) > 0
+        return Traced(
+            contour, confidence, edges, float(region[inside].sum() / max(1, np.maximum(region, inside).sum()))
+        )
 
 
 def _why_withheld(look: Look, threshold: float, frame: Frame, camera: Camera) -> str | None:
@@ -172,6 +206,17 @@ def _why_withheld(look: Look, threshold: float, frame: Frame, camera: Camera) ->
     if camera.perspective and not camera.perspective.shows(look.contour + frame.origin):
         return "The pool lies beyond the plate's horizon. Check the corners of the rectangle."
     return None
+
+
+def _rising(value: float, between: tuple[float, float]) -> float:
+    return float(np.interp(value, between, (0, 1)))
+
+
+def _likeliest_part(look: Look, frame: Frame) -> Part:
+    """A quarter of the frame's side, around the strongest edge of a look at all of it."""
+    peak = rescaled(np.array([cv2.minMaxLoc(look.edge_map)[3]]), look.edge_map.shape, frame.size)
+    reach = np.array(frame.size[::-1]) / 8
+    return _around(np.concatenate([peak - reach, peak + reach]), 1, frame)
 
 
 def _corner(window: Part) -> np.ndarray:
