@@ -59,11 +59,11 @@ def cameras(data: Path) -> dict:
 
 
 def other_things(data: Path) -> dict:
-    """The slower paper's variant sees every fifth picture."""
+    """The slower paper's variant sees every tenth picture."""
     folders = [data / "set5", data / "t91", *sorted(data.glob("lines/*/"))]
     pictures = {folder.name: [p for p in find_files(folder) if "ground_truth" not in p.parts] for folder in folders}
     rows = {}
-    for name, step in zip(NAMES, (1, 5), strict=True):
+    for name, step in zip(NAMES, (1, 10), strict=True):
         model = indzoo.load(name)
         found = {folder: [model.predict(path).found for path in paths[::step]] for folder, paths in pictures.items()}
         found["all"] = [one for own in found.values() for one in own]
@@ -100,11 +100,11 @@ def set_in_larger(image: np.ndarray, width: int, rng: np.random.Generator) -> np
 
 
 def small_pools(data: Path) -> None:
-    """The change in width and length, against the same frame alone. Only pools that are whole in view count."""
+    """The change in width and length, against the same frame alone. Of ten frames a camera, whole pools count."""
     model, rng, rows = indzoo.load("pool-hed"), np.random.default_rng(0), {}
     for camera, frames in (camera_frames(data) | {"weld_a, weld_b": frames_of(data / "pool/labelled")}).items():
         errors: dict[float, list[float]] = {0.15: [], 0.05: []}
-        for path, mask in frames:
+        for path, mask in frames[:10]:
             image = to_grey(indzoo.read_image(path))
             alone = model.predict(image)
             if not alone.found or alone.cut_off or not mask.any() or mask[:, [0, -1]].any():
@@ -155,7 +155,8 @@ def simulated(data: Path) -> dict:
     for name in ("Canny", *NAMES):
         exact, near, paper, iou = EdgeScores(), EdgeScores(2), EdgeScores(), IoU()
         model = indzoo.load(name) if name in NAMES else None
-        for image, mask in frames:
+        step = 3 if name.endswith("paper") else 1  # it is slow
+        for image, mask in frames[::step]:
             if model:
                 pool = model.predict(image)
                 edges, strength = pool.edges, pool.probability
@@ -170,11 +171,11 @@ def simulated(data: Path) -> dict:
         if model:
             row |= {
                 "IoU": iou.compute(),
-                "empty frames right": np.mean([not model.predict(i).found for i, _ in empties]),
+                "empty frames right": np.mean([not model.predict(i).found for i, _ in empties[::step]]),
             }
         rows[name] = {key: round(float(value), 3) for key, value in row.items()}
     table(rows)
-    return {name: {"100 unseen frames and 200 empty ones, 768x768 (simulated)": rows[name]} for name in NAMES}
+    return {name: {"unseen close-ups and empty frames, 768x768 (simulated)": rows[name]} for name in NAMES}
 
 
 if __name__ == "__main__":

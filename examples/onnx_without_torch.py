@@ -36,7 +36,7 @@ def pool_width(model: str, image: str) -> float | None:
     """In pixels, across the pool's long axis."""
     outputs, _ = run(model, image)
     count, parts = cv2.connectedComponents((outputs["region_probability"][0] > 0.5).astype(np.uint8))
-    if outputs["confidence"] < 0.85 or count < 2:
+    if outputs["confidence"] < 0.6 or count < 2:
         return None
     points = np.argwhere(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
     short_axis = np.linalg.eigh(np.cov(points.T)).eigenvectors[:, 0]

@@ -15,7 +15,7 @@ from indzoo.data.simulate.tyre import draw_tyres
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
 tool = indzoo.load("tool-sr").predict(draw_tool(np.random.default_rng(3), 288).reshape(96, 3, 96, 3).mean((1, 3)) / 255)
 tyre = indzoo.load("belt-cyclegan").predict(draw_tyres(11, 1, 256, flawed=0.5, belt_only=True).scans[0])
-pool = indzoo.load("pool-hed").predict(draw_pools(4, 1, 512, empty=0)[0][0])
+pool = indzoo.load("pool-hed").predict(draw_pools(9, 1, 512, empty=0)[0][0], direction=180)  # along the bead
 classifier = indzoo.load("sheet-defect-net")
 Trainer(max_epochs=1, logger=False, enable_checkpointing=False).fit(classifier, indzoo.SheetDataModule.simulated())
 sheet = classifier.predict(draw_sheet(np.random.default_rng(5), "scratch"))

@@ -31,7 +31,7 @@ def trace_region(field: np.ndarray) -> np.ndarray | None:
 
 
 def trace_ridge(probability: np.ndarray, rays: int = 180) -> tuple[np.ndarray, float]:
-    """The strongest closed path round the middle of a map of thick edges, and how strong its weakest tenth is."""
+    """The strongest closed path round the middle of a map of thick edges, and how strong its weak parts are."""
     weights = probability**8 + 1e-12
     rows, columns = np.indices(probability.shape)
     centre = np.array([np.average(columns, weights=weights), np.average(rows, weights=weights)])
@@ -54,7 +54,8 @@ def trace_ridge(probability: np.ndarray, rays: int = 180) -> tuple[np.ndarray, f
         path.append(path[-1] + steps[(options[:, path[-1]] - jumps[:, path[-1]]).argmax()])
     lap = (np.arange(rays), np.array(path[::-1][rays : 2 * rays]))
     contour = points[lap]
-    return (np.roll(contour, 1, 0) + contour + np.roll(contour, -1, 0)) / 3, float(np.percentile(polar[lap], 10))
+    strength = float(min(polar[lap].mean(), np.percentile(polar[lap], 10)))
+    return (np.roll(contour, 1, 0) + contour + np.roll(contour, -1, 0)) / 3, strength
 
 
 def rescaled(contour: np.ndarray, size: tuple[int, ...], new_size: tuple[int, int]) -> np.ndarray:

@@ -124,4 +124,4 @@ def test_the_variants_carry_nothing_of_each_other():
     for name in ("ToolSR", "SheetDefectNet", "PoolHED", "BeltCycleGAN"):
         paper, fast = getattr(indzoo, name), getattr(indzoo, f"Fast{name}")
         assert paper.__bases__ == fast.__bases__
-    assert set(indzoo.FastPoolHED(width=6).hparams) == {"size", "width", "batch_norm", "learning_rate"}
+    assert set(indzoo.FastPoolHED(width=6).hparams) == {"size", "width", "batch_norm", "learning_rate", "refiner"}

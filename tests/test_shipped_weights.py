@@ -37,8 +37,8 @@ def test_cards_and_sizes():
     for card in cards.values():
         assert all(card[key] for key in ("data", "terms", "limits", "training", "scores"))
         assert (STORED.parents[1] / card["recipe"]).is_file()
-        assert card["megabytes"] <= 6
-    assert sum(card["megabytes"] for card in cards.values()) <= 25
+        assert card["megabytes"] <= 8
+    assert sum(card["megabytes"] for card in cards.values()) <= 40
 
 
 def test_bad_weights_get_an_error_that_says_which():

@@ -39,7 +39,7 @@ _CRISP, _CRISPER_BY = 0.87, 0.04
 _FOLLOWS_ON = 0.85  # the IoU with the last frame's outline from which one look is enough
 _FOLLOWED_FRAMES = 50  # after so many, the whole frame is searched again
 _RIDGE_WIDTH = 0.05  # of the paper's thick edges, as a share of the window
-_RIDGE_SHARE = 0.6  # of the strong edges, which the outline must hold for full confidence
+_RIDGE_SHARE = 0.45  # of the strong edges, which the outline must hold for full confidence
 
 _ADVICE = "label a few frames of this camera and fit on them"
 _MERE_TRACE = 0.1  # with less confidence, there is nothing to call an outline
@@ -167,6 +167,13 @@ class RidgeOutlining(Outlining):
     """The strongest closed path through a map of thick edges."""
 
     default_threshold = 0.9  # a class-balanced edge map is bright even on faint edges
+
+    def search(self, network: Network, frame: Frame) -> Look:
+        """One look, as in the paper. From closer by, this network only finds more edges."""
+        return self.look(network, frame, frame.whole)
+
+    def follow(self, network: Network, frame: Frame, last: Look, threshold: float) -> None:
+        return None
 
     def trace(self, maps: dict[str, np.ndarray]) -> Traced:
         edges = maps["edge_probability"][:, 0].mean(0)
