@@ -25,6 +25,7 @@ from indzoo.networks.pixels import outline
 NAMES = ("pool-hed", "pool-hed-paper")
 WELDS = ("weld_a", "weld_b")
 WRONG = 0.7  # an outline with a lower IoU should have been withheld
+WIDEST_POOL = 160  # pixels. A frame with a wider one is shrunk before it is set in a larger one
 Frames = list[tuple[Path, np.ndarray]]
 
 
@@ -100,17 +101,19 @@ def set_in_larger(image: np.ndarray, width: int, rng: np.random.Generator) -> np
 
 
 def small_pools(data: Path) -> None:
-    """The change in width and length, against the same frame alone. Of ten frames a camera, whole pools count."""
+    """The change in width and length, against the same frame alone. Of six frames a camera, whole pools count."""
     model, rng, rows = indzoo.load("pool-hed"), np.random.default_rng(0), {}
     for camera, frames in (camera_frames(data) | {"weld_a, weld_b": frames_of(data / "pool/labelled")}).items():
         errors: dict[float, list[float]] = {0.15: [], 0.05: []}
-        for path, mask in frames[:10]:
-            image = to_grey(indzoo.read_image(path))
+        for path, mask in frames[:6]:
+            image, span = to_grey(indzoo.read_image(path)), mask.any(0).sum()
+            factor = min(1.0, WIDEST_POOL / max(1, span))
+            image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
             alone = model.predict(image)
             if not alone.found or alone.cut_off or not mask.any() or mask[:, [0, -1]].any():
                 continue
             for share, own in errors.items():
-                width = max(image.shape[1], round(mask.any(0).sum() / share))
+                width = max(image.shape[1], round(span * factor / share))
                 pool = model.predict(set_in_larger(image, width, rng), direction=alone.direction)
                 changes = (pool.width / alone.width - 1, pool.length / alone.length - 1) if pool.found else [np.inf]
                 own.append(100 * np.abs(changes).max())

@@ -285,7 +285,7 @@ def test_two_runs_keep_both_films():
     source = record("a.mp4", scenes(8))
     write_report(interrupted(source, 4, lambda: predict(source, "out")), Path("out"), [source])
     assert [len(read(film)[0]) for film in Path("out").glob("*.mp4")] == [8, 8]
-    assert len({column(table, "picture")[-1] for table in Path("out").glob("*.csv")}) == 2
+    assert len({column(table, "picture")[-1] for table in Path("out").glob("results*.csv")}) == 2
 
 
 @pytest.mark.parametrize("share", [0.1, 0.6, 0.95])

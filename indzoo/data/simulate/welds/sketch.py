@@ -60,7 +60,7 @@ class Sketch:
 
     def photo(self) -> Field:
         """A random part of one of the real pictures."""
-        photo = self.photos[self.rng.integers(len(self.photos))]
+        photo = self.photos[int(self.rng.integers(len(self.photos)))]
         height, width = (max(1, round(side * self.uniform(0.3, 1))) for side in photo.shape)
         top, left = self.count(0, photo.shape[0] - height), self.count(0, photo.shape[1] - width)
         return resized(photo[top : top + height, left : left + width].astype(np.float32) / 255, self.size)
