@@ -1,0 +1,99 @@
+"""Pretrains the finder inside sheet-defect-net, to mark made-up flaws on drawn surfaces and on real photographs.
+
+python examples/recipes/finder.py --data tools/train --out out/finder.safetensors
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from lightning import LightningModule, Trainer, seed_everything
+from safetensors.torch import save_file
+from torch.utils.data import DataLoader
+
+from indzoo.camera import Camera
+from indzoo.data.simulate.flaws import SHAPES, add_flaw, log_uniform
+from indzoo.data.simulate.surfaces import draw_surface
+from indzoo.io.files import find_files
+from indzoo.losses.finding import FindingLoss
+from indzoo.networks.finder import Finder
+
+BATCHES = [(16, 128), (16, 128), (7, 192)]  # crops and their side, in turn
+
+
+class Batches:
+    def __init__(self, photos: list[np.ndarray], steps: int) -> None:
+        self.photos, self.steps = photos, steps
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __getitem__(self, step: int) -> tuple[torch.Tensor, torch.Tensor]:
+        rng = np.random.default_rng(step)
+        count, side = BATCHES[step % len(BATCHES)]
+        pictures, targets = zip(*(self.sample(rng, side) for _ in range(count)), strict=True)
+        return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2), torch.from_numpy(np.stack(targets))
+
+    def sample(self, rng: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
+        picture = self.photo(rng, side) if rng.random() < 0.25 else draw_surface(rng, side)
+        if rng.random() < 0.6:
+            picture = picture.mean(2, keepdims=True)
+        target = np.zeros((side, side), np.int8)
+        for _ in range(rng.choice([0, 1, 1, 1, 1, 2])):
+            picture, mask, kind = add_flaw(rng, picture)
+            target[mask] = kind + 1
+        # The lens and the sensor come last, so that a flaw is no sharper or cleaner than its surroundings.
+        picture = np.atleast_3d(cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.2, 0.9)))
+        picture = picture + rng.standard_normal((side, side, 1), dtype=np.float32) * log_uniform(rng, 0.001, 0.015)
+        return np.broadcast_to(picture.clip(0, 1), (side, side, 3)), target
+
+    def photo(self, rng: np.random.Generator, side: int) -> np.ndarray:
+        photo = self.photos[rng.integers(len(self.photos))]
+        span = min(round(side * log_uniform(rng, 0.8, 2)), *photo.shape[:2])
+        top, left = (rng.integers(length - span + 1) for length in photo.shape[:2])
+        crop = cv2.resize(photo[top : top + span, left : left + span], (side, side)).astype(np.float32) / 255
+        return np.rot90(crop * min(3, rng.uniform(0.3, 0.55) / (float(crop.mean()) + 0.01)), rng.integers(4)).clip(0, 1)
+
+
+class Pretraining(LightningModule):
+    def __init__(self) -> None:
+        super().__init__()
+        self.finder, self.loss = Finder(len(SHAPES), imagenet=True), FindingLoss()
+        torch.nn.init.constant_(self.finder.head.flaw.bias, -3)
+        self.recent: list[float] = []
+
+    def training_step(self, batch: tuple[torch.Tensor, torch.Tensor], step: int) -> torch.Tensor:
+        loss = self.loss(*self.finder(batch[0]), batch[1]).mean()
+        self.recent.append(loss.item())
+        if len(self.recent) == 200:
+            print(f"step {step + 1}: loss {np.mean(self.recent):.3f}, {time.process_time():.0f} CPU s", flush=True)
+            self.recent.clear()
+        return loss
+
+    def configure_optimizers(self):
+        # The trunk learns slowly, and so keeps most of what ImageNet taught it about things that we can't draw.
+        groups = [{"params": self.finder.trunk.parameters()}, {"params": self.finder.head.parameters()}]
+        optimizer = torch.optim.AdamW(groups, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, [7e-4, 3e-3], self.trainer.max_steps, pct_start=0.08)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True, help="a folder of photographs")
+    parser.add_argument("--out", type=Path, default=Path("out/finder.safetensors"))
+    parser.add_argument("--steps", type=int, default=4000)
+    options = parser.parse_args()
+    seed_everything(0)
+    photos = [(Camera().capture(path).rgb() * 255).astype(np.uint8) for path in find_files(options.data)]
+    model = Pretraining()
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+    trainer = Trainer(max_steps=options.steps, devices=1, gradient_clip_val=2, **quiet)
+    trainer.fit(model, DataLoader(Batches(photos, options.steps), batch_size=None))
+    model.finder.trunk.freeze()
+    weights = {name: value.contiguous() for name, value in model.finder.state_dict().items() if "kinds" not in name}
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    save_file(weights, options.out, {"training": f"{options.steps} steps, {time.process_time():.0f} CPU s"})
