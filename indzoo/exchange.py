@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from indzoo.camera import Box, Frame
+
+if TYPE_CHECKING:
+    from indzoo.data.line import Line
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Needs:
     scale: int | None = None
     classes: Sequence[str] = ()
     """Those that it knows already."""
+    normal_class: str | None = None
+    finds_defects: bool = False
+    """It can learn a line: from good parts alone, and from outlines."""
     layers: Sequence[str] = ()
     simulated_pairs: bool = True
     """Whether it learns from simulated tyres with their truth."""
@@ -51,6 +57,10 @@ class Found:
     """A classifier's views of the training images; see `SheetDataModule.survey`."""
     self_teach: Callable[[Callable[[list[Frame]], Any]], None] | None = None
     """Labels the unlabelled images with the results of the function given; see `PoolDataModule.self_teach`."""
+    exposure: Mapping[str, Sequence[float]] | None = None
+    """The range of light and focus among the training images, if some are of good parts."""
+    line: "Line | None" = None
+    """What a finder of defects learns from, if the data is a line's."""
 
 
 @runtime_checkable

@@ -18,10 +18,10 @@ from indzoo.camera import Camera
 from indzoo.data.simulate.flaws import SHAPES, add_flaw, log_uniform
 from indzoo.data.simulate.surfaces import draw_surface
 from indzoo.io.files import find_files
-from indzoo.losses.finding import FindingLoss
+from indzoo.losses.finding import finding_loss, naming_loss
 from indzoo.networks.finder import Finder
 
-BATCHES = [(16, 128), (16, 128), (7, 192)]  # crops and their side, in turn
+BATCHES = [(12, 128), (12, 128), (6, 192), (3, 256)]  # crops and their side, in turn
 
 
 class Batches:
@@ -61,12 +61,14 @@ class Batches:
 class Pretraining(LightningModule):
     def __init__(self) -> None:
         super().__init__()
-        self.finder, self.loss = Finder(len(SHAPES), imagenet=True), FindingLoss()
+        self.finder = Finder(len(SHAPES), imagenet=True)
         torch.nn.init.constant_(self.finder.head.flaw.bias, -3)
         self.recent: list[float] = []
 
     def training_step(self, batch: tuple[torch.Tensor, torch.Tensor], step: int) -> torch.Tensor:
-        loss = self.loss(*self.finder(batch[0]), batch[1]).mean()
+        pictures, targets = batch
+        maps = self.finder(pictures)
+        loss = finding_loss(maps.flaw[:, 0], targets) + naming_loss(maps.kinds, targets)
         self.recent.append(loss.item())
         if len(self.recent) == 200:
             print(f"step {step + 1}: loss {np.mean(self.recent):.3f}, {time.process_time():.0f} CPU s", flush=True)
@@ -75,9 +77,13 @@ class Pretraining(LightningModule):
 
     def configure_optimizers(self):
         # The trunk learns slowly, and so keeps most of what ImageNet taught it about things that we can't draw.
-        groups = [{"params": self.finder.trunk.parameters()}, {"params": self.finder.head.parameters()}]
-        optimizer = torch.optim.AdamW(groups, fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, [7e-4, 3e-3], self.trainer.max_steps, pct_start=0.08)
+        # With its norms folded in, its layers differ widely in scale, so each has a rate in proportion.
+        groups = [{"params": list(self.finder.head.parameters()), "lr": 3e-3}]
+        for weights in self.finder.trunk.parameters():
+            groups.append({"params": [weights], "lr": 3e-3 * float(weights.detach().std())})
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        rates, steps = [group["lr"] for group in groups], self.trainer.max_steps
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, steps, pct_start=0.05, cycle_momentum=False)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
@@ -85,7 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="a folder of photographs")
     parser.add_argument("--out", type=Path, default=Path("out/finder.safetensors"))
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--steps", type=int, default=3600)
     options = parser.parse_args()
     seed_everything(0)
     photos = [(Camera().capture(path).rgb() * 255).astype(np.uint8) for path in find_files(options.data)]
@@ -93,7 +99,6 @@ if __name__ == "__main__":
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
     trainer = Trainer(max_steps=options.steps, devices=1, gradient_clip_val=2, **quiet)
     trainer.fit(model, DataLoader(Batches(photos, options.steps), batch_size=None))
-    model.finder.trunk.freeze()
     weights = {name: value.contiguous() for name, value in model.finder.state_dict().items() if "kinds" not in name}
     options.out.parent.mkdir(parents=True, exist_ok=True)
     save_file(weights, options.out, {"training": f"{options.steps} steps, {time.process_time():.0f} CPU s"})

@@ -10,11 +10,11 @@ from numpy.random import Generator
 from torch import Tensor
 
 from indzoo.camera import Box
-from indzoo.data.simulate.fields import clouds
+from indzoo.data.simulate.canvas import mottle
 from indzoo.data.simulate.flaws import add_flaw, log_uniform
 from indzoo.losses.finding import CLEAN, UNKNOWN
 
-CROP_SIDES = (128, 128, 192)  # in turn; larger crops teach broad flaws, smaller ones give more variety
+CROP_SIDES = (128, 128, 192, 256)  # larger crops teach broad flaws, and smaller ones give more variety
 _REAL_SHARE = 0.45  # of the crops show a real flaw, where there are any
 _PASTED_SHARE = 0.4  # of those are moved onto another picture
 _MADE_UP_SHARE = 0.65  # of the rest get a made-up flaw
@@ -56,7 +56,9 @@ class Lesson:
 
     def guess_somewhere(self, marked: np.ndarray) -> None:
         """Takes `marked` for the flaw and a ring round it for clean. The rest may hold more flaws."""
-        rim, ring = (cv2.dilate(marked.view(np.uint8), np.ones((side, side), np.uint8)) > 0 for side in (_RIM, 4 * _RIM))
+        rim, ring = (
+            cv2.dilate(marked.view(np.uint8), np.ones((side, side), np.uint8)) > 0 for side in (_RIM, 4 * _RIM)
+        )
         self.target[:] = UNKNOWN
         self.target[ring & ~rim] = CLEAN
         self.target[marked] = self.somewhere
@@ -75,6 +77,7 @@ class Lessons:
     def __init__(self, lessons: list[Lesson], kinds: int, turns: bool = True, made_up: bool = True) -> None:
         self.all, self.kinds, self.turns, self.made_up = lessons, kinds, turns, made_up
         self.hosts = [lesson for lesson in lessons if not lesson.somewhere]
+        self.has_guesses = any(lesson.somewhere or lesson.boxes for lesson in lessons)
         self.list_flaws()
 
     def list_flaws(self) -> None:
@@ -169,5 +172,5 @@ def _relit(rng: Generator, picture: np.ndarray) -> np.ndarray:
         picture = np.atleast_3d(cv2.GaussianBlur(picture, (5, 5), rng.uniform(0.3, 0.8)))
     level = float(picture.mean())
     picture = level + (picture - level) * log_uniform(rng, 0.8, 1.25)
-    light = log_uniform(rng, 0.8, 1.25) * (1 + rng.uniform(0, 0.06) * clouds(rng, height, width, 150))
+    light = log_uniform(rng, 0.8, 1.25) * (1 + rng.uniform(0, 0.06) * mottle(rng, height, width, 150))
     return np.clip(picture * light[..., None], 0, 1).astype(np.float32)

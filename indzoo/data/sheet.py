@@ -1,6 +1,7 @@
-"""SheetDefectNet's data: class folders, or a CSV of file and label."""
+"""SheetDefectNet's data: good parts, class folders or a CSV of file and label, outlines, or a mix."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -15,30 +16,40 @@ from torch.utils.data import DataLoader
 from indzoo.camera import Box, Frame
 from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule
-from indzoo.data.examples import Example, by_split
-from indzoo.data.labels import read_labelled
+from indzoo.data.examples import by_split
+from indzoo.data.labels import Labelled, read_labelled
+from indzoo.data.lessons import Lessons
+from indzoo.data.line import Line, SheetExample, choose_shrink, folds_of, lesson_of, within_budget
 from indzoo.data.sampling import Samples, shuffled_place
 from indzoo.data.simulate.sheet import DEFECTS, draw_clutter, draw_plain, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
-from indzoo.errors import InputError, raise_all
+from indzoo.errors import InputError, counted, raise_all, suggest
 from indzoo.exchange import Found
 from indzoo.images import to_bytes, to_float
 from indzoo.io.files import PathLike
+from indzoo.metrics.verdicts import Truth
 from indzoo.networks.pixels import resize
+from indzoo.pipelines.exposure import exposure_of, ranges_of
+from indzoo.pipelines.finding import shrunk
 
 _SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
 _FOLDS = 5
+_GOOD_NAMES = ("good", "ok", "normal", "no_defect", "defect_free")
+_UNNAMED = "defect"  # the class of a mask that has none
+_LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
+_LINE_BATCH, _LINE_STEPS = 16, 180
 
 
-@dataclass(eq=False)
-class SheetExample(Example):
-    label: str = ""
+def usual_good_class(names: Iterable[str]) -> str | None:
+    return next((name for name in names if name.lower().replace("-", "_").replace(" ", "_") in _GOOD_NAMES), None)
 
 
 class SheetDataModule(DataModule[SheetExample]):
     """A folder for each class, with or without train, val and test above them; or a CSV of file and label.
 
-    A batch is (images, labels): N x 3 x side x side in [0, 1], and places in `classes`.
+    Defects may be outlined, in any format that `read_labelled` reads. With good parts or outlines the data is a line's,
+    and a model that can find defects gets the batches of `Lessons`. Any other gets (images, labels):
+    N x 3 x side x side in [0, 1], and places in `classes`.
 
     Args:
         root: the data folder, or the CSV.
@@ -48,6 +59,8 @@ class SheetDataModule(DataModule[SheetExample]):
         balance: whether every class is drawn equally often. Without it, an epoch is one pass over the images. By
             default yes, but not for the paper's model.
         augment: whether training images are cropped, flipped, turned and relit. The default is as for `balance`.
+        shrink: by what whole factor a line's frames are shrunk; 1 keeps the finest defects. By default a frame over
+            0.35 megapixels is shrunk, as far as its outlined defects allow, and without outlines by 3 at most.
         batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
     """
 
@@ -69,10 +82,20 @@ class SheetDataModule(DataModule[SheetExample]):
         roi: Box | None = None,
         balance: bool | None = None,
         augment: bool | None = None,
+        shrink: int | None = None,
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         self.normal_class = None if normal_class is None else str(normal_class)
         self.quarter_turns, self.balance, self.augment = quarter_turns, balance, augment
+        if shrink is not None and (not isinstance(shrink, int) or shrink < 1):
+            raise InputError(f"shrink must be a whole number from 1, not {shrink!r}.")
+        self.shrink = shrink
+        self.line: Line | None = None
+        self.good: str | None = None
+        """The class of good parts, whether named or usual."""
+        self.unlabelled = 0
+        self.set_aside: tuple[list[SheetExample], list[SheetExample]] | None = None
+        """The training and validation images, while a line learns from both."""
         self.classes: list[str] = []
         self.members: list[list[SheetExample]] = []
         self.augmentation = A.Compose(
@@ -106,18 +129,37 @@ class SheetDataModule(DataModule[SheetExample]):
         return self.needs.side or 128
 
     def default_sizes(self) -> tuple[int, int]:
+        if self.line:
+            return _LINE_BATCH, _LINE_BATCH * _LINE_STEPS
         return 64, 1024 if self.unless_in_paper(self.balance) else len(self.splits["train"])
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
         labelled = read_labelled(root)
-        if not any(record.label for record in labelled):
-            raise InputError(f"{root} needs a subfolder of images for each class. Or give a CSV of file and label.")
-        raise_all("Some images are in no class folder:", [str(record.path) for record in labelled if not record.label])
-        examples = [
-            SheetExample(image, str(record.label), source=record.group)
-            for record, image in zip(labelled, store.read(labelled), strict=True)
-        ]
+        labels = {record.label for record in labelled if record.label}
+        good = self._good_among(labels) or self.normal_class or self.needs.normal_class or _GOOD_NAMES[0]
+        if not labels and not any(record.annotated for record in labelled):
+            name = root.resolve().name
+            if not self._good_among([name]):
+                raise InputError(
+                    f"{root} needs a subfolder of images for each class; if all are good parts, one named good. "
+                    "Or give outlines, or a CSV of file and label."
+                )
+            labelled = [replace(record, label=name) for record in labelled]
+        unknown = [record for record in labelled if not record.label and not record.annotated]
+        if not any(record.annotated for record in labelled):
+            raise_all("Some images are in no class folder:", [str(record.path) for record in unknown])
+        # Among outlined images, one without a file may be good or not yet looked at.
+        labelled, self.unlabelled = [r for r in labelled if r.label or r.annotated], len(unknown)
+        examples = [_example(record, image, good) for record, image in zip(labelled, store.read(labelled), strict=True)]
+        outlined = {shape.name for example in examples for shape in example.shapes}
+        for record, example in zip(labelled, examples, strict=True):
+            if record.annotated and not example.shapes and example.label not in outlined:
+                example.label = good  # its folder names a batch or a day, and no defect
         return by_split(examples, [record.split for record in labelled])
+
+    def _good_among(self, names: Iterable[str]) -> str | None:
+        names = sorted(names)
+        return next((n for n in (self.normal_class, self.needs.normal_class) if n in names), usual_good_class(names))
 
     def stratum(self, example: SheetExample) -> str:
         return example.label
@@ -128,28 +170,101 @@ class SheetDataModule(DataModule[SheetExample]):
         clashes = [f"{a.image.path} ({a.label}) and {b.image.path} ({b.label})" for a, b in twins if a.label != b.label]
         raise_all("The same image has two labels:", clashes)
         super().use_splits(given)
+        self.set_aside = None
 
     def prepare(self, stage: str | None) -> None:
-        own = sorted({e.label for e in self.splits["train"] or self.test_examples()})
-        # A trained model's classes map by name, whichever of them these folders hold.
-        self.classes = own if stage in ("fit", None) else list(self.needs.classes) or own
+        examples = self.splits["train"] or self.test_examples()
+        own = sorted({e.label for e in examples})
+        if stage in ("fit", None):
+            self.classes, self.good = own, self._good_among(own)
+            self._prepare_to_learn()
+        else:  # a trained model's classes map by name, whichever of them these folders hold
+            self.classes = list(self.needs.classes) or own
+            self.good = self.needs.normal_class if self.needs.classes else self._good_among(own)
         self.members = [[e for e in self.splits["train"] if e.label == name] for name in self.classes]
         scored = self.test_examples() if stage == "test" else [] if stage == "predict" else self.splits["val"]
-        if unknown := sorted({e.label for e in scored} - set(self.classes)):
+        # A model that passes good parts is scored on any defect, of a class that it knows or not.
+        passes_parts = self.good and self.needs.whole_frames and (stage == "test" or self.needs.finds_defects)
+        if not passes_parts and (unknown := sorted({e.label for e in scored} - set(self.classes))):
             raise InputError(
                 f"{self.root} has images of {unknown} to score, but the classes learnt are {self.classes}."
             )
 
+    def _prepare_to_learn(self) -> None:
+        examples, self.line = self.splits["train"] + self.splits["val"], None
+        if self.set_aside is not None:  # the last model was a line's
+            self.splits["train"], self.splits["val"] = self.set_aside
+            self.set_aside = None
+        outlined = {str(shape.name) for example in examples for shape in example.shapes}
+        earlier = self.needs.normal_class in self.needs.classes  # the last line's, which this one need not have
+        if (named := self.normal_class or (None if earlier else self.needs.normal_class)) and named not in self.classes:
+            if not outlined:
+                raise InputError(f"normal_class {named!r} is not a class. {suggest(named, self.classes)}")
+            self.good = named
+        if self.needs.finds_defects and (self.good or outlined):
+            self._prepare_line(outlined)
+        elif len(self.classes) < 2 and self.needs.data:
+            raise InputError(
+                f"{self.root} has only the class {self.classes[0]!r}. A classifier needs two or more. To learn from good "
+                "parts alone, fit sheet-defect-net, and name their folder good or give normal_class."
+            )
+
+    def _prepare_line(self, outlined: set[str]) -> None:
+        if "val" not in self.own_splits:  # each head is validated on a fold of its own, so nothing need be held back
+            self.set_aside = self.splits["train"], self.splits["val"]
+            self.splits["train"], self.splits["val"] = self.splits["train"] + self.splits["val"], []
+        self.good = self.good or _GOOD_NAMES[0]
+        train = self.splits["train"]
+        self.classes = sorted({self.good, *(e.label for e in train), *(str(s.name) for e in train for s in e.shapes)})
+        defects = [name for name in self.classes if name != self.good]
+        shrink = self.shrink or choose_shrink(train)
+        kept, colour = within_budget(train, shrink, self.seed), any(e.image.is_colour for e in train)
+        folds = folds_of(kept, self.sources)
+        lessons = [lesson_of(e, defects, shrink, colour, fold) for e, fold in zip(kept, folds, strict=True)]
+        if all(lesson.somewhere for lesson in lessons):
+            raise InputError(f"The training images of {self.root} need some good parts, or some outlines.")
+        # A validation image may show a class that the training images lack.
+        every = defects + sorted(({e.label for e in self.splits["val"]} | outlined) - set(self.classes))
+        validating = within_budget(self.splits["val"], shrink, self.seed)
+        held_out = [lesson_of(example, every, shrink, colour) for example in validating]
+        self.line = Line(Lessons(lessons, len(defects), self.quarter_turns), held_out, shrink, len(train) - len(kept))
+
     def found(self) -> Found:
-        images = [example.image for example in self.splits["train"]]
+        train = self.splits["train"]
+        photo_size = np.quantile([e.image.size for e in train], 0.95, axis=0, method="higher").tolist()
+        colour = any(example.image.is_colour for example in train)
+        are_crops = max(photo_size) <= _LARGEST_CROP and len(self.classes) > 1 and not any(e.shapes for e in train)
+        shrink = self.line.shrink if self.line else 1
+        measured = within_budget(train + self.splits["val"], shrink, self.seed) if self.good else []
+        exposures = [exposure_of(shrunk(example.image.frame(), shrink, colour)) for example in measured]
         return replace(
             super().found(),
             classes=self.classes,
-            normal_class=self.normal_class,
-            photo_size=np.quantile([image.size for image in images], 0.95, axis=0, method="higher").tolist(),
-            colour=any(image.is_colour for image in images),
-            survey=self.survey,
+            normal_class=self.good,
+            photo_size=photo_size,
+            colour=colour,
+            survey=self.survey if self.line is None or are_crops else None,
+            exposure=ranges_of(exposures) if exposures else None,
+            line=self.line,
         )
+
+    def summary(self, stage: str) -> str:
+        lines = [super().summary(stage)]
+        if stage == "fit" and self.line:
+            lines = [line for line in lines[0].splitlines() if "too few images" not in line] + [self.line.in_words()]
+        if self.unlabelled:
+            lines.append(
+                f"Left out: {counted(self.unlabelled, 'image')} with no label. Put good parts in a folder named good."
+            )
+        return "\n".join(lines)
+
+    def _workers(self, device: torch.device) -> int:
+        return 0 if self.line else super()._workers(device)  # the model mends the lessons as it learns
+
+    def training_batch(self, numbers: list[int]) -> Any:
+        if self.line:
+            return self.line.lessons.batch(self.training_rng(numbers[0]), len(numbers))
+        return super().training_batch(numbers)
 
     def training_sample(self, number: int) -> tuple[Tensor, int]:
         rng = self.training_rng(number)
@@ -162,14 +277,20 @@ class SheetDataModule(DataModule[SheetExample]):
             example.label
         )
 
-    def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Frame | Tensor, int]:
-        image = example.image.frame() if self.needs.whole_frames else self._view(example)
-        return image, self.classes.index(example.label)
+    def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Any, ...]:
+        if not self.needs.whole_frames:
+            return self._view(example), self.classes.index(example.label)
+        label = example.label
+        if self.good and label not in self.classes and usual_good_class([label]):
+            label = self.good  # `ok` in the test folder, and `good` in training
+        marks = [(mark.name, mark.box, None if mark.is_box else mark.mask) for mark in example.marks()]
+        return example.image.frame(), self.classes.index(label) if label in self.classes else -1, Truth(label, marks)
 
     def evaluation_collate(self, samples: list[Any]) -> Any:
         if not self.needs.whole_frames:
             return super().evaluation_collate(samples)
-        return [frame for frame, _ in samples], torch.tensor([label for _, label in samples])
+        frames, labels, truths = map(list, zip(*samples, strict=True))
+        return frames, torch.tensor(labels), truths
 
     def _view(self, example: SheetExample, rng: Generator | None = None) -> Tensor:
         frame = example.image.frame()
@@ -217,6 +338,18 @@ class SheetDataModule(DataModule[SheetExample]):
         if label == len(self.classes):
             return self._finished(_plain_like(example.image.frame(), rng), rng), label, fold, unaugmented
         return self._view(example, None if unaugmented else rng), label, fold, unaugmented
+
+
+def _example(record: Labelled, image: StoredImage, good: str) -> SheetExample:
+    """An outline outranks the folder that its image lies in. One that lies outside the roi is no defect."""
+    unnamed = record.label if record.label not in (None, good) else _UNNAMED
+    shapes = [replace(shape, name=shape.name or unnamed) for shape in record.shapes if shape.name != good]
+    example = SheetExample(image, record.label or good, shapes, record.size, source=record.group)
+    if shapes:
+        names = [mark.name for mark in example.marks()]
+        example.shapes = shapes if names else []
+        example.label = record.label if record.label in names else next(iter(names), good)
+    return example
 
 
 def _plain_like(frame: Frame, rng: Generator) -> np.ndarray:

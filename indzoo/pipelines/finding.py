@@ -1,4 +1,4 @@
-"""Showing a frame to a finder, at its resolution and in tiles, and reading how suspect each spot is."""
+"""Showing a frame to a finder, at its resolution and in tiles."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -7,20 +7,20 @@ import cv2
 import numpy as np
 
 from indzoo.camera import Frame
+from indzoo.pipelines.base import as_batch
 from indzoo.pipelines.tiling import tiles
 
 STRIDE = 16
-_TILE, _HALO = 768, 176  # the halo is as wide as the finder sees
-_LEVEL, _MOST_GAIN = 0.5, 8.0
+LEVEL, MOST_GAIN = 0.5, 8.0  # the brightness that every picture is brought to, and by how much at most
+_TILE, _HALO = 1024, 176  # the halo is as wide as the finder sees
 _SPOT = 5  # cells of the map, of two pixels each, over which evidence is averaged
-_SOFTNESS = 4.0  # keeps scores apart where a plain sigmoid would round them all to 0 or 1
 
 
 class Evidence(NamedTuple):
     """What a finder makes of one picture."""
 
     flaw: np.ndarray
-    """H/2 x W/2: the logit that a pixel is flawed."""
+    """maps x H/2 x W/2: logits that a pixel is flawed."""
     kinds: np.ndarray
     """kinds x H/8 x W/8: the logits of its kind, if it is."""
     look: np.ndarray
@@ -43,33 +43,28 @@ def shrunk(frame: Frame, shrink: int, colour: bool) -> np.ndarray:
 
 def brightness(picture: np.ndarray) -> float:
     """The grey level of what is lit. Each pixel counts by its own light, so a black backdrop counts for nothing."""
-    some = picture[::2, ::2]
-    return float(np.square(some).sum() / max(float(some.sum()), 1e-6))
+    return float(np.square(picture).sum() / max(float(picture.sum()), 1e-6))
 
 
 def levelled(picture: np.ndarray) -> np.ndarray:
     """The picture as if at one exposure."""
-    return np.clip(picture * (_LEVEL / max(brightness(picture), _LEVEL / _MOST_GAIN)), 0, 1)
+    return np.clip(picture * (LEVEL / max(brightness(picture), LEVEL / MOST_GAIN)), 0, 1)
 
 
 def gather(run: Callable[[np.ndarray], Mapping[str, np.ndarray]], picture: np.ndarray) -> Evidence:
     """Runs a network with the outputs `flaw`, `kinds` and `look` over a levelled picture."""
     height, width, _ = picture.shape
-    flaw = np.empty((height // 2, width // 2), np.float32)
-    kinds, look = None, 0.0
+    whole: dict[str, np.ndarray] = {}
     for tile in tiles(height, width, _TILE, _HALO, multiple=STRIDE):
-        outputs = run(np.ascontiguousarray(picture[tile.read].transpose(2, 0, 1)[None], np.float32))
-        if kinds is None:
-            kinds = np.empty((outputs["kinds"].shape[1], height // 8, width // 8), np.float32)
-        fine, middle, coarse = tile.shrunk(2), tile.shrunk(8), tile.shrunk(STRIDE)
-        flaw[fine.write] = outputs["flaw"][0, 0][fine.keep]
-        kinds[:, *middle.write] = outputs["kinds"][0][:, *middle.keep]
-        look = look + outputs["look"][0][:, *coarse.keep].sum((1, 2)) * (STRIDE**2 / height / width)
-    assert kinds is not None
-    return Evidence(flaw, kinds, np.asarray(look))
+        outputs = run(as_batch([picture[tile.read].astype(np.float32)]))
+        for name, stride in (("flaw", 2), ("kinds", 8), ("look", STRIDE)):
+            [maps], part = outputs[name], tile.shrunk(stride)
+            if name not in whole:
+                whole[name] = np.empty((len(maps), height // stride, width // stride), np.float32)
+            whole[name][:, *part.write] = maps[:, *part.keep]
+    return Evidence(whole["flaw"], whole["kinds"], whole["look"].mean((1, 2)))
 
 
-def suspicion(flaw: np.ndarray) -> np.ndarray:
-    """Each spot's score, from 0 to 1. A picture's score is that of its worst spot."""
-    spots = cv2.GaussianBlur(flaw, (_SPOT, _SPOT), 0)
-    return 0.5 + 0.5 * np.tanh(spots / (2 * _SOFTNESS))
+def peaks_of(flaw: np.ndarray) -> np.ndarray:
+    """One map's logits, averaged over a small spot. A picture is as suspect as its highest."""
+    return cv2.GaussianBlur(flaw, (_SPOT, _SPOT), 0)

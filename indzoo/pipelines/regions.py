@@ -1,44 +1,151 @@
 """From a finder's maps to separate regions, each with its outline, its kind and its size."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from indzoo.camera import Box
-from indzoo.pipelines.finding import Evidence, suspicion
 
-_FAINT = -1.5  # a logit; pieces that are joined by evidence this strong are one region
-_BELOW_PEAK = 1.5  # logits; a region that is nowhere sure is outlined this far below its peak
-_BRIDGE = 7  # cells; a narrower gap doesn't part two pieces of one kind
-_OWN_SHARE, _OWN_SURENESS = 0.15, 0.9  # what part of a region needs to count as a flaw of another kind
-_MOST_REGIONS = 100
+# Distances are in cells of the map, and levels are logits.
+_FAINT = 1.5  # pieces that are joined by evidence this little under the outline's level are one region
+_BRIDGE = np.ones((3, 3), np.uint8)
+_OWN_CELLS, _OWN_SURENESS = 12, 0.8  # what a piece of a region needs, to count as a flaw of another kind
+_SLENDER = 4  # length over width, from which a piece is a line that may go on after a gap
+_LONGEST_GAP = 0.6  # of the two pieces' joint length
+_MOST_PIECES = 100
+
+
+class Sizes(NamedTuple):
+    area: float
+    length: float
+    """The longer side of the smallest rectangle round the mask, at any angle."""
+    width: float
+    """The diameter of the largest circle inside the mask, so that a curved crack is as wide as its stroke."""
 
 
 @dataclass(eq=False)
-class Outline:
-    """One flaw, in the pixels of the frame."""
+class Piece:
+    """One flaw on the map."""
 
-    box: Box
-    mask: np.ndarray
-    """Bool, of the size of `box`."""
-    score: float
+    cells: np.ndarray
+    """N x 2 int32: x and y."""
+    peak: float
     kinds: np.ndarray
-    """The probability of each kind."""
+    """The mean probability of each kind."""
 
 
-def measure(mask: np.ndarray) -> tuple[float, float, float]:
-    """Area, length and width, in pixels.
-
-    Length is the longer side of the smallest rectangle round the mask, at any angle. Width is the diameter of the
-    largest circle inside it, so that a curved crack is as wide as its stroke.
-    """
+def measure(mask: np.ndarray, mm_per_pixel: float | None = None) -> Sizes:
+    """Of an HxW bool mask, in pixels or millimetres."""
     padded = np.pad(mask, 1).view(np.uint8)
     contours, _ = cv2.findContours(padded, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not contours:
-        return 0.0, 0.0, 0.0
+        return Sizes(0.0, 0.0, 0.0)
     length = max(cv2.minAreaRect(np.concatenate(contours))[1]) + 1  # contours run through the pixels' centres
-    depth = cv2.distanceTransform(padded, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    # Across an even width the middle lies between two pixels. The mean of a pixel and its deepest neighbour finds it.
-    around = cv2.dilate(depth, np.ones((3, 3), np.uint8))
-    return float(mask.sum()), float(length), min(float(length), 2 * float(around.max()) - 0.5)
+    # The depth runs to the centre of a pixel outside, which is right for an even width and half over for an odd one.
+    width = 2 * float(cv2.distanceTransform(padded, cv2.DIST_L2, cv2.DIST_MASK_PRECISE).max()) - 0.5
+    scale = mm_per_pixel or 1.0
+    return Sizes(float(mask.sum()) * scale**2, length * scale, min(width, length) * scale)
+
+
+def find_pieces(flaw: np.ndarray, peaks: np.ndarray, kinds: np.ndarray, level: float, least: float) -> list[Piece]:
+    """The flaws that are outlined where `flaw` is above `level`, and whose `peaks` reach above `least`. Worst first.
+
+    `kinds` are logits, on a coarser map. The last of several stands for any other flaw, and parts nothing.
+    """
+    joined = cv2.dilate((flaw > level - _FAINT).view(np.uint8), _BRIDGE)
+    _, numbers, boxes, _ = cv2.connectedComponentsWithStats(joined)
+    suspect = (peaks > least) & (flaw > level)
+    worst = np.full(len(boxes), -np.inf, np.float32)
+    np.maximum.at(worst, numbers[suspect], peaks[suspect])
+    pieces, real = [], max(1, len(kinds) - 1)
+    for number in np.argsort(-worst)[: min(_MOST_PIECES, int(np.isfinite(worst).sum()))]:
+        x, y, width, height, _ = boxes[number]
+        part = slice(y, y + height), slice(x, x + width)
+        rows, columns = np.nonzero((numbers[part] == number) & (flaw[part] > level))
+        cells = np.stack([columns + x, rows + y], 1).astype(np.int32)
+        odds = _odds_at(kinds, cells, flaw.shape[0] // kinds.shape[1])
+        for own in _parted_by_kind(cells, odds[:, :real] / (odds[:, :real].sum(1, keepdims=True) + 1e-20)):
+            pieces.append(Piece(cells[own], float(peaks[cells[own, 1], cells[own, 0]].max()), odds[own].mean(0)))
+    pieces = _lines_joined(sorted(pieces, key=lambda piece: -piece.peak))
+    return [piece for piece in pieces if piece.peak > least]
+
+
+def _odds_at(kinds: np.ndarray, cells: np.ndarray, coarser: int) -> np.ndarray:
+    logits = kinds[:, cells[:, 1] // coarser, cells[:, 0] // coarser].T
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)
+
+
+def _parted_by_kind(cells: np.ndarray, odds: np.ndarray) -> list[np.ndarray]:
+    """Which of the cells make up each flaw: dirt that lies on a crease is a flaw of its own."""
+    best, sure = odds.argmax(1), odds.max(1) > _OWN_SURENESS
+    present = np.flatnonzero(np.bincount(best[sure], minlength=1) >= _OWN_CELLS)
+    if len(present) < 2:
+        return [np.arange(len(cells))]
+    best = present[odds[:, present].argmax(1)]
+    x, y = (cells - cells.min(0)).T
+    parts, scraps = [], []
+    for kind in present:
+        own = np.flatnonzero(best == kind)
+        canvas = np.zeros((y.max() + 1, x.max() + 1), np.uint8)
+        canvas[y[own], x[own]] = 1
+        numbers = cv2.connectedComponents(cv2.dilate(canvas, _BRIDGE))[1][y[own], x[own]]
+        for number in np.unique(numbers):
+            part = own[numbers == number]
+            (parts if sure[part].sum() >= _OWN_CELLS else scraps).append(part)
+    if not parts:
+        return [np.arange(len(cells))]
+    largest = int(np.argmax([len(part) for part in parts]))
+    parts[largest] = np.concatenate([parts[largest], *scraps])
+    return parts
+
+
+def _sides(cells: np.ndarray) -> tuple[float, float]:
+    """Length and breadth of the smallest rectangle round them."""
+    sides = cv2.minAreaRect(cells)[1]
+    return max(sides) + 1, min(sides) + 1
+
+
+def _continues(first: Piece, second: Piece) -> bool:
+    """Whether they are one scratch or crack, which fades out and comes back."""
+    if len(first.kinds) > 1 and first.kinds[:-1].argmax() != second.kinds[:-1].argmax():
+        return False
+    (length, breadth), (shorter, other_breadth) = sorted([_sides(first.cells), _sides(second.cells)], reverse=True)
+    if length < _SLENDER * breadth:
+        return False
+    joint_length, joint_breadth = _sides(np.concatenate([first.cells, second.cells]))
+    in_line = joint_breadth < max(breadth, other_breadth) + 2 + 0.04 * joint_length
+    return in_line and joint_length < (1 + _LONGEST_GAP) * (length + shorter)
+
+
+def _lines_joined(pieces: list[Piece]) -> list[Piece]:
+    joined: list[Piece] = []
+    for piece in pieces:
+        while other := next((other for other in joined if _continues(other, piece)), None):
+            joined.remove(other)
+            kinds = np.average([other.kinds, piece.kinds], 0, [len(other.cells), len(piece.cells)])
+            piece = Piece(np.concatenate([other.cells, piece.cells]), max(other.peak, piece.peak), kinds)
+        joined.append(piece)
+    return sorted(joined, key=lambda piece: -piece.peak)
+
+
+def outlined(piece: Piece, flaw: np.ndarray, level: float, size: tuple[int, int]) -> tuple[Box, np.ndarray]:
+    """The tight box of a piece in a frame of `size`, and its bool mask within that box."""
+    scale = np.divide(size, flaw.shape)[::-1]
+    first, last = np.maximum(piece.cells.min(0) - 1, 0), np.minimum(piece.cells.max(0) + 2, flaw.shape[::-1])
+    # Between the cells the outline follows the logits, with those of other pieces put under the level.
+    logits = flaw[first[1] : last[1], first[0] : last[0]] - np.float32(level)
+    x, y = (piece.cells - first).T
+    own = -np.abs(logits)
+    own[y, x] = logits[y, x]
+    start = np.floor(first * scale).astype(int)
+    span = np.minimum(np.ceil(last * scale).astype(int), size[::-1]) - start
+    back = np.column_stack([np.diag(1 / scale), (start + 0.5) / scale - 0.5 - first])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    fine = cv2.warpAffine(own, back, span.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    mask = (fine > 0) | (fine == fine.max())
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    x0, y0 = int(start[0]) + left, int(start[1]) + top
+    return (x0, y0, x0 + width, y0 + height), mask[top : top + height, left : left + width].copy()

@@ -1,4 +1,4 @@
-"""SheetDefectNet's pipeline: a frame is classified in windows, and their verdicts make the frame's."""
+"""SheetDefectNet's pipeline for cropped defects: a frame is classified in windows, and their verdicts make the frame's."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,12 @@ import numpy as np
 
 from indzoo.camera import Box, Camera, Frame, Part
 from indzoo.pipelines.base import Network, Pipeline, as_batch
+from indzoo.pipelines.exposure import Ranges, exposure_of, fault_of
+from indzoo.pipelines.finding import shrunk
+from indzoo.pipelines.line import DEFAULT_THRESHOLD
 from indzoo.pipelines.resizing import resized
 from indzoo.pipelines.tiling import windows
 from indzoo.results.classified import Classified, Region, Verdict
-
-_DEFAULT_THRESHOLD = 0.8
 
 # Among n windows of good sheet, a few lie past the limit of strangeness by chance: by up to this much times log(n).
 _LEEWAY = 0.015
@@ -43,11 +44,12 @@ class Classifying(Pipeline[Classified]):
     side: int
     """The side of the square that the network works at."""
     colour: bool
+    exposure: Ranges | None = None
 
     batch_size = 32
 
     def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterator[Classified]:
-        threshold = _DEFAULT_THRESHOLD if camera.threshold is None else camera.threshold
+        threshold = DEFAULT_THRESHOLD if camera.threshold is None else camera.threshold
         parts = [self._views(frame) for frame in frames]
         views = ((frame, part) for frame, own in zip(frames, parts, strict=True) for part in own)
         assessed = self._assessed(network, views)
@@ -58,7 +60,8 @@ class Classifying(Pipeline[Classified]):
                 evidence[frame.box_of(part)] = figures["evidence"][0]
             overview = judged.pop() if len(judged) > 1 else judged[0]
             chief, regions, explained = conclude(judged, overview, self.normal_class)
-            yield Classified(
+            shown = [window for window in explained if window.label != self.normal_class]
+            result = Classified(
                 frame,
                 chief.label,
                 chief.confidence,
@@ -66,8 +69,16 @@ class Classifying(Pipeline[Classified]):
                 chief.strangeness,
                 chief.verdict,
                 regions,
-                evidence={window.box: evidence[window.box].copy() for window in explained},
+                evidence={window.box: evidence[window.box].copy() for window in shown},
+                score=max(window.score for window in judged),
+                reason=_reason(chief),
             )
+            yield self._checked(result) if result.verdict == "ok" else result
+
+    def _checked(self, result: Classified) -> Classified:
+        """A blank or blurred frame shows no defect, and so looks like good sheet."""
+        fault = fault_of(exposure_of(shrunk(result.frame, 1, colour=False)), self.exposure)
+        return replace(result, verdict="review", score=1.0, reason=fault) if fault else result
 
     def _views(self, frame: Frame) -> list[Part]:
         """The frame's windows and, if there are several, last the frame as a whole."""
@@ -89,7 +100,14 @@ class Classifying(Pipeline[Classified]):
         if strangeness <= 1 and probabilities[label] >= threshold:
             verdict = "ok" if label == self.normal_class else "defect"
         plain, clutter = bool(figures["plain"]), bool(figures["clutter"])
-        return Region(box, label, probabilities[label], probabilities, strangeness, verdict, plain, clutter)
+        score = 1 - probabilities[self.normal_class] if self.normal_class else probabilities[label]
+        return Region(box, label, probabilities[label], probabilities, strangeness, verdict, plain, clutter, score)
+
+
+def _reason(chief: Region) -> str | None:
+    if chief.verdict != "review":
+        return None if chief.verdict == "ok" else f"found {chief.label}"
+    return "unlike the training images" if chief.unfamiliar else f"perhaps {chief.label}"
 
 
 class Conclusion(NamedTuple):

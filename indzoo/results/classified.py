@@ -1,6 +1,6 @@
 """SheetDefectNet's result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,28 +9,42 @@ import numpy as np
 
 from indzoo.camera import Box
 from indzoo.results.base import Result
+from indzoo.results.legend import Colour, draw_legend
 
 Verdict = Literal["ok", "defect", "review"]
-_COLOURS = {"defect": (255, 40, 40), "review": (255, 190, 0)}
+UNFAMILIAR = "unfamiliar"
+
+_OK, _REVIEW = (40, 200, 80), (255, 190, 0)
+_CLASS_COLOURS = [(255, 40, 40), (0, 170, 255), (255, 60, 255), (0, 255, 230), (150, 100, 255), (255, 150, 170)]
+_MARKED_HEAT = 0.5  # a classifier's mask is where its heat map is above this
 
 
 @dataclass
 class Region:
-    """What the network makes of one part of a frame."""
+    """One defect. From a model that learnt cropped defects, it is the windows that hold one, and has no sizes."""
 
     box: Box
     """(x0, y0, x1, y1) in the whole image."""
     label: str
-    """The nearest class. It means little when `unfamiliar`."""
+    """Its class, or "unfamiliar". A window always has the nearest class, which means little when `unfamiliar`."""
     confidence: float
     probabilities: dict[str, float]
     strangeness: float
-    """Distance from the training images; above 1 is unfamiliar."""
+    """How unlike the known classes it is; above 1 is unfamiliar."""
     verdict: Verdict
-    plain: bool
+    plain: bool = False
     """Featureless sheet, for a model that was taught no class of good sheet."""
-    clutter: bool
+    clutter: bool = False
     """More like a picture of something else than like any sheet."""
+    score: float = 1.0
+    """From 0 to 1; higher is more suspect."""
+    area: float | None = None
+    length: float | None = None
+    """The longer side of the smallest rectangle round it, at any angle."""
+    width: float | None = None
+    """The diameter of the largest circle inside it."""
+    mask: np.ndarray | None = field(default=None, repr=False, compare=False)
+    """Bool, of the size of `box`."""
 
     @property
     def unfamiliar(self) -> bool:
@@ -39,19 +53,25 @@ class Region:
 
 @dataclass(eq=False, repr=False)
 class Classified(Result):
-    """A frame's class. A large frame is seen in windows, and takes the class of the one that matters most."""
+    """A frame's verdict and its defects. It takes the class of the one that matters most."""
 
     label: str
     confidence: float
-    """The calibrated probability of `label`. It falls towards chance for an unfamiliar image."""
+    """The probability of `label`. It falls towards chance for an unfamiliar image."""
     probabilities: dict[str, float]
     strangeness: float
-    """Distance from the training images; above 1 is unfamiliar."""
+    """How unlike the training images it is; above 1 is unfamiliar."""
     verdict: Verdict
     regions: list[Region]
     """Where there is a defect or something to review, defects first."""
     evidence: dict[Box, np.ndarray]
-    """The network's coarse maps of the windows that decided, from which `heatmap` is made."""
+    """The network's coarse maps of the parts that decided, from which `heatmap` is made."""
+    score: float = 1.0
+    """From 0 to 1; higher is more suspect. A line's pass limit is set on it."""
+    reason: str | None = None
+    """Why it is not ok."""
+    unit: str = "px"
+    """Of the regions' sizes: "mm" given `mm_per_pixel`."""
 
     @property
     def unfamiliar(self) -> bool:
@@ -59,37 +79,69 @@ class Classified(Result):
 
     @cached_property
     def heatmap(self) -> np.ndarray:
-        """HxW float32 in [0, 1]: where the evidence for the class lies. Computed on first use."""
+        """HxW float32 in [0, 1]: where the evidence for a defect lies. Computed on first use."""
         heat = np.zeros(self.frame.size, np.float32)
         for box, coarse in self.evidence.items():
             window = heat[self.frame.part_of(box)]
             np.maximum(window, cv2.resize(coarse, window.shape[::-1]), out=window)
         return heat / max(float(heat.max()), 1e-12)
 
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """HxW bool: the pixels of all regions."""
+        mask = np.zeros(self.frame.size, bool)
+        for region in self.regions:
+            part = self.frame.part_of(region.box)
+            mask[part] |= self.heatmap[part] > _MARKED_HEAT if region.mask is None else region.mask
+        return mask
+
     def figures(self) -> dict[str, Any]:
-        boxes = (f"{r.label if r.verdict == 'defect' else 'review'} {r.box}" for r in self.regions)
         return {
             "verdict": self.verdict,
             "label": self.label,
             "confidence": self.confidence,
             "unfamiliar": self.unfamiliar,
             "strangeness": self.strangeness,
-            "regions": "; ".join(boxes),
+            "regions": "; ".join(map(self._in_words, self.regions)),
             **{f"p_{name}": probability for name, probability in self.probabilities.items()},
+            "score": self.score,
+            "reason": self.reason,
         }
 
+    def _in_words(self, region: Region) -> str:
+        words = f"{region.label if region.verdict == 'defect' else 'review'} {region.box}"
+        if region.area is None:
+            return words
+        return f"{words} {region.length:.4g} x {region.width:.4g} {self.unit}, {region.area:.6g} {self.unit}2"
+
+    def _key(self, region: Region) -> tuple[str, Colour]:
+        """Its entry in the legend."""
+        if region.verdict != "defect":
+            return UNFAMILIAR if region.unfamiliar else "to review", _REVIEW
+        return region.label, _CLASS_COLOURS[list(self.probabilities).index(region.label) % len(_CLASS_COLOURS)]
+
     def overlay(self) -> np.ndarray:
-        picture = self.frame.display()
-        heat = cv2.applyColorMap((self.heatmap * 255).astype(np.uint8), cv2.COLORMAP_AUTUMN)[..., ::-1]
-        picture = cv2.blendLinear(picture, heat, 1 - 0.6 * self.heatmap, 0.6 * self.heatmap)
+        picture, pen = self.frame.display(), 1 + max(self.frame.size) // 800
+        if any(region.mask is None for region in self.regions):
+            heat = cv2.applyColorMap((self.heatmap * 255).astype(np.uint8), cv2.COLORMAP_AUTUMN)[..., ::-1]
+            picture = cv2.blendLinear(picture, heat, 1 - 0.6 * self.heatmap, 0.6 * self.heatmap)
         for region in self.regions:
             first, last = np.reshape(region.box, (2, 2)) - self.frame.origin
-            cv2.rectangle(picture, first, last - 1, _COLOURS[region.verdict], 1 + max(self.frame.size) // 800)
+            colour = self._key(region)[1]
+            if region.mask is not None:
+                window = picture[self.frame.part_of(region.box)]
+                window[region.mask] = 0.6 * window[region.mask] + 0.4 * np.array(colour)
+                first, last = first - 2 * pen, last + 2 * pen  # clear of a small defect, which it would hide
+            cv2.rectangle(picture, first, last - 1, colour, pen)
+        entries = dict(map(self._key, self.regions))
+        if not entries:
+            entries = {"ok": _OK} if self.verdict == "ok" else {str(self.reason): _REVIEW}
+        draw_legend(picture, entries, self.mask)
         return picture
 
     def pictures(self) -> dict[str, np.ndarray]:
         return {"evidence": self.overlay()}
 
     def panels(self) -> dict[str, np.ndarray]:
-        finding = "unfamiliar" if self.unfamiliar else f"{self.label}, {self.confidence:.0%}"
+        finding = UNFAMILIAR if self.unfamiliar else f"{self.label}, {self.confidence:.0%}"
         return {"input": self.frame.display(), f"{self.verdict}: {finding}": self.overlay()}

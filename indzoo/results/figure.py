@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import rcParams
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
+from matplotlib.font_manager import FontProperties, findfont, get_font_names
 
 from indzoo.io.files import named_output, replacing
 
@@ -19,6 +19,11 @@ def _as_written() -> dict[str, Any]:
     """How to draw a user's text: never as a formula, and with the system's font for what Matplotlib's own lacks."""
     installed = sorted(set(_CHINESE_FONTS) & set(get_font_names()))
     return {"parse_math": False, "fontfamily": [*rcParams["font.family"], *installed]}
+
+
+def font_for_any_name() -> str:
+    """The file of the system's font for Chinese, which has Latin letters too; or else of Matplotlib's own."""
+    return findfont(FontProperties(_as_written()["fontfamily"][-1:]))
 
 
 class NotebookFigure(Figure):
@@ -68,4 +73,23 @@ def confusion_figure(matrix: np.ndarray, classes: list[str]) -> NotebookFigure:
         if count:
             colour = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, str(count), ha="center", va="center", color=colour)
+    return figure
+
+
+def limits_figure(limits: np.ndarray, escapes: np.ndarray, rejects: np.ndarray, own: float | None) -> NotebookFigure:
+    """Escapes against false rejects, and both against the pass limit. `own` is the limit in use."""
+    figure = NotebookFigure(figsize=(10, 4), layout="constrained")
+    trade, by_limit = figure.subplots(1, 2)
+    trade.plot(100 * rejects, 100 * escapes)
+    trade.set(xlabel="good parts not passed (%)", ylabel="escapes (%)")
+    by_limit.step(limits, 100 * escapes, where="post", label="escapes")
+    by_limit.step(limits, 100 * rejects, where="post", label="good parts not passed")
+    by_limit.set(xlabel="pass limit", ylabel="%")
+    if own is not None:
+        place = max(0, int(np.searchsorted(limits, own, "right")) - 1)
+        trade.plot(100 * rejects[place], 100 * escapes[place], "ko")
+        by_limit.axvline(own, color="black", linestyle=":", label=f"in use: {own:.3f}")
+    by_limit.legend()
+    for axes in (trade, by_limit):
+        axes.grid(alpha=0.3)
     return figure

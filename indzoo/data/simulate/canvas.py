@@ -2,6 +2,8 @@
 
 import math
 
+import cv2
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
@@ -99,3 +101,10 @@ def inside(distance: Tensor, softness: Tensor | float = 1.0) -> Tensor:
 def bell(*offsets: Tensor) -> Tensor:
     """exp(-r²), cut off where it would underflow into slow denormal numbers."""
     return torch.as_tensor(sum(offset * offset for offset in offsets)).clamp(max=30).neg_().exp_()
+
+
+def mottle(rng: Generator, height: int, width: int, grain: float, stretch: float = 1.0) -> np.ndarray:
+    """`Canvas.mottle` as one HxW array, for crops that are drawn one at a time: there OpenCV is several times faster."""
+    rows, columns = int(height / grain) + 2, int(width / (grain * stretch)) + 2
+    coarse = rng.standard_normal((min(rows, height), min(columns, width)), dtype=np.float32)
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)

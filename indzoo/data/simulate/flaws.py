@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from indzoo.data.simulate.fields import clouds
+from indzoo.data.simulate.canvas import mottle
 
 _LEAST_GRAIN = 0.008  # about two grey levels: nothing fainter is asked of a perfectly calm surface
-_LEAST_CHANGE = 0.02
+_LEAST_CHANGE = 0.025
+_BLACK = 0.06  # nothing shows on a backdrop as dark as this
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -46,13 +47,13 @@ def _scratch(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple
     width = log_uniform(rng, 0.8, 4)
     points = _path(rng, middle, log_uniform(rng, 30, 260), 0, rng.uniform(0, 0.06))
     cover = _stroke(points, np.full(len(points), width), size)
-    return cover * np.clip(0.9 + 0.25 * clouds(rng, *size, rng.uniform(3, 15)), 0, 1), width
+    return cover * np.clip(0.9 + 0.25 * mottle(rng, *size, rng.uniform(3, 15)), 0, 1), width
 
 
 def _outline(rng: Generator, size: tuple[int, int], middle: np.ndarray, radius: float) -> np.ndarray:
     turns = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     orders = np.arange(2, 9)[:, None]
-    ripple = (rng.normal(0, rng.uniform(0.1, 0.5), (7, 1)) / orders * np.cos(orders * turns + 7 * rng.random((7, 1))))
+    ripple = rng.normal(0, rng.uniform(0.1, 0.5), (7, 1)) / orders * np.cos(orders * turns + 7 * rng.random((7, 1)))
     stretch = log_uniform(rng, 1, 1.8)
     points = radius * np.exp(ripple.sum(0)) * (stretch * np.cos(turns) + 1j * np.sin(turns) / stretch)
     points = points * np.exp(1j * rng.uniform(0, np.pi))
@@ -91,24 +92,25 @@ def _area(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple[np
 
 
 Shape = Callable[[Generator, tuple[int, int], np.ndarray], tuple[np.ndarray, float]]
-SHAPES: dict[Shape, float] = {_crack: 0.24, _scratch: 0.12, _spot: 0.16, _patch: 0.2, _chip: 0.12, _area: 0.16}
+SHAPES: dict[Shape, float] = {_crack: 0.24, _scratch: 0.12, _spot: 0.12, _patch: 0.18, _chip: 0.1, _area: 0.24}
 """Each gives a cover in [0, 1] and its width in pixels, and is drawn this often."""
 
 
-def _grain(grey: np.ndarray, width: float) -> float:
-    """How much the surface varies by itself, in features of this width. Its edges and flat backdrop don't count."""
+def _grain(grey: np.ndarray, width: float) -> tuple[float, float]:
+    """How much the surface varies by itself in features of this width: typically, and in its own specks."""
     side = int(np.clip(width * 0.7, 1, 9))
     relief = np.abs(cv2.blur(grey, (side, side)) - cv2.blur(grey, (4 * side + 5, 4 * side + 5)))[::4, ::4]
-    return max(_LEAST_GRAIN, 1.2 * float(np.sort(relief, axis=None)[int(0.6 * relief.size)]))
+    ranked = np.sort(relief, axis=None)
+    return max(_LEAST_GRAIN, 1.2 * float(ranked[int(0.6 * len(ranked))])), float(ranked[int(0.97 * len(ranked))])
 
 
 def _shaded(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     """Darker, as most flaws are, or brighter; evenly or mottled."""
-    mottle = 1 + rng.uniform(0, 0.5) * clouds(rng, *cover.shape, log_uniform(rng, 2, 16))[..., None]
+    uneven = 1 + rng.uniform(0, 0.5) * mottle(rng, *cover.shape, log_uniform(rng, 2, 16))[..., None]
     if rng.random() < 0.3:
-        return picture + strength * mottle * np.minimum(1, 4 * picture)
+        return picture + strength * uneven * np.minimum(1, 4 * picture)
     level = float((picture[..., 0] * cover).sum() / cover.sum())
-    return picture * (1 - np.minimum(0.95, strength / max(level, 0.15) * mottle))
+    return picture * (1 - np.minimum(0.95, strength / max(level, 0.15) * uneven))
 
 
 def _embossed(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
@@ -136,7 +138,7 @@ def _refinished(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength
 
 
 def _roughened(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    noise = clouds(rng, *cover.shape, log_uniform(rng, 1.5, 8), log_uniform(rng, 0.3, 4))[..., None]
+    noise = mottle(rng, *cover.shape, log_uniform(rng, 1.5, 8), log_uniform(rng, 0.3, 4))[..., None]
     return picture + strength * (0.7 * noise + rng.uniform(-1, 0.5)) * np.minimum(1, 4 * picture)
 
 
@@ -150,7 +152,7 @@ def _tinted(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: fl
 Fill = Callable[[Generator, np.ndarray, np.ndarray, float], np.ndarray]
 _FILLS: list[Fill] = [_shaded, _embossed, _tinted, _displaced, _refinished, _roughened]
 _THIN_SHARES = [0.7, 0.15, 0.15, 0, 0, 0]
-_BROAD_SHARES = [0.25, 0.08, 0.12, 0.17, 0.2, 0.18]
+_BROAD_SHARES = [0.22, 0.07, 0.1, 0.17, 0.29, 0.15]
 _BROAD = 14  # pixels; a narrower flaw has no texture of its own
 
 
@@ -176,18 +178,21 @@ def add_flaw(rng: Generator, picture: np.ndarray) -> tuple[np.ndarray, np.ndarra
         mask = cover > 0.3
         if not 10 < mask.sum() < 0.75 * mask.size:
             continue
-        grain = _grain(grey, width)
+        grain, specks = _grain(grey, width)
         # The smaller a flaw, the more it must stand out: a surface has many faint specks of its own.
-        least = 1.8 + 30 / float(np.sqrt(mask.sum()))
-        strength = min(0.5, grain * least * log_uniform(rng, 1, 3.5) * rng.choice([1, 1, 1, 3]))
+        least = grain * (1.4 + 30 / float(np.sqrt(mask.sum())))
+        if list(SHAPES)[kind] is _spot:
+            least = max(least, 2.5 * specks, 0.08)
+        strength = min(0.5, least * log_uniform(rng, 1, 3) * rng.choice([1, 1, 1, 3]))
         fill = _FILLS[rng.choice(len(_FILLS), p=_BROAD_SHARES if width > _BROAD else _THIN_SHARES)]
         soft = cv2.GaussianBlur(cover, (0, 0), 0.4 + rng.random() ** 2 * min(0.25 * width, 4))[..., None]
         paint = fill(rng, picture, cover, float(strength))
         flawed = np.clip(picture + (paint - picture) * soft, 0, 1).astype(np.float32)
         if width > _BROAD:
-            shows = _stands_out(picture, flawed, mask, grain)
+            mask &= cv2.blur(np.maximum(grey, flawed[..., 0]), (5, 5)) > _BLACK
+            shows = mask.sum() > 30 and _stands_out(picture, flawed, mask, grain)
         else:
-            shows = np.abs(flawed - picture)[mask].max(1).mean() > max(_LEAST_CHANGE, 0.5 * least * grain)
+            shows = np.abs(flawed - picture)[mask].max(1).mean() > max(_LEAST_CHANGE, 0.6 * least)
         if shows:
             if width < 3:  # a hairline is marked as people mark it, a little wider than it is
                 mask = cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0

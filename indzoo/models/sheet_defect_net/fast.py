@@ -11,12 +11,16 @@ from torch.nn import functional as F
 from indzoo.models.base import Loss
 from indzoo.models.optimisers import scheduled
 from indzoo.models.sheet_defect_net.calibration import HeldOut, best_temperature
-from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, ClassifyingTask, side_for_photos
+from indzoo.models.sheet_defect_net.line import LineTask
+from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, side_for_photos
 from indzoo.networks.texture import TextureNet
 
 
-class FastSheetDefectNet(ClassifyingTask):
-    """An ImageNet backbone's texture statistics, under a head that starts from the closed-form best guess.
+class FastSheetDefectNet(LineTask):
+    """Passes or fails a line's parts and outlines each defect; or, from cropped defects alone, names them.
+
+    The classifier of crops is an ImageNet backbone's texture statistics, under a head that starts from the
+    closed-form best guess. From `size` to `like_timm`, the arguments are its own, apart from `colour`.
 
     Args:
         classes: the class names.
@@ -31,11 +35,13 @@ class FastSheetDefectNet(ClassifyingTask):
         backbone_learning_rate: above 0, the backbone learns too. That needs hundreds of images a class.
         like_timm: run the backbone exactly as timm does. Weights of format 1 learnt with one mean and spread for
             every backbone and without a stem's separate activation, and so have False.
-        loss: in place of cross-entropy; called with (logits, labels).
+        loss: in place of cross-entropy; called with (logits, labels). On a line, those of each defect's spots.
+        pass_limit: the score above which a line's part does not pass, in place of the limit that `fit` set.
+        line_learning_rate: the rate at which a line is learnt.
     """
 
     fit_epochs = 2
-    tied_arguments = (*ClassifyingTask.tied_arguments, "like_timm")
+    tied_arguments = (*LineTask.tied_arguments, "like_timm", "pass_limit")
 
     def __init__(
         self,
@@ -50,6 +56,8 @@ class FastSheetDefectNet(ClassifyingTask):
         backbone_learning_rate: float = 0.0,
         like_timm: bool = True,
         loss: Loss | None = None,
+        pass_limit: float | None = None,
+        line_learning_rate: float = 3e-3,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore="loss")
@@ -78,10 +86,6 @@ class FastSheetDefectNet(ClassifyingTask):
     def slopes(self, weights: Tensor) -> Tensor:
         return F.linear(weights, self.space.whitening.float())
 
-    def on_train_start(self) -> None:
-        self.needs_survey = self.global_step == 0  # a resumed run has its head already
-        self.survey_if_needed()
-
     def start_head(self, held_out: HeldOut) -> None:
         temperature = best_temperature(held_out.logits, held_out.labels)
         for parameter, value in zip((self.head.weight, self.head.bias), self.space.discriminant(), strict=True):
@@ -89,6 +93,8 @@ class FastSheetDefectNet(ClassifyingTask):
         self.temperature.fill_(1)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
+        if self.line:
+            return self.line_optimiser()
         groups: list[dict[str, Any]] = [{"params": self.head.parameters()}]
         if rate := self.hparams["backbone_learning_rate"]:
             groups.append({"params": self.network.parameters(), "lr": rate})

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.camera import Frame
+from indzoo.data.sheet import usual_good_class
 from indzoo.errors import InputError, suggest
 from indzoo.exchange import Found, Needs
-from indzoo.metrics import ClassScores
+from indzoo.io.files import PathLike
 from indzoo.models.base import Model
 from indzoo.models.callbacks import log_figure
 from indzoo.models.sheet_defect_net.calibration import (
@@ -22,10 +23,12 @@ from indzoo.models.sheet_defect_net.calibration import (
     survey_of_loader,
     with_features,
 )
+from indzoo.models.sheet_defect_net.scoring import Scoring
 from indzoo.networks.class_space import ClassSpace
 from indzoo.networks.pixels import luma, resize
 from indzoo.networks.precision import full_precision
-from indzoo.pipelines.base import as_batch
+from indzoo.pipelines.base import Pipeline, as_batch
+from indzoo.pipelines.exposure import Ranges
 from indzoo.pipelines.resizing import resized
 from indzoo.pipelines.sheet import Classifying
 from indzoo.results.classified import Classified
@@ -34,7 +37,6 @@ from indzoo.weights.format import Header
 Labelled = tuple[Tensor, Tensor]
 
 PAPER_CLASSES = ("dent", "exposed_base", "powder_bump", "scratch")
-_NAMES_OF_GOOD_SHEET = ("good", "ok", "normal", "no_defect", "defect_free")
 
 
 def side_for_photos(least: int, window: Sequence[int] | None) -> int:
@@ -61,6 +63,12 @@ class ClassifyingTask(Model[Classified]):
         self.mixed_precision = False  # bfloat16 is no faster on networks this small, and blurs strangeness
         self.register_buffer("temperature", torch.tensor(1.0))
         self.needs_survey = False
+        self.exposure: Ranges | None = None
+        """The light and focus of the training images, beyond which nothing passes."""
+        self.fitted_with: dict[str, str | None] = {}
+        """The `normal_class` that its weights were fitted with, once they are."""
+        self.scoring: Scoring | None = None
+        """Of the latest validation or test."""
 
     @property
     def input_side(self) -> int:
@@ -86,18 +94,17 @@ class ClassifyingTask(Model[Classified]):
     def use_classes(self, classes: Sequence[str]) -> None:
         """Makes a new, untrained head."""
         self.classes = self.hparams["classes"] = [str(name) for name in classes]
-        if len(set(self.classes)) < max(2, len(self.classes)):
+        good_alone = self.classes == [self.hparams["normal_class"]]
+        if len(set(self.classes)) < max(2, len(self.classes)) and not good_alone:
             raise InputError(f"A classifier needs two or more distinct classes, not {self.classes}.")
         self.space = ClassSpace(self.network.feature_count, len(classes)).to(self.temperature.device)
         self.head = nn.Linear(self.network.head_inputs, len(classes), device=self.temperature.device)
-        self.scores = ClassScores(self.classes).to(self.temperature.device)
 
     @property
     def normal_class(self) -> str | None:
         given = self.hparams["normal_class"]
         if given is None:
-            usual = (c for c in self.classes if c.lower().replace("-", "_").replace(" ", "_") in _NAMES_OF_GOOD_SHEET)
-            return next(usual, None)
+            return usual_good_class(self.classes)
         if str(given) not in self.classes:
             raise InputError(f"normal_class {given!r} is not a class. {suggest(str(given), self.classes)}")
         return str(given)
@@ -148,28 +155,55 @@ class ClassifyingTask(Model[Classified]):
             "evidence": evidence,
         }
 
-    def pipeline(self) -> Classifying:
-        return Classifying(self.classes, self.normal_class, self.window, self.input_side, self.hparams["colour"])
+    def pipeline(self) -> Pipeline[Classified]:
+        self._check_normal_class()
+        colour = self.hparams["colour"]
+        return Classifying(self.classes, self.normal_class, self.window, self.input_side, colour, self.exposure)
+
+    def limit_in_use(self) -> float | None:
+        """The score above which a part does not pass, if its verdicts follow from one."""
+        return None
+
+    def _check_normal_class(self) -> None:
+        """What passes is learnt in another way than what doesn't, so it can't be named afterwards."""
+        if self.fitted_with.get("normal_class", self.normal_class) != self.normal_class:
+            raise InputError(
+                f"These weights were not fitted with {self.normal_class!r} as good sheet. "
+                f"Fit them again with normal_class={self.normal_class!r} (--normal-class)."
+            )
 
     def metadata(self) -> dict[str, Any]:
         return {"classes": self.classes, "normal_class": self.normal_class, "window": self.window}
+
+    def header(self) -> Header:
+        return super().header() | {"exposure": self.exposure, "fitted_with": self.fitted_with}
+
+    def save(self, path: PathLike, half: bool = False) -> None:
+        self.pipeline()  # refuses settings that the weights can't be used with
+        super().save(path, half)
 
     def restore(self, header: Header, arguments: Mapping[str, Any]) -> None:
         super().restore(header, arguments)
         if list(map(str, self.hparams["classes"])) != self.classes:
             self.use_classes(self.hparams["classes"])
+        self.exposure = header.get("exposure")
+        saved = header["arguments"].get("normal_class")
+        normal = usual_good_class(self.classes) if saved is None else str(saved)
+        self.fitted_with = header.get("fitted_with", {"normal_class": normal})
 
     def needs(self) -> Needs:
-        return replace(super().needs(), side=self.input_side, classes=self.classes, whole_frames=True)
+        given = self.hparams["normal_class"]
+        normal = usual_good_class(self.classes) if given is None else str(given)
+        own = {"side": self.input_side, "classes": self.classes, "normal_class": normal, "whole_frames": True}
+        return replace(super().needs(), **own)
 
     def adapt_to(self, found: Found) -> None:
         super().adapt_to(found)
+        self.normal_class, self.exposure = found.normal_class, found.exposure
         if list(found.classes) != self.classes:
-            if self.hparams["normal_class"] in set(self.classes) - set(found.classes):  # the last line's
-                self.normal_class = None
             self.use_classes(found.classes)
         self.hparams.update(window=found.photo_size, colour=found.colour)
-        self.normal_class = found.normal_class or self.normal_class
+        self.fitted_with = {"normal_class": self.normal_class}
 
     def training_step(self, batch: Labelled, batch_idx: int) -> Tensor:
         images, labels = batch
@@ -188,13 +222,13 @@ class ClassifyingTask(Model[Classified]):
         """Relearns where the classes lie among the network's features, and calibrates on held-out images."""
         if not self.needs_survey:
             return
-        self.needs_survey = False
+        self.needs_survey, self.fitted_with = False, {"normal_class": self.normal_class}
         with self.inferring(), full_precision(self.temperature):
             held_out = fit_space(self.space, self._survey())
             self.start_head(held_out)
             validation = self.trainer.val_dataloaders
             if self.network_learns and validation:  # the network has seen the training images, whatever their fold
-                views = ((self._seen_whole(images), labels) for images, labels in validation)
+                views = ((self._seen_whole(images), labels) for images, labels, *_ in validation)
                 features, labels = with_features(self.features, views, len(validation.dataset), self.device)
                 held_out = HeldOut(self.logits(features), labels, self.space.place(self.space(features)).distances)
                 self.temperature.copy_(best_temperature(held_out.logits, labels))
@@ -215,22 +249,34 @@ class ClassifyingTask(Model[Classified]):
         size = (self.input_side, self.input_side)
         return torch.from_numpy(as_batch([resized(f, f.whole, size, self.hparams["colour"]) for f in images]))
 
+    def on_validation_epoch_start(self) -> None:
+        self.scoring = Scoring(self.classes, self.normal_class)
+
+    def on_test_epoch_start(self) -> None:
+        self.on_validation_epoch_start()
+
     @torch.compiler.disable
-    def validation_step(self, batch: tuple[list[Frame] | Tensor, Tensor], batch_idx: int) -> None:
-        images, labels = batch
-        said = [self.classes.index(result.label) for result in self.inspect_batch(images)]
-        self.scores.update(labels.new_tensor(said), labels)
+    def validation_step(self, batch: Sequence[Any], batch_idx: int) -> None:
+        """A SheetDataModule adds each image's `Truth` to the images and labels."""
+        images, labels, *truths = batch
+        assert self.scoring
+        self.scoring.update(self.inspect_batch(images), labels.tolist(), *truths)
 
     def on_validation_epoch_end(self) -> None:
-        figures = self.scores.figures()
-        self.log_dict({f"val_{name}": figures[name] for name in ("accuracy", "macro_f1")}, prog_bar=True)
-        self.scores.reset()
+        assert self.scoring
+        figures = self.scoring.figures()
+        # A line keeps its last weights, for which its limit was set: without accuracy, no checkpoint is picked.
+        names = ("accuracy", "macro_f1") if self.limit_in_use() is None else ("escapes", "false_rejects", "auroc")
+        self.log_dict({f"val_{name}": figures[name] for name in names if name in figures}, prog_bar=True)
 
-    def test_step(self, batch: tuple[list[Frame] | Tensor, Tensor], batch_idx: int) -> None:
+    def test_step(self, batch: Sequence[Any], batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
 
     def on_test_epoch_end(self) -> None:
-        from indzoo.results.figure import confusion_figure
-
-        self.log_dict({f"test_{name}": value for name, value in self.scores.figures().items()})
-        log_figure(self, "confusion", confusion_figure(self.scores.compute().cpu().numpy(), self.classes))
+        assert self.scoring
+        self.log_dict({f"test_{name}": value for name, value in self.scoring.figures().items()})
+        self.pictures.clear()
+        for name, figure in self.scoring.pictures(self.limit_in_use()).items():
+            log_figure(self, name, figure)
+        if self.trainer.is_global_zero and (words := self.scoring.in_words(self.limit_in_use())):
+            print(words)
