@@ -1,6 +1,6 @@
 """Pretrains the finder inside sheet-defect-net, to mark made-up flaws on drawn surfaces and on real photographs.
 
-python examples/recipes/finder.py --data tools/train --out out/finder.safetensors
+python examples/recipes/finder.py out/sheet-defect-net.safetensors --data tools/train
 """
 
 import argparse
@@ -11,16 +11,24 @@ import cv2
 import numpy as np
 import torch
 from lightning import LightningModule, Trainer, seed_everything
-from safetensors.torch import save_file
 from torch.utils.data import DataLoader
 
+import indzoo
 from indzoo.camera import Camera
 from indzoo.data.simulate.flaws import SHAPES, add_flaw, log_uniform
 from indzoo.data.simulate.surfaces import draw_surface
 from indzoo.io.files import find_files
-from indzoo.losses.finding import finding_loss, naming_loss
+from indzoo.losses.finding import Aims, finding_loss, naming_loss
 from indzoo.networks.finder import Finder
 
+CARD = {
+    "recipe": "examples/recipes/finder.py",
+    "data": "Made-up flaws, three quarters on drawn surfaces and the rest on 237 real photographs of tools: Nonastreda "
+    "and Mudestreda samples (H. Truchan, Z. Ahmadi et al., Data in Brief 2025; GitHub hubtru/Impala and hubtru/Minape) "
+    "and turning inserts (GitHub khazzan/toolwearID).",
+    "terms": "Mills: repositories MIT, Nonastreda reported as CC BY 4.0. Inserts: Apache-2.0. Backbone: timm's "
+    "mobilenetv4_conv_small.e2400_r224_in1k (R. Wightman; trained on ImageNet-1k), Apache-2.0.",
+}
 BATCHES = [(12, 128), (12, 128), (6, 192), (3, 256)]  # crops and their side, in turn
 
 
@@ -67,8 +75,8 @@ class Pretraining(LightningModule):
 
     def training_step(self, batch: tuple[torch.Tensor, torch.Tensor], step: int) -> torch.Tensor:
         pictures, targets = batch
-        maps = self.finder(pictures)
-        loss = finding_loss(maps.flaw[:, 0], targets) + naming_loss(maps.kinds, targets)
+        maps, aims = self.finder(pictures), Aims.of(targets)
+        loss = finding_loss(maps.flaw[:, 0], aims) + naming_loss(maps.kinds, aims)
         self.recent.append(loss.item())
         if len(self.recent) == 200:
             print(f"step {step + 1}: loss {np.mean(self.recent):.3f}, {time.process_time():.0f} CPU s", flush=True)
@@ -87,10 +95,19 @@ class Pretraining(LightningModule):
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
+def put_into(weights: Path, trained: dict[str, torch.Tensor], training: str) -> None:
+    """Adds the finder to a classifier's file. The kinds of made-up flaw were only there to learn from."""
+    model = indzoo.load(weights)
+    model.finder = Finder()
+    model.finder.load_state_dict({name: value for name, value in trained.items() if "kinds" not in name}, strict=False)
+    model.card["finder"] = CARD | {"training": training}
+    model.save(weights)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("weights", type=Path, help="what sheet_defect_net.py wrote; the finder is added to it")
     parser.add_argument("--data", type=Path, required=True, help="a folder of photographs")
-    parser.add_argument("--out", type=Path, default=Path("out/finder.safetensors"))
     parser.add_argument("--steps", type=int, default=3600)
     options = parser.parse_args()
     seed_everything(0)
@@ -99,6 +116,4 @@ if __name__ == "__main__":
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
     trainer = Trainer(max_steps=options.steps, devices=1, gradient_clip_val=2, **quiet)
     trainer.fit(model, DataLoader(Batches(photos, options.steps), batch_size=None))
-    weights = {name: value.contiguous() for name, value in model.finder.state_dict().items() if "kinds" not in name}
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    save_file(weights, options.out, {"training": f"{options.steps} steps, {time.process_time():.0f} CPU s"})
+    put_into(options.weights, model.finder.state_dict(), f"{options.steps} steps, {time.process_time():.0f} s of CPU")

@@ -17,8 +17,9 @@ from indzoo.losses.finding import CLEAN, UNKNOWN
 CROP_SIDES = (128, 128, 192, 256)  # larger crops teach broad flaws, and smaller ones give more variety
 _REAL_SHARE = 0.45  # of the crops show a real flaw, where there are any
 _PASTED_SHARE = 0.4  # of those are moved onto another picture
-_MADE_UP_SHARE = 0.65  # of the rest get a made-up flaw
+_MADE_UP_SHARE = 0.75  # of the rest get a made-up flaw
 _SUSPECT_SHARE = 0.4  # of the rest lie round a spot that the finder was wrong about
+_BROAD_PIXELS, _BROAD_RIM = 2500, 24
 _RIM = 9  # pixels round a guessed flaw that are left open
 
 Point = tuple[int, int]  # row and column
@@ -87,6 +88,8 @@ class Lessons:
             for kind in np.unique(lesson.target[lesson.target > CLEAN]):
                 points = np.argwhere(lesson.target == kind)
                 self.flaws[int(kind)].append((lesson, points[:: len(points) // 500 + 1].copy()))
+        placed = {lesson for own in self.flaws.values() for lesson, _ in own}
+        self.located = len(placed) / max(1, sum(lesson.is_flawed for lesson in self.all))
 
     def batch(self, rng: Generator, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Pictures, targets and folds, with as many pixels as `count` crops of the smallest side."""
@@ -123,7 +126,14 @@ class Lessons:
             flawed, mask, _ = add_flaw(rng, picture)
             if not target[mask].any():
                 picture, target[mask] = flawed, self.kinds + 1
+                if mask.sum() > _BROAD_PIXELS:
+                    target[_round_about(mask) & (target == CLEAN)] = UNKNOWN
         return _relit(rng, picture), target
+
+
+def _round_about(mask: np.ndarray) -> np.ndarray:
+    """Where two finishes meet, a crop can't tell which of them is the flaw. It is enough to mark the meeting."""
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * _BROAD_RIM + 1,) * 2, np.uint8)) > 0
 
 
 def _any_point(rng: Generator, lesson: Lesson) -> Point:

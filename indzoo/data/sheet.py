@@ -19,7 +19,16 @@ from indzoo.data.base import DataModule
 from indzoo.data.examples import by_split
 from indzoo.data.labels import Labelled, read_labelled
 from indzoo.data.lessons import Lessons
-from indzoo.data.line import Line, SheetExample, choose_shrink, folds_of, lesson_of, within_budget
+from indzoo.data.line import (
+    GOOD_NAMES,
+    usual_good_class,
+    Line,
+    SheetExample,
+    choose_shrink,
+    folds_of,
+    lesson_of,
+    within_budget,
+)
 from indzoo.data.sampling import Samples, shuffled_place
 from indzoo.data.simulate.sheet import DEFECTS, draw_clutter, draw_plain, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
@@ -34,14 +43,9 @@ from indzoo.pipelines.finding import shrunk
 
 _SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
 _FOLDS = 5
-_GOOD_NAMES = ("good", "ok", "normal", "no_defect", "defect_free")
 _UNNAMED = "defect"  # the class of a mask that has none
 _LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
-_LINE_BATCH, _LINE_STEPS = 16, 180
-
-
-def usual_good_class(names: Iterable[str]) -> str | None:
-    return next((name for name in names if name.lower().replace("-", "_").replace(" ", "_") in _GOOD_NAMES), None)
+_LINE_BATCH, _LINE_STEPS = 16, 200
 
 
 class SheetDataModule(DataModule[SheetExample]):
@@ -136,7 +140,7 @@ class SheetDataModule(DataModule[SheetExample]):
     def read(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
         labelled = read_labelled(root)
         labels = {record.label for record in labelled if record.label}
-        good = self._good_among(labels) or self.normal_class or self.needs.normal_class or _GOOD_NAMES[0]
+        good = self._good_among(labels) or self.normal_class or self.needs.normal_class or GOOD_NAMES[0]
         if not labels and not any(record.annotated for record in labelled):
             name = root.resolve().name
             if not self._good_among([name]):
@@ -213,7 +217,7 @@ class SheetDataModule(DataModule[SheetExample]):
         if "val" not in self.own_splits:  # each head is validated on a fold of its own, so nothing need be held back
             self.set_aside = self.splits["train"], self.splits["val"]
             self.splits["train"], self.splits["val"] = self.splits["train"] + self.splits["val"], []
-        self.good = self.good or _GOOD_NAMES[0]
+        self.good = self.good or GOOD_NAMES[0]
         train = self.splits["train"]
         self.classes = sorted({self.good, *(e.label for e in train), *(str(s.name) for e in train for s in e.shapes)})
         defects = [name for name in self.classes if name != self.good]

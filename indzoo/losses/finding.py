@@ -1,6 +1,7 @@
 """The losses of a finder: the right outline with no false alarm anywhere, and the right kind."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -12,32 +13,60 @@ _PIXEL_WEIGHT, _PEAK_WEIGHT, _KIND_WEIGHT = 4.0, 0.3, 0.3
 _NEVER = -30.0  # a logit
 
 
-def finding_loss(flaw: Tensor, targets: Tensor) -> Tensor:
-    """From N x H/2 x W/2 logits and N x H x W targets.
+class Aims(NamedTuple):
+    """N x H x W targets in the forms that a loss takes. They are worked out once for all heads."""
+
+    flawed: Tensor
+    """N x H/2 x W/2: the share of each cell that is flawed."""
+    known: Tensor
+    """The same size: 1, or 0 where nothing is known."""
+    flawed_spots: Tensor
+    """N x H/4 x W/4 bool."""
+    clean_spots: Tensor
+    """The same size: well away from anything else."""
+    kinds: Tensor
+    """N x H/8 x W/8 integers."""
+
+    @classmethod
+    def of(cls, targets: Tensor) -> "Aims":
+        flawed, unknown = _block_sums((targets > CLEAN).float()) / 4, _block_sums((targets == UNKNOWN).float())
+        near = F.max_pool2d(_block_sums(flawed + unknown), 5, 1, 2)
+        kinds = targets.unflatten(1, (-1, 8)).amax(2).unflatten(2, (-1, 8)).amax(3).long()
+        return cls(flawed, (unknown == 0).float(), _block_sums(flawed) > 0, near == 0, kinds)
+
+    def of_crops(self, chosen: Tensor) -> "Aims":
+        return Aims(*(own.index_select(0, chosen) for own in self))
+
+
+def _block_sums(x: Tensor) -> Tensor:
+    """Of 2x2 blocks. On one channel, this is several times faster than pooling."""
+    rows = x[:, ::2] + x[:, 1::2]
+    return rows[:, :, ::2] + rows[:, :, 1::2]
+
+
+def finding_loss(flaw: Tensor, aims: Aims) -> Tensor:
+    """From N x H/2 x W/2 logits.
 
     Cross-entropy and Dice over pixels, and cross-entropy of each crop's highest clean and flawed spot: a part fails
     by its one worst spot, which a mean over pixels would hardly notice.
     """
-    flawed = F.avg_pool2d((targets > CLEAN).float(), 2)
-    known = (F.avg_pool2d((targets == UNKNOWN).float(), 2) == 0).float()
-    has_flaw = (flawed.amax((1, 2)) > 0).float()
-
-    entropy = F.binary_cross_entropy_with_logits(flaw, flawed, known)
-    marked = flaw.sigmoid() * known
-    overlap = 2 * (marked * flawed).sum((1, 2)) / (marked.sum((1, 2)) + flawed.sum((1, 2)) + 1)
+    entropy = F.binary_cross_entropy_with_logits(flaw, aims.flawed, aims.known)
+    marked, area = flaw.sigmoid() * aims.known, aims.flawed.sum((1, 2))
+    overlap = 2 * (marked * aims.flawed).sum((1, 2)) / (marked.sum((1, 2)) + area + 1)
 
     spots = F.avg_pool2d(flaw, 2)
-    near_flaw = F.max_pool2d(F.avg_pool2d(flawed + 1 - known, 2), 5, 1, 2) > 0
-    false_alarm = F.softplus(spots.masked_fill(near_flaw, _NEVER).flatten(1).max(1).values)
-    miss = F.softplus(-spots.masked_fill(F.avg_pool2d(flawed, 2) == 0, _NEVER).flatten(1).max(1).values)
-    by_crop = has_flaw * (1 - overlap + _PEAK_WEIGHT * miss) + _PEAK_WEIGHT * false_alarm
+    false_alarm = F.softplus(spots.where(aims.clean_spots, _NEVER).flatten(1).max(1).values)
+    miss = F.softplus(-spots.where(aims.flawed_spots, _NEVER).flatten(1).max(1).values)
+    by_crop = (area > 0) * (1 - overlap + _PEAK_WEIGHT * miss) + _PEAK_WEIGHT * false_alarm
     return _PIXEL_WEIGHT * entropy + by_crop.mean()
 
 
-def naming_loss(kinds: Tensor, targets: Tensor, loss: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy) -> Tensor:
+def naming_loss(kinds: Tensor, aims: Aims, loss: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy) -> Tensor:
     """From N x kinds x H/8 x W/8 logits. `loss` gets each crop's flawed cells, so that all crops count alike."""
-    total = 0 * kinds.sum()  # it has a gradient even where nothing is flawed
-    for logits, wanted in zip(kinds.permute(0, 2, 3, 1), F.max_pool2d(targets.float(), 8).long(), strict=True):
-        if (flawed := wanted > CLEAN).any():
-            total = total + loss(logits[flawed], wanted[flawed] - 1)
+    flawed = aims.kinds > CLEAN
+    counts, logits = flawed.sum((1, 2)).tolist(), kinds.permute(0, 2, 3, 1)[flawed]
+    total = 0 * logits.sum()  # it has a gradient even where nothing is flawed
+    for own, wanted in zip(logits.split(counts), (aims.kinds[flawed] - 1).split(counts), strict=True):
+        if len(wanted):
+            total = total + loss(own, wanted)
     return _KIND_WEIGHT * total / len(kinds)

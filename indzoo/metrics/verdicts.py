@@ -61,7 +61,8 @@ class VerdictScores:
         self.found: Counter[str] = Counter()
         self.marked: Counter[str] = Counter()
         self.matched: Counter[str] = Counter()
-        self.shared_pixels = self.joint_pixels = 0
+        self.overlaps: list[tuple[int, int]] = []
+        """Of each outlined image: the pixels in both masks, and in either."""
 
     def update(self, result: Classified, truth: Truth) -> None:
         is_good = truth.label == self.normal_class
@@ -80,8 +81,7 @@ class VerdictScores:
             true = np.zeros(result.frame.size, bool)
             for _, (x0, y0, x1, y1), mask in truth.marks:
                 true[y0:y1, x0:x1] |= np.asarray(mask)
-            self.shared_pixels += int((true & result.mask).sum())
-            self.joint_pixels += int((true | result.mask).sum())
+            self.overlaps.append((int((true & result.mask).sum()), int((true | result.mask).sum())))
 
     def scores(self, good: bool) -> np.ndarray:
         return np.array([own.score for own in self.judged if own.is_good == good])
@@ -100,8 +100,9 @@ class VerdictScores:
         if by_class:
             figures["region_f1"] = np.mean(list(by_class.values()))
         figures |= {f"region_f1/{name}": np.float64(by_class[name]) for name in sorted(by_class)}
-        if self.joint_pixels:
-            figures["mask_iou"] = np.float64(self.shared_pixels / self.joint_pixels)
+        if self.overlaps:
+            shared, joint = np.transpose(self.overlaps)
+            figures["mask_iou"], figures["mask_iou_pooled"] = np.mean(shared / joint), shared.sum() / joint.sum()
         return {name: float(value) for name, value in figures.items()}
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

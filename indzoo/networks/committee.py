@@ -9,12 +9,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from indzoo.losses.finding import UNKNOWN, finding_loss, naming_loss
+from indzoo.losses.finding import UNKNOWN, Aims, finding_loss, naming_loss
 from indzoo.networks.finder import Head, Maps
 
 
 class Committee(nn.ModuleList):
     """Its two maps mark the `kinds` of real flaw, and any flaw at all. Made-up flaws are one kind more."""
+
+    located: Tensor
+    """The share of the real flaws whose place it was taught. With few, the first map leans on the second."""
 
     def __init__(self, teacher: Head, kinds: int, folds: int) -> None:
         heads = [Head(maps=2, kinds=kinds + 1) for _ in range(folds)]
@@ -22,6 +25,7 @@ class Committee(nn.ModuleList):
             head.start_from(teacher)
         super().__init__(heads)
         self.kinds = kinds
+        self.register_buffer("located", torch.tensor(0.0))
 
     def forward(self, features: list[Tensor], fold: int | None = None) -> Maps:
         """Of all heads, or of the one that is blind to `fold`."""
@@ -33,22 +37,25 @@ class Committee(nn.ModuleList):
         # A harmless stain is a flaw too, but it looks more like a made-up one than like the known ones.
         real = kinds[:, :-1].logsumexp(1, keepdim=True) - kinds.logsumexp(1, keepdim=True)
         known = known + nn.functional.interpolate(real, known.shape[2:], mode="bilinear")
-        return Maps(torch.cat([known, anything], 1), kinds)
+        return Maps(torch.cat([anything + self.located**2 * (known - anything), anything], 1), kinds)
 
     def loss(
         self, features: list[Tensor], targets: Tensor, folds: Tensor, naming: Callable[[Tensor, Tensor], Tensor]
     ) -> Tensor:
         """`naming` is a classifier's loss, such as cross-entropy."""
+        of_any = Aims.of(targets)
+        of_known = Aims.of(targets.masked_fill(targets > self.kinds, UNKNOWN)) if self.kinds else None
         total = targets.new_zeros((), dtype=torch.float32)
         for fold, head in enumerate(self):
-            allowed = folds != fold
-            counts = bool(allowed.any())
+            allowed = (folds != fold).nonzero()[:, 0]
+            counts = len(allowed) > 0
             if not counts:  # the head still runs, as several processes each need a gradient of every weight
-                allowed = ~allowed
-            own = targets[allowed]
+                allowed = allowed.new_zeros(1)
             flaw, kinds = head([maps[allowed] for maps in features])
-            loss = finding_loss(flaw[:, 1], own) + naming_loss(kinds, own, naming)
-            if self.kinds:
-                loss = loss + finding_loss(flaw[:, 0], own.masked_fill(own > self.kinds, UNKNOWN))
+            known, anything = flaw.transpose(0, 1).contiguous()
+            aims = of_any.of_crops(allowed)
+            loss = finding_loss(anything, aims) + naming_loss(kinds, aims, naming)
+            if of_known:
+                loss = loss + finding_loss(known, of_known.of_crops(allowed))
             total = total + loss * counts
         return total / len(self)

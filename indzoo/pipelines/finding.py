@@ -13,7 +13,7 @@ from indzoo.pipelines.tiling import tiles
 STRIDE = 16
 LEVEL, MOST_GAIN = 0.5, 8.0  # the brightness that every picture is brought to, and by how much at most
 _TILE, _HALO = 1024, 176  # the halo is as wide as the finder sees
-_SPOT = 5  # cells of the map, of two pixels each, over which evidence is averaged
+_SPOT = 3  # cells of the map, of two pixels each, over which evidence is averaged
 
 
 class Evidence(NamedTuple):

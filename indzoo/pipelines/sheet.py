@@ -1,4 +1,4 @@
-"""SheetDefectNet's pipeline for cropped defects: a frame is classified in windows, and their verdicts make the frame's."""
+"""SheetDefectNet's pipeline for cropped defects: the verdicts on a frame's windows make the frame's."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -104,7 +104,7 @@ def bell(*offsets: Tensor) -> Tensor:
 
 
 def mottle(rng: Generator, height: int, width: int, grain: float, stretch: float = 1.0) -> np.ndarray:
-    """`Canvas.mottle` as one HxW array, for crops that are drawn one at a time: there OpenCV is several times faster."""
+    """`Canvas.mottle` as one HxW array, for crops that are drawn one at a time, where OpenCV is faster."""
     rows, columns = int(height / grain) + 2, int(width / (grain * stretch)) + 2
     coarse = rng.standard_normal((min(rows, height), min(columns, width)), dtype=np.float32)
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)

@@ -133,7 +133,7 @@ def _displaced(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength:
 def _refinished(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     """The same grain, polished away or brought out."""
     smooth = np.atleast_3d(cv2.blur(picture, (11, 11)))
-    gain = rng.uniform(0, 0.4) if rng.random() < 0.4 else rng.uniform(1.7, 3)
+    gain = rng.uniform(0, 0.6) if rng.random() < 0.4 else rng.uniform(1.5, 3)
     return smooth + gain * (picture - smooth) + strength * rng.uniform(-0.7, 0.7) * np.minimum(1, 4 * picture)
 
 
@@ -153,6 +153,7 @@ Fill = Callable[[Generator, np.ndarray, np.ndarray, float], np.ndarray]
 _FILLS: list[Fill] = [_shaded, _embossed, _tinted, _displaced, _refinished, _roughened]
 _THIN_SHARES = [0.7, 0.15, 0.15, 0, 0, 0]
 _BROAD_SHARES = [0.22, 0.07, 0.1, 0.17, 0.29, 0.15]
+_AREA_SHARES = [0.15, 0, 0.08, 0.1, 0.6, 0.07]
 _BROAD = 14  # pixels; a narrower flaw has no texture of its own
 
 
@@ -163,7 +164,7 @@ def _stands_out(before: np.ndarray, after: np.ndarray, mask: np.ndarray, grain: 
         return True
     for axis in (0, 1):
         old, new = (np.abs(np.gradient(own[..., 0], axis=axis))[mask].mean() + 0.003 for own in (before, after))
-        if max(old / new, new / old) > 1.5:
+        if max(old / new, new / old) > 1.35:
             return True
     return False
 
@@ -184,7 +185,8 @@ def add_flaw(rng: Generator, picture: np.ndarray) -> tuple[np.ndarray, np.ndarra
         if list(SHAPES)[kind] is _spot:
             least = max(least, 2.5 * specks, 0.08)
         strength = min(0.5, least * log_uniform(rng, 1, 3) * rng.choice([1, 1, 1, 3]))
-        fill = _FILLS[rng.choice(len(_FILLS), p=_BROAD_SHARES if width > _BROAD else _THIN_SHARES)]
+        shares = _AREA_SHARES if list(SHAPES)[kind] is _area else _BROAD_SHARES if width > _BROAD else _THIN_SHARES
+        fill = _FILLS[rng.choice(len(_FILLS), p=shares)]
         soft = cv2.GaussianBlur(cover, (0, 0), 0.4 + rng.random() ** 2 * min(0.25 * width, 4))[..., None]
         paint = fill(rng, picture, cover, float(strength))
         flawed = np.clip(picture + (paint - picture) * soft, 0, 1).astype(np.float32)

@@ -57,7 +57,7 @@ class FastSheetDefectNet(LineTask):
         like_timm: bool = True,
         loss: Loss | None = None,
         pass_limit: float | None = None,
-        line_learning_rate: float = 3e-3,
+        line_learning_rate: float = 1e-2,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore="loss")

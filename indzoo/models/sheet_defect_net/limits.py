@@ -10,7 +10,9 @@ from indzoo.pipelines.line import Limits, score_of
 FALSE_REJECTS = 0.05  # the share of good parts that a limit from them alone does not pass
 ESCAPES = 0.05
 _NOVEL_REJECTS = 0.015  # the further share that is stopped for marks of no known class
-_INTO_THE_GAP = 0.2  # defects that come later are often fainter, so the limit stays near the good parts
+# Later defects are often fainter than the first few, so the limit stays down among the worst good parts: at this
+# share of them. Only a gap of many logits between good and defective parts moves it up, by a part of the excess.
+_CAUTIOUS_REJECTS, _WIDE_GAP, _INTO_THE_GAP = 0.075, 4.0, 0.3
 _LEAST_SPREAD = 0.3  # logits
 _TOO_MANY_REJECTS = 0.2
 _FEW_GOOD, _FEW_DEFECTS = 20, 10
@@ -37,8 +39,8 @@ def set_limits(good: np.ndarray, defective: np.ndarray, clean: np.ndarray, outli
         return Limits(passing, passing, passing, outline)
     safe = float(np.quantile(defective[:, 0], ESCAPES)) - 1e-3
     if len(good):
-        sure = exceeded_by(good[:, 0], FALSE_REJECTS)
-        passing = min(safe, sure + _INTO_THE_GAP * (safe - sure))
+        cautious, sure = (exceeded_by(good[:, 0], share) for share in (_CAUTIOUS_REJECTS, FALSE_REJECTS))
+        passing = min(safe, cautious + _INTO_THE_GAP * max(0, safe - cautious - _WIDE_GAP))
         return Limits(passing, exceeded_by(good[:, 1], _NOVEL_REJECTS), max(passing, sure), outline)
     # What lies round the marked defects stands in for good parts, but often holds faint ones that nobody marked.
     sure = max(outline + 1, float(np.median(clean[:, 0])))
@@ -67,8 +69,8 @@ def what_to_expect(limits: Limits, good: np.ndarray, defective: np.ndarray) -> s
         lines.append("  false rejects: unknown, as there are no good parts. Add a folder named good.")
     if len(good) and len(defective) and rejects > _TOO_MANY_REJECTS * len(good):
         lines.append(
-            f"Good and defective parts can't be separated well (AUROC {auroc(good, defective):.2f}), so the limit stops "
-            "many good parts to hold the defects. It would help to outline the defects, to add more of the faint ones, "
+            f"Good and defective parts can't be separated well (AUROC {auroc(good, defective):.2f}), so the limit "
+            "stops many good parts to hold the defects. It would help to outline the defects, to add more of the faint ones, "
             "to check the labels, or to light the defects better."
         )
     elif 0 < len(good) < _FEW_GOOD or 0 < len(defective) < _FEW_DEFECTS:

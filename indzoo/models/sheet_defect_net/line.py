@@ -17,6 +17,7 @@ from indzoo.errors import InputError
 from indzoo.exchange import Found, Needs
 from indzoo.models.base import Stage
 from indzoo.models.optimisers import scheduled
+from indzoo.models.muon import Muon
 from indzoo.models.sheet_defect_net.reviewing import review
 from indzoo.models.sheet_defect_net.task import ClassifyingTask
 from indzoo.networks.committee import Committee
@@ -28,7 +29,7 @@ from indzoo.pipelines.line import ANY, FIND, KNOWN, Finding, Limits, logit_of, s
 from indzoo.results.classified import Classified
 from indzoo.weights.format import Header
 
-_STEPS_BETWEEN_GUESSES = 60  # of where the defects lie that nobody outlined
+_STEPS_BETWEEN_GUESSES = 67  # of where the defects lie that nobody outlined
 
 
 @dataclass
@@ -185,6 +186,8 @@ class LineTask(ClassifyingTask):
         if self.finder is None or self.committee is None:
             return super().training_step(batch, batch_idx)
         pictures, targets, folds = batch
+        if self.found and self.found.line:
+            self.committee.located.fill_(self.found.line.lessons.located)
         loss = self.committee.loss(self.finder.trunk(pictures), targets, folds, self.loss)
         self.log("train_loss", loss, prog_bar=True)
         self.needs_review = True
@@ -228,5 +231,6 @@ class LineTask(ClassifyingTask):
 
     def line_optimiser(self) -> OptimizerLRScheduler:
         assert self.committee
-        optimiser = torch.optim.AdamW(self.committee.parameters(), self.hparams["line_learning_rate"], (0.9, 0.98))
-        return scheduled(self, optimiser, lambda done: 1 - done, warm_up=0.05)
+        return scheduled(
+            self, Muon(self.committee.parameters(), self.hparams["line_learning_rate"]), lambda done: 1 - done, 0.05
+        )

@@ -13,7 +13,7 @@ from indzoo.models.sheet_defect_net.limits import set_limits, what_to_expect
 from indzoo.pipelines.finding import Evidence, peaks_of
 from indzoo.pipelines.line import KNOWN, Limits
 
-_TRUSTED_AT_FIRST, _TRUSTED = 0.8, 0.5  # a guessed defect must be more suspect than this share of the good parts
+_TRUSTED_AT_FIRST, _TRUSTED = 0.95, 0.85  # a guessed defect must be more suspect than this share of the good parts
 _BELOW_PEAK = 1.5
 _SUSPECTS, _SUSPECTS_APART = 2, 24  # of each picture, and in cells of the map
 _NEAR_A_FLAW = np.ones((9, 9), np.uint8)
@@ -94,13 +94,11 @@ def _highest_points(peaks: np.ndarray) -> list[tuple[int, int]]:
 
 
 def _drop_doubtful_guesses(seen: Sequence[_Seen], trusted: float) -> None:
-    """A spot that is no worse than those of good parts is probably not the defect. Each kind keeps its best guess."""
+    """A spot that is no worse than those of good parts is probably not the defect."""
     usual = np.quantile([own.clean_peaks[KNOWN] for own in seen if not own.lesson.somewhere], trusted)
-    kinds_kept = set()
-    for own in sorted((own for own in seen if own.lesson.somewhere), key=lambda own: -own.peaks[KNOWN]):
-        if own.peaks[KNOWN] < usual and own.lesson.somewhere in kinds_kept:
+    for own in seen:
+        if own.lesson.somewhere and own.peaks[KNOWN] < usual:
             own.lesson.guess_somewhere(np.zeros(own.lesson.target.shape, bool))
-        kinds_kept.add(own.lesson.somewhere)
 
 
 def _usual_look(looks: np.ndarray) -> dict[str, list[float]]:

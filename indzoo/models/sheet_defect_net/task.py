@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.camera import Frame
-from indzoo.data.sheet import usual_good_class
+from indzoo.data.line import usual_good_class
 from indzoo.errors import InputError, suggest
 from indzoo.exchange import Found, Needs
 from indzoo.io.files import PathLike
