@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 import timm
 import torch
+from common import QUIET
 from lightning import LightningModule, Trainer
 from torch import Tensor
 from torch.nn import functional as F
 
-from common import QUIET
 from indzoo.camera import Frame
 from indzoo.data.line import SheetExample
 from indzoo.networks.precision import has_fast_bf16

@@ -49,7 +49,8 @@ def shipped(data: Path) -> dict:
     rows = {}
     for name in NAMES:
         model = indzoo.load(name)
-        rows[name] = score(model, data / "x-sdd/test") | {"parameters": sum(p.numel() for p in model.parameters())}
+        parameters = sum(p.numel() for part in (model.network, model.head) for p in part.parameters())
+        rows[name] = score(model, data / "x-sdd/test") | {"parameters": parameters}
     table(rows, 1)
     return {name: {"X-SDD test (real, 200 images)": rows[name]} for name in NAMES}
 
@@ -76,7 +77,7 @@ def left_out(data: Path) -> None:
         new = np.array([path.parent.name == name for path in test])
         strangeness = np.array([result.strangeness for result in model.stream(test)])
         with torch.no_grad():
-            images = (model.to_batch([cv2.imread(str(path), 0) / np.float32(255)]) for path in test)
+            images = (torch.from_numpy(cv2.imread(str(path), 0))[None, None] / 255 for path in test)
             doubt = np.array([-float(model(image).double().softmax(1).max()) for image in images])
         auroc = [mannwhitneyu(s[new], s[~new]).statistic / new.sum() / (~new).sum() for s in (strangeness, doubt)]
         rows[name] = {

@@ -12,11 +12,12 @@ from typing import Any
 
 import indzoo
 from indzoo.errors import InputError, counted, suggest
-from indzoo.io.files import new_outputs, user_path
+from indzoo.io.files import new_outputs, set_aside, user_path
 from indzoo.loading import is_exported, require_pytorch
 from indzoo.memory import keep_freed_memory
 from indzoo.options import Options
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
+from indzoo.weights.format import weights_path
 
 Box = tuple[int, int, int, int]
 Numbers = Any  # written with commas; see `options`
@@ -196,6 +197,22 @@ def test(model: str, /, data: str, out: str = ".", **options: Any) -> None:
         print(f"Saved {path}")
 
 
+def limit(model: str, /, pass_limit: float, out: str) -> None:
+    """Store another pass limit in a line's weights, such as one that `test` printed.
+
+    Args:
+        model: The .safetensors file that `fit` wrote.
+        pass_limit: Parts with a higher score do not pass.
+        out: The .safetensors file to write. An earlier one is kept under another name.
+    """
+    _refuse_exported(model)
+    line = indzoo.load(model, pass_limit=pass_limit)
+    line.pipeline()  # to hear its objections before any file is moved
+    set_aside(weights_path(out))
+    line.save(out)
+    print(f"Saved {out}")
+
+
 def export(model: str, file: str, /, channels: int | None = None) -> None:
     """Write one ONNX file, which `predict` runs without PyTorch.
 
@@ -215,6 +232,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "predict": predict,
     "fit": fit,
     "test": test,
+    "limit": limit,
     "export": export,
 }
 

@@ -59,7 +59,7 @@ def test_a_small_defect_in_a_large_frame_is_found_and_placed(line):
     result = line.predict(to_bytes(frame), roi=(100, 50, 900, 700))
     assert (result.verdict, result.label) == ("defect", "exposed_base")
     x0, y0, x1, y1 = result.regions[0].box
-    assert 450 < x0 < 664 < x1 < 880 and 250 < y0 < 464 < y1 < 680
+    assert 600 <= x0 < x1 <= 728 and 400 <= y0 < y1 <= 528
     row, column = np.unravel_index(result.heatmap.argmax(), result.heatmap.shape)
     assert 400 <= row + 50 < 528 and 600 <= column + 100 < 728
 

@@ -19,6 +19,7 @@ from indzoo.data.simulate.flaws import SHAPES, add_flaw, log_uniform
 from indzoo.data.simulate.surfaces import draw_surface
 from indzoo.io.files import find_files
 from indzoo.losses.finding import Aims, finding_loss, naming_loss
+from indzoo.models.muon import Muon
 from indzoo.networks.finder import Finder
 
 CARD = {
@@ -86,12 +87,14 @@ class Pretraining(LightningModule):
     def configure_optimizers(self):
         # The trunk learns slowly, and so keeps most of what ImageNet taught it about things that we can't draw.
         # With its norms folded in, its layers differ widely in scale, so each has a rate in proportion.
-        groups = [{"params": list(self.finder.head.parameters()), "lr": 3e-3}]
+        groups = [{"params": list(self.finder.head.parameters()), "lr": 8e-3}]
         for weights in self.finder.trunk.parameters():
-            groups.append({"params": [weights], "lr": 3e-3 * float(weights.detach().std())})
-        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+            groups.append({"params": [weights], "lr": 8e-3 * float(weights.detach().std())})
+        optimizer = Muon(groups, 0)
         rates, steps = [group["lr"] for group in groups], self.trainer.max_steps
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, steps, pct_start=0.05, cycle_momentum=False)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimizer, rates, steps, pct_start=0.05, anneal_strategy="linear", cycle_momentum=False
+        )
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
@@ -108,7 +111,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("weights", type=Path, help="what sheet_defect_net.py wrote; the finder is added to it")
     parser.add_argument("--data", type=Path, required=True, help="a folder of photographs")
-    parser.add_argument("--steps", type=int, default=3600)
+    parser.add_argument("--steps", type=int, default=3000)
     options = parser.parse_args()
     seed_everything(0)
     photos = [(Camera().capture(path).rgb() * 255).astype(np.uint8) for path in find_files(options.data)]

@@ -1,6 +1,8 @@
 """Trains sheet-defect-net or sheet-defect-net-paper.
 
 python examples/recipes/sheet_defect_net.py sheet-defect-net --data x-sdd
+
+finder.py then adds the finder, which sheet-defect-net needs to learn a line.
 """
 
 from common import parse_options, train

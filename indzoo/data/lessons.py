@@ -42,8 +42,13 @@ class Lesson:
     """Clean spots that the finder took for flaws."""
 
     @property
+    def kind(self) -> int:
+        """Of one of its flaws, or CLEAN."""
+        return self.somewhere or (self.boxes[0][0] if self.boxes else max(CLEAN, int(self.target.max())))
+
+    @property
     def is_flawed(self) -> bool:
-        return bool(self.somewhere or self.boxes or (self.target > CLEAN).any())
+        return self.kind != CLEAN
 
     def guess_in_boxes(self, logits: np.ndarray) -> None:
         """A tight box has some of its flaw in every row and column. `logits` say where, and what else belongs."""
@@ -155,7 +160,7 @@ def _crop(
         turn = cv2.getRotationMatrix2D((size[1] / 2, size[0] / 2), angle, 1)
         picture = cv2.warpAffine(picture, turn, size[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         target = cv2.warpAffine(target, turn, size[::-1], flags=cv2.INTER_NEAREST, borderValue=UNKNOWN % 256)
-    flips = tuple(np.flatnonzero(rng.random(2) < 0.5))
+    flips = tuple(np.flatnonzero(rng.random(2) < 0.5).tolist())
     return np.flip(np.atleast_3d(picture), flips).copy(), np.flip(target.view(np.int8), flips).copy()
 
 

@@ -117,7 +117,7 @@ def within_budget(examples: Sequence[SheetExample], shrink: int, seed: int) -> l
 
 
 def folds_of(examples: Sequence[SheetExample], sources: Mapping[Example, str]) -> list[int]:
-    """Whole sources, and each class in every fold. Neighbours in a folder are often alike, so a fold is a run of them."""
+    """Whole sources, and each class in every fold. A fold is a run of files, as neighbours are often alike."""
     by_class = defaultdict(list)
     for example in examples:
         by_class[example.label].append(example)

@@ -16,20 +16,19 @@ from torch.utils.data import DataLoader
 from indzoo.camera import Box, Frame
 from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule
-from indzoo.data.examples import by_split
-from indzoo.data.labels import Labelled, read_labelled
 from indzoo.data.lessons import Lessons
 from indzoo.data.line import (
     GOOD_NAMES,
-    usual_good_class,
     Line,
     SheetExample,
     choose_shrink,
     folds_of,
     lesson_of,
+    usual_good_class,
     within_budget,
 )
 from indzoo.data.sampling import Samples, shuffled_place
+from indzoo.data.sheet_examples import read_examples
 from indzoo.data.simulate.sheet import DEFECTS, draw_clutter, draw_plain, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, counted, raise_all, suggest
@@ -43,7 +42,6 @@ from indzoo.pipelines.finding import shrunk
 
 _SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
 _FOLDS = 5
-_UNNAMED = "defect"  # the class of a mask that has none
 _LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
 _LINE_BATCH, _LINE_STEPS = 16, 200
 
@@ -138,28 +136,9 @@ class SheetDataModule(DataModule[SheetExample]):
         return 64, 1024 if self.unless_in_paper(self.balance) else len(self.splits["train"])
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
-        labelled = read_labelled(root)
-        labels = {record.label for record in labelled if record.label}
-        good = self._good_among(labels) or self.normal_class or self.needs.normal_class or GOOD_NAMES[0]
-        if not labels and not any(record.annotated for record in labelled):
-            name = root.resolve().name
-            if not self._good_among([name]):
-                raise InputError(
-                    f"{root} needs a subfolder of images for each class; if all are good parts, one named good. "
-                    "Or give outlines, or a CSV of file and label."
-                )
-            labelled = [replace(record, label=name) for record in labelled]
-        unknown = [record for record in labelled if not record.label and not record.annotated]
-        if not any(record.annotated for record in labelled):
-            raise_all("Some images are in no class folder:", [str(record.path) for record in unknown])
-        # Among outlined images, one without a file may be good or not yet looked at.
-        labelled, self.unlabelled = [r for r in labelled if r.label or r.annotated], len(unknown)
-        examples = [_example(record, image, good) for record, image in zip(labelled, store.read(labelled), strict=True)]
-        outlined = {shape.name for example in examples for shape in example.shapes}
-        for record, example in zip(labelled, examples, strict=True):
-            if record.annotated and not example.shapes and example.label not in outlined:
-                example.label = good  # its folder names a batch or a day, and no defect
-        return by_split(examples, [record.split for record in labelled])
+        otherwise = self.normal_class or self.needs.normal_class or GOOD_NAMES[0]
+        examples, self.unlabelled = read_examples(root, store, self._good_among, otherwise)
+        return examples
 
     def _good_among(self, names: Iterable[str]) -> str | None:
         names = sorted(names)
@@ -209,8 +188,8 @@ class SheetDataModule(DataModule[SheetExample]):
             self._prepare_line(outlined)
         elif len(self.classes) < 2 and self.needs.data:
             raise InputError(
-                f"{self.root} has only the class {self.classes[0]!r}. A classifier needs two or more. To learn from good "
-                "parts alone, fit sheet-defect-net, and name their folder good or give normal_class."
+                f"{self.root} has only the class {self.classes[0]!r}. A classifier needs two or more. "
+                "To learn from good parts alone, fit sheet-defect-net, and name their folder good or give normal_class."
             )
 
     def _prepare_line(self, outlined: set[str]) -> None:
@@ -342,18 +321,6 @@ class SheetDataModule(DataModule[SheetExample]):
         if label == len(self.classes):
             return self._finished(_plain_like(example.image.frame(), rng), rng), label, fold, unaugmented
         return self._view(example, None if unaugmented else rng), label, fold, unaugmented
-
-
-def _example(record: Labelled, image: StoredImage, good: str) -> SheetExample:
-    """An outline outranks the folder that its image lies in. One that lies outside the roi is no defect."""
-    unnamed = record.label if record.label not in (None, good) else _UNNAMED
-    shapes = [replace(shape, name=shape.name or unnamed) for shape in record.shapes if shape.name != good]
-    example = SheetExample(image, record.label or good, shapes, record.size, source=record.group)
-    if shapes:
-        names = [mark.name for mark in example.marks()]
-        example.shapes = shapes if names else []
-        example.label = record.label if record.label in names else next(iter(names), good)
-    return example
 
 
 def _plain_like(frame: Frame, rng: Generator) -> np.ndarray:

@@ -29,7 +29,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Inner conv weights follow their orthogonalised momentum, scaled like Adam's steps. The rest follow Adam."""
 
-    def __init__(self, weights: Iterable[Tensor], rate: float) -> None:
+    def __init__(self, weights: Iterable[Any], rate: float) -> None:
         super().__init__(weights, {"lr": rate, "betas": (0.9, 0.99)})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

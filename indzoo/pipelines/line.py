@@ -25,6 +25,7 @@ _SOFTNESS = 4.0  # keeps scores apart where a plain sigmoid would round them all
 _NOVEL_SLOPE = 0.1  # a mark of no known class may be harmless, so it scores only a little over the limit
 _BELOW_PEAK = 1.5  # logits; a defect that is nowhere sure is outlined this far under its peak
 _MADE_UP_ODDS = 0.75  # a region that is this much more like a made-up flaw than like any class is unfamiliar
+_LEEWAY = 0.6  # logits, for each factor of e in area
 _STRANGE = 2.0  # the strangeness of what is unfamiliar beyond any measure
 
 
@@ -46,6 +47,8 @@ class Limits(NamedTuple):
     sure: float = 0.0
     """Hardly a good part reaches this. Between `passing` and here, a defect goes to review."""
     outline: float = 0.0
+    headroom: float = 0.0
+    """How far `passing` could rise before it let known defects through."""
 
     def as_known(self, novel_peak: float) -> float:
         """A peak of the ANY map on the scale of the KNOWN one."""
@@ -68,6 +71,8 @@ class Finding(Pipeline[Classified]):
     normal_class: str
     shrink: int
     colour: bool
+    window: Sequence[int]
+    """The height and width of the training photos."""
     limits: Sequence[float]
     """The fields of `Limits`."""
     pass_limit: float
@@ -75,9 +80,8 @@ class Finding(Pipeline[Classified]):
     exposure: Ranges | None
     look: Mapping[str, Sequence[float]] | None
     """The `centre` of the training frames' mean features, and the `reach` of each."""
-    naming_window: Sequence[int] | None = None
-    """If given, a classifier names each defect from a window of this size, which it sees at `naming_side`."""
-    naming_side: int = 0
+    naming_side: int | None
+    """If given, a classifier names each defect from the `window` round it, which it sees at this side."""
 
     @property
     def defects(self) -> list[str]:
@@ -123,7 +127,9 @@ class Finding(Pipeline[Classified]):
     def _spots(self, evidence: Evidence, size: tuple[int, int]) -> tuple[float, list[Spot]]:
         """The frame's logit and, if that is over the limit, at least one spot."""
         limits, limit = Limits(*self.limits), logit_of(self.pass_limit)
-        peaks = peaks_of(evidence.flaw[KNOWN])
+        # On a frame many times as large as the training photos, the worst spot is worse by chance alone.
+        by_chance = min(limits.headroom, _LEEWAY * math.log(max(1, math.prod(size) / math.prod(self.window) / 2)))
+        peaks = peaks_of(evidence.flaw[KNOWN]) - by_chance
         logit = float(peaks.max())
         spots: list[Spot] = []
         if logit > limit:
@@ -133,7 +139,7 @@ class Finding(Pipeline[Classified]):
             spots += _outlines(evidence.flaw[KNOWN], peaks, evidence.kinds, level, least, size, not self.defects)
         if not self.defects:
             return logit, spots
-        peaks = peaks_of(evidence.flaw[ANY])
+        peaks = peaks_of(evidence.flaw[ANY]) - by_chance
         highest = float(peaks.max())
         if limits.as_known(highest) > limit:
             least, level = min(limits.novel, highest - 1e-3), min(0.0, highest - _BELOW_PEAK)
@@ -158,8 +164,8 @@ class Finding(Pipeline[Classified]):
 
     def _named(self, network: Network, frame: Frame, spot: Spot) -> tuple[dict[str, float], float]:
         """The probability of each defect class, and the strangeness."""
-        if self.naming_window:
-            part = _window_round(spot.box, self.naming_window, frame.size)
+        if self.naming_side:
+            part = _window_round(spot.box, self.window, frame.size)
             outputs = network(as_batch([resized(frame, part, (self.naming_side, self.naming_side), self.colour)]))
             of_class = dict(zip(self.classes, outputs["probabilities"][0].tolist(), strict=True))
             return {name: of_class[name] for name in self.defects}, float(outputs["strangeness"][0])

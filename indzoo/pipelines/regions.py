@@ -86,7 +86,8 @@ def _parted_by_kind(cells: np.ndarray, odds: np.ndarray) -> list[np.ndarray]:
         return [np.arange(len(cells))]
     best = present[odds[:, present].argmax(1)]
     x, y = (cells - cells.min(0)).T
-    parts, scraps = [], []
+    parts: list[np.ndarray] = []
+    scraps: list[np.ndarray] = []
     for kind in present:
         own = np.flatnonzero(best == kind)
         canvas = np.zeros((y.max() + 1, x.max() + 1), np.uint8)

@@ -106,7 +106,7 @@ def _grain(grey: np.ndarray, width: float) -> tuple[float, float]:
 
 def _shaded(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     """Darker, as most flaws are, or brighter; evenly or mottled."""
-    uneven = 1 + rng.uniform(0, 0.5) * mottle(rng, *cover.shape, log_uniform(rng, 2, 16))[..., None]
+    uneven = 1 + rng.uniform(0, 0.5) * mottle(rng, cover.shape[0], cover.shape[1], log_uniform(rng, 2, 16))[..., None]
     if rng.random() < 0.3:
         return picture + strength * uneven * np.minimum(1, 4 * picture)
     level = float((picture[..., 0] * cover).sum() / cover.sum())
@@ -133,12 +133,12 @@ def _displaced(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength:
 def _refinished(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     """The same grain, polished away or brought out."""
     smooth = np.atleast_3d(cv2.blur(picture, (11, 11)))
-    gain = rng.uniform(0, 0.6) if rng.random() < 0.4 else rng.uniform(1.5, 3)
+    gain = rng.uniform(0, 0.5) if rng.random() < 0.4 else rng.uniform(1.7, 3.5)
     return smooth + gain * (picture - smooth) + strength * rng.uniform(-0.7, 0.7) * np.minimum(1, 4 * picture)
 
 
 def _roughened(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    noise = mottle(rng, *cover.shape, log_uniform(rng, 1.5, 8), log_uniform(rng, 0.3, 4))[..., None]
+    noise = mottle(rng, cover.shape[0], cover.shape[1], log_uniform(rng, 1.5, 8), log_uniform(rng, 0.3, 4))[..., None]
     return picture + strength * (0.7 * noise + rng.uniform(-1, 0.5)) * np.minimum(1, 4 * picture)
 
 
@@ -160,11 +160,11 @@ _BROAD = 14  # pixels; a narrower flaw has no texture of its own
 def _stands_out(before: np.ndarray, after: np.ndarray, mask: np.ndarray, grain: float) -> bool:
     """Whether the level or the texture changed. Swapping grain for like grain changes pixels, but nothing to see."""
     change = np.atleast_3d(cv2.blur(after - before, (5, 5)))[mask]
-    if np.abs(change).max(1).mean() > max(_LEAST_CHANGE, 1.6 * grain):
+    if np.abs(change).max(1).mean() > max(1.5 * _LEAST_CHANGE, 2 * grain):
         return True
     for axis in (0, 1):
         old, new = (np.abs(np.gradient(own[..., 0], axis=axis))[mask].mean() + 0.003 for own in (before, after))
-        if max(old / new, new / old) > 1.35:
+        if max(old / new, new / old) > 1.5:
             return True
     return False
 
@@ -187,7 +187,7 @@ def add_flaw(rng: Generator, picture: np.ndarray) -> tuple[np.ndarray, np.ndarra
         strength = min(0.5, least * log_uniform(rng, 1, 3) * rng.choice([1, 1, 1, 3]))
         shares = _AREA_SHARES if list(SHAPES)[kind] is _area else _BROAD_SHARES if width > _BROAD else _THIN_SHARES
         fill = _FILLS[rng.choice(len(_FILLS), p=shares)]
-        soft = cv2.GaussianBlur(cover, (0, 0), 0.4 + rng.random() ** 2 * min(0.25 * width, 4))[..., None]
+        soft = cv2.GaussianBlur(cover, (0, 0), 0.4 + rng.random() ** 2 * min(0.25 * width, 3))[..., None]
         paint = fill(rng, picture, cover, float(strength))
         flawed = np.clip(picture + (paint - picture) * soft, 0, 1).astype(np.float32)
         if width > _BROAD:

@@ -36,12 +36,12 @@ def set_limits(good: np.ndarray, defective: np.ndarray, clean: np.ndarray, outli
     """From N x 2 peaks of the KNOWN and ANY maps: of good parts, of defective ones, and of all that is marked clean."""
     if not len(defective):
         passing = exceeded_by(good[:, 0], FALSE_REJECTS)
-        return Limits(passing, passing, passing, outline)
+        return Limits(passing, passing, passing, outline, _WIDE_GAP)
     safe = float(np.quantile(defective[:, 0], ESCAPES)) - 1e-3
     if len(good):
         cautious, sure = (exceeded_by(good[:, 0], share) for share in (_CAUTIOUS_REJECTS, FALSE_REJECTS))
         passing = min(safe, cautious + _INTO_THE_GAP * max(0, safe - cautious - _WIDE_GAP))
-        return Limits(passing, exceeded_by(good[:, 1], _NOVEL_REJECTS), max(passing, sure), outline)
+        return Limits(passing, exceeded_by(good[:, 1], _NOVEL_REJECTS), max(passing, sure), outline, safe - passing)
     # What lies round the marked defects stands in for good parts, but often holds faint ones that nobody marked.
     sure = max(outline + 1, float(np.median(clean[:, 0])))
     return Limits(min(safe, sure), exceeded_by(clean[:, 1], _NOVEL_REJECTS), sure, outline)
@@ -70,8 +70,8 @@ def what_to_expect(limits: Limits, good: np.ndarray, defective: np.ndarray) -> s
     if len(good) and len(defective) and rejects > _TOO_MANY_REJECTS * len(good):
         lines.append(
             f"Good and defective parts can't be separated well (AUROC {auroc(good, defective):.2f}), so the limit "
-            "stops many good parts to hold the defects. It would help to outline the defects, to add more of the faint ones, "
-            "to check the labels, or to light the defects better."
+            "stops many good parts to hold the defects. It would help to outline the defects, "
+            "to add more of the faint ones, to check the labels, or to light the defects better."
         )
     elif 0 < len(good) < _FEW_GOOD or 0 < len(defective) < _FEW_DEFECTS:
         have = f"{counted(len(good), 'good part')} and {counted(len(defective), 'defective one')}"

@@ -16,19 +16,20 @@ from indzoo.data.line import FOLDS
 from indzoo.errors import InputError
 from indzoo.exchange import Found, Needs
 from indzoo.models.base import Stage
-from indzoo.models.optimisers import scheduled
 from indzoo.models.muon import Muon
+from indzoo.models.optimisers import scheduled
 from indzoo.models.sheet_defect_net.reviewing import review
 from indzoo.models.sheet_defect_net.task import ClassifyingTask
 from indzoo.networks.committee import Committee
 from indzoo.networks.finder import Finder, pretrained_finder
 from indzoo.networks.pixels import luma, resize
-from indzoo.pipelines.base import Pipeline
+from indzoo.pipelines.base import Pipeline, as_batch
 from indzoo.pipelines.finding import LEVEL, MOST_GAIN, Evidence, gather
 from indzoo.pipelines.line import ANY, FIND, KNOWN, Finding, Limits, logit_of, score_of
 from indzoo.results.classified import Classified
 from indzoo.weights.format import Header
 
+_ANY_LOOK = {"centre": [0.0], "reach": [1e9]}  # until a fit has seen the frames
 _STEPS_BETWEEN_GUESSES = 67  # of where the defects lie that nobody outlined
 
 
@@ -118,7 +119,7 @@ class LineTask(ClassifyingTask):
         kinds = (maps["kinds"].flatten(2) * weights).sum(2)
         of_defects = defective * kinds[:, :-1].softmax(1) if len(self.classes) > 1 else kinds[:, :0]
         place = self.classes.index(str(self.normal_class))
-        look = {name: images.new_tensor(own) for name, own in (self.line.look or {"centre": 0.0, "reach": 1e9}).items()}
+        look = {name: images.new_tensor(own) for name, own in (self.line.look or _ANY_LOOK).items()}
         unlikeness = ((maps["look"].mean((2, 3)) - look["centre"]) / look["reach"]).square().mean(1).sqrt()
         novelty = (peaks[:, ANY] - Limits(*self.line.limits).novel).exp()
         return {
@@ -133,12 +134,17 @@ class LineTask(ClassifyingTask):
         classifying, limit = super().pipeline(), self.pass_limit
         if self.line is None or limit is None:
             return classifying
-        line, normal, colour = self.line, str(self.normal_class), self.hparams["colour"]
-        finding = Finding(self.classes, normal, line.shrink, colour, line.limits, limit, self.exposure, line.look)
-        return (
-            replace(finding, naming_window=self.window, naming_side=self.input_side)
-            if line.names_by_window
-            else finding
+        return Finding(
+            classes=self.classes,
+            normal_class=str(self.normal_class),
+            shrink=self.line.shrink,
+            colour=self.hparams["colour"],
+            window=self.window,
+            limits=list(self.line.limits),
+            pass_limit=limit,
+            exposure=self.exposure,
+            look=self.line.look,
+            naming_side=self.input_side if self.line.names_by_window else None,
         )
 
     def limit_in_use(self) -> float | None:
@@ -179,8 +185,19 @@ class LineTask(ClassifyingTask):
         if self.line is None or self.line.names_by_window:
             self.needs_survey = self.global_step == 0  # a resumed run has its head already
             self.survey_if_needed()
+        if self.found and self.found.line and self.global_step == 0:
+            self._fit_probes(self.found.line.lessons.all)
         self.needs_review = self.line is not None
         self.review_if_needed()
+
+    def _fit_probes(self, lessons: list[Lesson]) -> None:
+        """They count for as much as the defects are unmarked. Outlines teach the heads more."""
+        assert self.finder and self.committee
+        if unmarked := sum(bool(lesson.somewhere) for lesson in lessons):
+            pictures = (torch.from_numpy(as_batch([lesson.picture])).float().to(self.device) for lesson in lessons)
+            kinds, folds = [lesson.kind for lesson in lessons], [lesson.fold for lesson in lessons]
+            strength = unmarked / sum(map(bool, kinds))
+            self.committee.fit_probes(map(self.finder.trunk, pictures), kinds, folds, strength)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         if self.finder is None or self.committee is None:

@@ -194,8 +194,9 @@ class ClassifyingTask(Model[Classified]):
     def needs(self) -> Needs:
         given = self.hparams["normal_class"]
         normal = usual_good_class(self.classes) if given is None else str(given)
-        own = {"side": self.input_side, "classes": self.classes, "normal_class": normal, "whole_frames": True}
-        return replace(super().needs(), **own)
+        return replace(
+            super().needs(), side=self.input_side, classes=self.classes, normal_class=normal, whole_frames=True
+        )
 
     def adapt_to(self, found: Found) -> None:
         super().adapt_to(found)

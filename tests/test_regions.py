@@ -1,0 +1,120 @@
+"""The parts of finding defects that need no training: regions, sizes, limits, figures and the check of a frame."""
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+import torch
+from scipy.stats import mannwhitneyu
+
+from indzoo.camera import Frame
+from indzoo.data.lessons import Lesson, Lessons
+from indzoo.data.simulate.flaws import add_flaw
+from indzoo.data.simulate.surfaces import draw_surface
+from indzoo.metrics.verdicts import auroc, count_matches
+from indzoo.models.muon import orthogonalised
+from indzoo.models.sheet_defect_net.limits import exceeded_by, set_limits, what_to_expect
+from indzoo.networks.committee import Committee
+from indzoo.networks.finder import pretrained_finder
+from indzoo.pipelines.exposure import exposure_of, fault_of, ranges_of
+from indzoo.pipelines.finding import gather, shrunk
+from indzoo.pipelines.regions import find_pieces, measure, outlined
+
+
+@pytest.mark.parametrize("angle", [0, 30, 45, 90])
+def test_a_bar_has_its_size_at_any_angle(angle):
+    y, x = np.mgrid[-100:100, -100:100] + 0.5
+    turned = (x + 1j * y) * np.exp(1j * np.radians(angle))
+    sizes = measure((abs(turned.real) < 60) & (abs(turned.imag) < 6), mm_per_pixel=0.5)
+    assert sizes.area == pytest.approx(60 * 6, rel=0.03)
+    assert (sizes.length, sizes.width) == pytest.approx((60, 6), abs=0.6)
+
+
+def test_pieces_part_by_distance_and_kind_and_a_broken_scratch_is_one():
+    flaw, kinds = np.full((80, 120), -9, np.float32), np.zeros((3, 20, 30), np.float32)
+    kinds[0] = 9
+    flaw[4:6, 4:40] = flaw[4:6, 52:100] = 9  # a scratch with a gap
+    flaw[40:52, 8:60] = 9  # a band, whose right end is of another kind
+    kinds[:2, 10:13, 10:15] = np.array([0, 9])[:, None, None]
+    flaw[70:74, 100:104] = 0.5  # too faint
+    pieces = find_pieces(flaw, flaw, kinds, level=0, least=1)
+    found = {outlined(piece, flaw, 0, (160, 240))[0]: piece.kinds.argmax() for piece in pieces}
+    assert found == {(8, 8, 200, 12): 0, (16, 80, 80, 104): 0, (80, 80, 120, 104): 1}
+
+
+@pytest.mark.parametrize("count", [8, 20, 100])
+def test_a_limit_from_good_parts_stops_about_one_in_twenty(count):
+    rng = np.random.default_rng(0)
+    limits = np.array([exceeded_by(rng.gumbel(size=count), 0.05) for _ in range(2000)])
+    assert np.mean(1 - np.exp(-np.exp(-limits))) == pytest.approx(0.055, abs=0.02)
+
+
+def test_overlapping_scores_keep_the_defects_out_and_say_so():
+    rng = np.random.default_rng(0)
+    good, defective = rng.normal(0, 1, (200, 2)), rng.normal(1, 1, (200, 2))
+    limits = set_limits(good, defective, good, 0)
+    assert np.mean(defective[:, 0] <= limits.passing) <= 0.05
+    assert "can't be separated" in what_to_expect(limits, good, defective)
+    limits = set_limits(good, defective + 20, good, 0)
+    assert good[:, 0].max() < limits.passing < 10 and "separated" not in what_to_expect(limits, good, defective + 20)
+
+
+def test_auroc_and_matching():
+    good, defective = np.random.default_rng(0).integers(9, size=(2, 50)) + np.array([[0], [2]])
+    assert auroc(good, defective) == pytest.approx(mannwhitneyu(defective, good).statistic / 2500)
+    assert count_matches([(0, 0, 10, 10), (1, 0, 11, 10), (50, 50, 52, 52)], [(0, 0, 10, 10), (50, 50, 60, 60)]) == 1
+
+
+@pytest.mark.parametrize("surface", ["brick", "grass", "gravel"])
+def test_light_and_focus_are_judged_by_the_training_frames(surface):
+    def seen(pixels):
+        return exposure_of(shrunk(Frame(np.uint8(pixels.clip(0, 255))), 1, False))
+
+    *known, new = np.split(getattr(skimage.data, surface)().astype(np.float32), 4)
+    usual, noise = ranges_of(map(seen, known)), np.random.default_rng(0).normal(0, 1.5, new.shape)
+    assert [fault_of(seen(new * gain), usual) for gain in (0.8, 1, 1.2)] == [None] * 3
+    spoilt = {"dark": new / 4, "bright": new * 3, "blank": 0 * new + 120, "focus": cv2.GaussianBlur(new, (0, 0), 3)}
+    for word, pixels in spoilt.items():
+        assert word in fault_of(seen(pixels + noise), usual)
+
+
+def test_made_up_flaws_show_and_lie_in_their_masks():
+    rng, drawn = np.random.default_rng(0), 0
+    for _ in range(60):
+        surface = draw_surface(rng, 96)
+        flawed, mask, _ = add_flaw(rng, surface)
+        change = np.abs(flawed - surface).max(2)
+        drawn += mask.any()
+        assert change[mask].mean() > 3 * change[~mask].mean() if mask.any() else not change.any()
+    assert drawn > 50
+
+
+def test_crops_keep_their_targets_and_a_head_never_learns_its_own_fold():
+    picture, target = np.full((160, 160, 1), 0.5, np.float16), np.zeros((160, 160), np.int8)
+    picture[30:50, 90:130], target[30:50, 90:130] = 0.05, 1
+    lessons = Lessons([Lesson(picture, target, fold=1)], kinds=1, made_up=False)
+    pictures, targets, folds = lessons.batch(np.random.default_rng(0), 16)
+    assert pictures[:, 0][targets == 1].mean() < 0.2 < 0.4 < pictures[:, 0][targets == 0].mean()
+    finder = pretrained_finder()
+    committee = Committee(finder.head, 1, 3)
+    committee.loss(finder.trunk(pictures), targets, folds, torch.nn.functional.cross_entropy).backward()
+    assert [any(weight.grad.any() for weight in head.parameters()) for head in committee.heads] == [True, False, True]
+
+
+def test_tiles_join_without_seams():
+    finder, picture = pretrained_finder(), np.tile(skimage.data.brick()[:64, :, None], (1, 5, 1)) / np.float32(255)
+
+    def run(images):
+        features = finder.trunk(torch.from_numpy(images))
+        maps = finder.head(features)
+        return {"flaw": maps.flaw.numpy(), "kinds": maps.kinds.numpy(), "look": features[-1].numpy()}
+
+    whole = run(picture.transpose(2, 0, 1)[None])
+    np.testing.assert_allclose(gather(run, picture).flaw, whole["flaw"][0], atol=0.01)
+
+
+@pytest.mark.parametrize("shape", [(2, 16, 40), (2, 40, 16)])
+def test_muon_steps_along_the_nearest_orthogonal_matrix(shape):
+    matrices = torch.randn(shape)
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    assert torch.cosine_similarity(orthogonalised(matrices).flatten(1), (left @ right).flatten(1)).min() > 0.97
