@@ -14,6 +14,8 @@ from indzoo.losses.finding import UNKNOWN, Aims, finding_loss, naming_loss
 from indzoo.networks.finder import Head, Maps
 from indzoo.networks.probe import Probe, patches
 
+_DOUBT = 4  # where many flaws could not be placed, many of the other guesses are wrong too
+
 
 class Committee(nn.Module):
     """Its two maps mark the `kinds` of real flaw, and any flaw at all. Made-up flaws are one kind more."""
@@ -43,7 +45,7 @@ class Committee(nn.Module):
         known = known + _resized(real, known)
         places = patches(features)
         likeness = torch.stack([self.probes[own](places) for own in folds]).mean(0)
-        known = anything + self.located**2 * (known - anything) + _resized(likeness, known)
+        known = anything + self.located**_DOUBT * (known - anything) + _resized(likeness, known)
         return Maps(torch.cat([known, anything], 1), kinds)
 
     def fit_probes(self, pictures: Iterable[list[Tensor]], kinds: list[int], folds: list[int], strength: float) -> None:

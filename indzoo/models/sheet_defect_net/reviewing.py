@@ -11,7 +11,7 @@ from indzoo.data.line import Line
 from indzoo.losses.finding import CLEAN
 from indzoo.models.sheet_defect_net.limits import set_limits, what_to_expect
 from indzoo.pipelines.finding import Evidence, peaks_of
-from indzoo.pipelines.line import KNOWN, Limits
+from indzoo.pipelines.line import ANY, KNOWN, Limits
 
 _TRUSTED_AT_FIRST, _TRUSTED = 0.95, 0.85  # a guessed defect must be more suspect than this share of the good parts
 _BELOW_PEAK = 1.5
@@ -63,7 +63,8 @@ def _seen(lesson: Lesson, evidence: Evidence) -> _Seen:
     logits = cv2.resize(evidence.flaw[KNOWN], lesson.target.shape[::-1])
     overlaps = np.full(len(_OUTLINE_LEVELS), np.nan)
     if lesson.somewhere:
-        lesson.guess_somewhere(_worst_spot(peaks[KNOWN], logits))
+        # Not from the KNOWN map, whose probe also answers to whatever else a class's pictures have in common.
+        lesson.guess_somewhere(_worst_spot(peaks[ANY], cv2.resize(evidence.flaw[ANY], lesson.target.shape[::-1])))
     elif lesson.boxes:
         lesson.guess_in_boxes(logits)
     elif lesson.is_flawed:
@@ -95,9 +96,9 @@ def _highest_points(peaks: np.ndarray) -> list[tuple[int, int]]:
 
 def _drop_doubtful_guesses(seen: Sequence[_Seen], trusted: float) -> None:
     """A spot that is no worse than those of good parts is probably not the defect."""
-    usual = np.quantile([own.clean_peaks[KNOWN] for own in seen if not own.lesson.somewhere], trusted)
+    usual = np.quantile([own.clean_peaks[ANY] for own in seen if not own.lesson.somewhere], trusted)
     for own in seen:
-        if own.lesson.somewhere and own.peaks[KNOWN] < usual:
+        if own.lesson.somewhere and own.peaks[ANY] < usual:
             own.lesson.guess_somewhere(np.zeros(own.lesson.target.shape, bool))
 
 
