@@ -55,7 +55,7 @@ def test_overlapping_scores_keep_the_defects_out_and_say_so():
     limits = set_limits(good, defective, good, 0)
     assert np.mean(defective[:, 0] <= limits.passing) <= 0.05
     assert "can't be separated" in what_to_expect(limits, good, defective)
-    limits = set_limits(good, defective + 20, good, 0)
+    limits = set_limits(good, defective + 25, good, 0)
     assert good[:, 0].max() < limits.passing < 10 and "separated" not in what_to_expect(limits, good, defective + 20)
 
 

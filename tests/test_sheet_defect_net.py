@@ -160,3 +160,14 @@ def test_overlapping_predictions_leave_the_batch_norms_alone():
 def test_a_model_loaded_in_inference_mode_gives_a_heat_map():
     with torch.inference_mode():
         assert indzoo.load("sheet-defect-net").predict(draw_sheet(np.random.default_rng(0), "dent")).heatmap.max() == 1
+
+
+def test_a_plain_loader_with_other_classes_sets_the_size_and_colour_first():
+    rng = np.random.default_rng(0)
+    tints = torch.tensor([(1, 0.6, 0.4), (0.4, 0.85, 0.7)]).view(2, 3, 1, 1)  # equally bright
+    labels = torch.arange(12) % 2
+    images = torch.from_numpy(np.stack([draw_sheet(rng, "dent", 160) for _ in labels]))[:, None] / 255 * tints[labels]
+    model = indzoo.load("sheet-defect-net", classes=["rust", "paint"])
+    trainer().fit(model, torch.utils.data.DataLoader(list(zip(images, labels, strict=True)), 6))
+    assert (model.input_side, model.hparams["colour"]) == (160, True)
+    assert [(r.label, r.unfamiliar) for r in model.stream(images[:2])] == [("rust", False), ("paint", False)]

@@ -184,6 +184,7 @@ def small_line():
 
 def test_a_resumed_line_matches_an_unbroken_one():
     def fit(stop=False, checkpoint=None):
+        torch.manual_seed(0)
         model = indzoo.load("sheet-defect-net")
         callbacks = [ModelCheckpoint(".", "last", enable_version_counter=False)]
         callbacks += [LambdaCallback(on_train_epoch_end=lambda t, _: setattr(t, "should_stop", stop))]

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from indzoo.networks.finder import Trunk
 
 _SHRINKAGE = 0.02
-_REACH = 3.0  # deviations; the map is too coarse to be allowed to outline a flaw by itself
+_REACH = 3.0  # deviations from the highest patch of a typical good picture
 _LOGITS = 1.3  # that one deviation is worth: about as much as a head's peaks vary among good parts
 _NEVER = -1e3
 
@@ -39,8 +39,9 @@ class Probe(nn.Module):
         self.register_buffer("gain", torch.tensor(0.0))
 
     def forward(self, patches: Tensor) -> Tensor:
-        """N x 1 x H/16 x W/16 logits: 0 where a patch is as like some kind as the likest of a typical good picture."""
-        return self.gain * F.conv2d(patches, self.weight, self.bias).amax(1, keepdim=True).clamp(-_REACH, _REACH)
+        """N x 1 x H/16 x W/16 logits, none above 0: the map is so coarse that it would swell any outline."""
+        deviations = F.conv2d(patches, self.weight, self.bias).amax(1, keepdim=True)
+        return self.gain * (deviations.clamp(-_REACH, _REACH) - _REACH)
 
     def fit(self, pictures: Sequence[Tensor], kinds: Sequence[int], strength: float) -> None:
         """From each picture's places x features on the CPU, and its kind; 0 is good."""

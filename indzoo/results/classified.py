@@ -108,6 +108,14 @@ class Classified(Result):
             "reason": self.reason,
         }
 
+    def findings(self) -> list[dict[str, Any]]:
+        return [
+            {"number": number, "verdict": own.verdict, "label": own.label, "score": own.score}
+            | dict(zip(("x0", "y0", "x1", "y1"), own.box, strict=True))
+            | {"area": own.area, "length": own.length, "width": own.width, "unit": self.unit}
+            for number, own in enumerate(self.regions, 1)
+        ]
+
     def _in_words(self, region: Region) -> str:
         words = f"{region.label if region.verdict == 'defect' else 'review'} {region.box}"
         if region.area is None:

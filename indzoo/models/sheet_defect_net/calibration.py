@@ -49,15 +49,14 @@ def with_features(
 
 def survey_of_loader(
     features: Callable[[Tensor], Tensor], loader: Any, classes: Sequence[str], device: torch.device
-) -> tuple[Survey, list[int]]:
-    """From a plain DataLoader's (images, labels), with the images' height and width. Every rank sees them all."""
+) -> Survey:
+    """From a plain DataLoader's (images, labels). Every rank sees them all."""
     if isinstance(loader.sampler, DistributedSampler):
         loader = DataLoader(loader.dataset, loader.batch_size, collate_fn=loader.collate_fn)
-    found, named, size = [], [], []
+    found, named = [], []
     for images, labels in loader:
         found.append(features(images.to(device)))
         named += labels.tolist()
-        size = list(images.shape[-2:])
         if len(named) >= _MOST_LOADED:
             break
     if set(named) != set(range(len(classes))):
@@ -66,7 +65,7 @@ def survey_of_loader(
             "Name yours, in the labels' order: `classes=[...]`."
         )
     places = torch.arange(len(named), device=device)
-    return Survey(torch.cat(found), places.new_tensor(named), places % _FOLDS, places >= 0), size
+    return Survey(torch.cat(found), places.new_tensor(named), places % _FOLDS, places >= 0)
 
 
 def fit_space(space: ClassSpace, survey: Survey) -> HeldOut:

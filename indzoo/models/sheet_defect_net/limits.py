@@ -12,7 +12,7 @@ ESCAPES = 0.05
 _NOVEL_REJECTS = 0.015  # the further share that is stopped for marks of no known class
 # Later defects are often fainter than the first few, so the limit stays down among the worst good parts: at this
 # share of them. Only a gap of many logits between good and defective parts moves it up, by a part of the excess.
-_CAUTIOUS_REJECTS, _WIDE_GAP, _INTO_THE_GAP = 0.075, 4.0, 0.3
+_CAUTIOUS_REJECTS, _WIDE_GAP, _INTO_THE_GAP = 0.075, 8.0, 0.3
 _LEAST_SPREAD = 0.3  # logits
 _TOO_MANY_REJECTS = 0.2
 _FEW_GOOD, _FEW_DEFECTS = 20, 10

@@ -159,7 +159,7 @@ class LineTask(ClassifyingTask):
     def restore(self, header: Header, arguments: Mapping[str, Any]) -> None:
         super().restore(header, arguments)
         self.finder = Finder().requires_grad_(False).to(self.temperature.device) if header.get("finder") else None
-        self.use_line(Fitted(**header["line"]) if header.get("line") else None)
+        self.use_line(Fitted(**header["line"]) if header.get("line") and not self.has_new_head else None)
 
     # Learning
 
@@ -182,6 +182,7 @@ class LineTask(ClassifyingTask):
                 "A line is learnt from a SheetDataModule, and a classifier's checkpoint can't resume as one. "
                 "Start from `indzoo.load('sheet-defect-net')`."
             )
+        super().on_train_start()
         if self.line is None or self.line.names_by_window:
             self.needs_survey = self.global_step == 0  # a resumed run has its head already
             self.survey_if_needed()

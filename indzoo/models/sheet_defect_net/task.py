@@ -62,7 +62,7 @@ class ClassifyingTask(Model[Classified]):
         super().__init__()
         self.mixed_precision = False  # bfloat16 is no faster on networks this small, and blurs strangeness
         self.register_buffer("temperature", torch.tensor(1.0))
-        self.needs_survey = False
+        self.needs_survey = self.has_new_head = False
         self.exposure: Ranges | None = None
         """The light and focus of the training images, beyond which nothing passes."""
         self.fitted_with: dict[str, str | None] = {}
@@ -187,9 +187,21 @@ class ClassifyingTask(Model[Classified]):
         if list(map(str, self.hparams["classes"])) != self.classes:
             self.use_classes(self.hparams["classes"])
         self.exposure = header.get("exposure")
-        saved = header["arguments"].get("normal_class")
-        normal = usual_good_class(self.classes) if saved is None else str(saved)
+        saved, names = header["arguments"].get("normal_class"), header["arguments"].get("classes", self.classes)
+        normal = usual_good_class(names) if saved is None else str(saved)
         self.fitted_with = header.get("fitted_with", {"normal_class": normal})
+        self.has_new_head = len(names) != len(self.classes)
+        if self.has_new_head:
+            self.fitted_with = {}
+        elif (normal := self.fitted_with.get("normal_class")) in names:  # the classes may have been renamed
+            self.fitted_with = {"normal_class": self.classes[list(names).index(normal)]}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        if self.has_new_head:  # loaded with another number of classes, to learn those from a plain DataLoader
+            own = {name: value for name, value in self.state_dict().items() if name.startswith(("head.", "space."))}
+            kept = {name: value for name, value in state_dict.items() if not name.startswith("committee.")}
+            state_dict, self.has_new_head = kept | own, False
+        return super().load_state_dict(state_dict, strict, assign)
 
     def needs(self) -> Needs:
         given = self.hparams["normal_class"]
@@ -205,6 +217,11 @@ class ClassifyingTask(Model[Classified]):
             self.use_classes(found.classes)
         self.hparams.update(window=found.photo_size, colour=found.colour)
         self.fitted_with = {"normal_class": self.normal_class}
+
+    def on_train_start(self) -> None:
+        if self.found is None:  # a plain DataLoader says what its photos are like only through its batches
+            images, *_ = next(iter(self.trainer.train_dataloader or ()))
+            self.hparams.update(window=list(images.shape[-2:]), colour=bool((images != images[:, :1]).any()))
 
     def training_step(self, batch: Labelled, batch_idx: int) -> Tensor:
         images, labels = batch
@@ -239,10 +256,7 @@ class ClassifyingTask(Model[Classified]):
         if self.found and self.found.survey:
             batches: Any = self.found.survey(self.normal_class is None, self.network_learns)
             return Survey(*with_features(self.features, batches, len(batches.dataset), self.device))
-        survey, self.hparams["window"] = survey_of_loader(
-            self.features, self.trainer.train_dataloader, self.classes, self.device
-        )
-        return survey
+        return survey_of_loader(self.features, self.trainer.train_dataloader, self.classes, self.device)
 
     def _seen_whole(self, images: list[Frame] | Tensor) -> Tensor:
         if isinstance(images, Tensor):
