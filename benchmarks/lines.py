@@ -22,6 +22,7 @@ from line_peers import PatchCore, UNet
 from timing import seconds
 
 import indzoo
+from indzoo.io.files import find_files
 from indzoo.memory import keep_freed_memory
 from indzoo.metrics.verdicts import auroc, count_matches
 
@@ -60,11 +61,31 @@ def ours(data: Path) -> None:
                 scores = indzoo.test(model, data / "lines" / case.split("/")[0], enable_progress_bar=False)
             runs[case].append({k: v for k, v in scores.items() if k.startswith(KEPT)} | {"CPU seconds": took})
             print("=", case, seed, {name: round(value, 3) for name, value in runs[case][-1].items()}, flush=True)
+            if case.endswith("masks") and "auroc" in scores:
+                print("Spoilt frames that pass:", spoilt_frames_passed(model, data, case.split("/")[0]), flush=True)
     rows = {}
     for case, own in runs.items():
         columns = {name: [scores[name] for scores in own] for name in own[0]}
         rows[case] = {name: f"{np.mean(v):.3f} ({min(v):.3f} to {max(v):.3f})" for name, v in columns.items()}
     table(rows)
+
+
+def spoilt_frames_passed(model: indzoo.FastSheetDefectNet, data: Path, line: str) -> dict[str, str]:
+    """Of twelve good parts, spoilt and then given sensor noise; and of twelve photographs of other things."""
+    parts = [cv2.imread(str(path), 0).astype(np.float32) for path in find_files(data / "lines" / line / "test/good")]
+    rng = np.random.default_rng(0)
+    spoilers = {
+        "blank": lambda part: np.full_like(part, part.mean()),
+        "dark": lambda part: part / 10,
+        "blinded": lambda part: part * 4 + 100,
+        "defocused": lambda part: cv2.GaussianBlur(part, (0, 0), 4),
+    }
+    frames = {
+        name: [np.uint8((spoil(part) + rng.normal(0, 1, part.shape)).clip(0, 255)) for part in parts[::9]]
+        for name, spoil in spoilers.items()
+    }
+    frames["other things"] = find_files(data / "t91")[:12]
+    return {name: f"{sum(r.verdict == 'ok' for r in model.stream(own))} of {len(own)}" for name, own in frames.items()}
 
 
 def splits_of(data: Path, line: str) -> tuple[list, list]:

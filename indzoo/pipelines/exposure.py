@@ -17,6 +17,7 @@ _WHITE, _ALL_WHITE = 0.98, 0.9
 _LIGHT_FACTOR, _DETAIL_FACTOR, _SHARPNESS_FACTOR = 1.7, 1.8, 1.25
 _MORE_WHITE = 0.2
 _BLANK_FACTOR = 3.0
+_CALM, _CALM_SLACK = 0.2 / 255, 2.0  # detail this faint is mostly rounding, and says little of the focus
 
 Ranges = Mapping[str, Sequence[float]]
 """The least and the most of each field of `Exposure`."""
@@ -58,7 +59,9 @@ def fault_of(seen: Exposure, usual: Ranges | None) -> str | None:
         dark = seen.light < least.light / _LIGHT_FACTOR
         blinded = seen.light > most.light * _LIGHT_FACTOR or seen.white > most.white + _MORE_WHITE
         blank = seen.detail < least.detail / _BLANK_FACTOR and seen.spread < least.spread / _BLANK_FACTOR
-        defocused = seen.detail < least.detail / _DETAIL_FACTOR or seen.sharpness < least.sharpness / _SHARPNESS_FACTOR
+        slack = _CALM_SLACK if least.detail * most.light < _CALM else 1.0
+        dull = seen.detail < least.detail / (_DETAIL_FACTOR * slack)
+        defocused = dull or seen.sharpness < least.sharpness / (_SHARPNESS_FACTOR * slack)
     if dark:
         return "the frame is too dark"
     if blinded:
