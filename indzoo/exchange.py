@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from indzoo.camera import Box, Frame
-
-if TYPE_CHECKING:
-    from indzoo.data.line import Line
+from indzoo.lesson import Course
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Found:
     """Labels the unlabelled images with the results of the function given; see `PoolDataModule.self_teach`."""
     exposure: Mapping[str, Sequence[float]] | None = None
     """The range of light and focus among the training images, if some are of good parts."""
-    line: "Line | None" = None
+    line: Course | None = None
     """What a finder of defects learns from, if the data is a line's."""
 
 

@@ -16,6 +16,7 @@ PACKAGE = Path(indzoo.__file__).parent
 LEVELS = [
     ["errors", "geometry", "memory"],
     ["io", "images", "camera", "options"],  # these three read pixels together
+    ["lesson"],
     ["defects", "exchange", "weights"],
     ["results", "networks"],
     ["pipelines", "losses", "metrics"],

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NamedTuple
@@ -13,22 +13,16 @@ import numpy as np
 from indzoo.camera import Box
 from indzoo.data.examples import Example
 from indzoo.data.labels import Shape
-from indzoo.data.lessons import Lesson, Lessons
+from indzoo.data.lessons import Lessons
 from indzoo.errors import counted
-from indzoo.losses.finding import CLEAN, UNKNOWN
+from indzoo.lesson import CLEAN, FOLDS, UNKNOWN, Lesson
 from indzoo.pipelines.finding import levelled, shrunk, working_size
 from indzoo.pipelines.regions import measure
 
-FOLDS = 3
-GOOD_NAMES = ("good", "ok", "normal", "no_defect", "defect_free")
 _COMFORTABLE_PIXELS = 350_000  # a larger frame is shrunk, as far as its defects allow
 _MOST_SHRINK_UNMARKED = 3  # a defect of a few hundred pixels still covers a few dozen
 _LEAST_WIDTH = 4  # pixels that the narrower of the marked defects keep
 _MOST_PIXELS = 80_000_000  # bounds the time and the memory that a fit takes, whatever the data
-
-
-def usual_good_class(names: Iterable[str]) -> str | None:
-    return next((name for name in names if name.lower().replace("-", "_").replace(" ", "_") in GOOD_NAMES), None)
 
 
 class Mark(NamedTuple):

@@ -18,13 +18,11 @@ from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule
 from indzoo.data.lessons import Lessons
 from indzoo.data.line import (
-    GOOD_NAMES,
     Line,
     SheetExample,
     choose_shrink,
     folds_of,
     lesson_of,
-    usual_good_class,
     within_budget,
 )
 from indzoo.data.sampling import Samples, shuffled_place
@@ -35,6 +33,7 @@ from indzoo.errors import InputError, counted, raise_all, suggest
 from indzoo.exchange import Found
 from indzoo.images import to_bytes, to_float
 from indzoo.io.files import PathLike
+from indzoo.lesson import GOOD_NAMES, usual_good_class
 from indzoo.metrics.verdicts import Truth
 from indzoo.networks.pixels import resize
 from indzoo.pipelines.exposure import exposure_of, ranges_of

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.nn import functional as F
 
-CLEAN, UNKNOWN = 0, -1
-"""In a map of targets. A flaw's pixels hold its kind, counted from 1."""
+from indzoo.lesson import CLEAN, UNKNOWN
 
 _PIXEL_WEIGHT, _PEAK_WEIGHT, _KIND_WEIGHT = 4.0, 0.3, 0.3
 _NEVER = -30.0  # a logit

@@ -11,16 +11,15 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.nn import functional as F
 
-from indzoo.data.lessons import Lesson
-from indzoo.data.line import FOLDS
 from indzoo.errors import InputError
 from indzoo.exchange import Found, Needs
+from indzoo.lesson import FOLDS, Lesson
 from indzoo.models.base import Stage
+from indzoo.models.committee import Committee
 from indzoo.models.muon import Muon
 from indzoo.models.optimisers import scheduled
 from indzoo.models.sheet_defect_net.reviewing import review
 from indzoo.models.sheet_defect_net.task import ClassifyingTask
-from indzoo.networks.committee import Committee
 from indzoo.networks.finder import Finder, pretrained_finder
 from indzoo.networks.pixels import luma, resize
 from indzoo.pipelines.base import Pipeline, as_batch

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from indzoo.data.lessons import Lesson
-from indzoo.data.line import Line
-from indzoo.losses.finding import CLEAN
+from indzoo.lesson import CLEAN, Course, Lesson
 from indzoo.models.sheet_defect_net.limits import set_limits, what_to_expect
 from indzoo.pipelines.finding import Evidence, peaks_of
 from indzoo.pipelines.line import ANY, KNOWN, Limits
@@ -40,7 +38,7 @@ class _Seen(NamedTuple):
     """The IoU with its outlines at each of the levels; NaN if it has none."""
 
 
-def review(line: Line, examine: Callable[[Lesson, int | None], Evidence], untrained: bool) -> Review:
+def review(line: Course, examine: Callable[[Lesson, int | None], Evidence], untrained: bool) -> Review:
     """`examine` gives the evidence of the head that is blind to a fold, or of all heads."""
     seen = [_seen(lesson, examine(lesson, lesson.fold)) for lesson in line.lessons.all]
     _drop_doubtful_guesses(seen, _TRUSTED_AT_FIRST if untrained else _TRUSTED)

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.camera import Frame
-from indzoo.data.line import usual_good_class
 from indzoo.errors import InputError, suggest
 from indzoo.exchange import Found, Needs
 from indzoo.io.files import PathLike
+from indzoo.lesson import usual_good_class
 from indzoo.models.base import Model
 from indzoo.models.callbacks import log_figure
 from indzoo.models.sheet_defect_net.calibration import (

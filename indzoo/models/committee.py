@@ -10,7 +10,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from indzoo.losses.finding import UNKNOWN, Aims, finding_loss, naming_loss
+from indzoo.lesson import UNKNOWN
+from indzoo.losses.finding import Aims, finding_loss, naming_loss
 from indzoo.networks.finder import Head, Maps
 from indzoo.networks.probe import Probe, patches
 
