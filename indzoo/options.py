@@ -14,11 +14,14 @@ from indzoo.errors import InputError, suggest
 
 _LISTS = {
     "roi": "X0,Y0,X1,Y1",
+    "belt": "X0,X1",
+    "sidewall": "X0,X1",
     "rectangle": "X1,Y1,X2,Y2,X3,Y3,X4,Y4",
     "rectangle_mm": "FIRST,SECOND",
     "width_limits": "LOW,HIGH",
     "length_limits": "LOW,HIGH",
 }
+_ALSO_NUMBERS = ("max_time", "normal_class")  # seconds, and a class named 0, as a config file gives them
 
 
 def flag(name: str) -> str:
@@ -78,12 +81,15 @@ class Options:
                 text += "" if default is None else f" Default: {default}."
             if name in _LISTS:
                 settings |= {"type": list[Any] | str, "metavar": _LISTS[name]}
+            elif name in _ALSO_NUMBERS:
+                settings["type"] = kind | int
             elif bool in (kind, *typing.get_args(kind)):
                 settings |= {"nargs": "?", "const": True}
             group.add_argument(flag(name), help=text, **settings)
             self.flags.append(flag(name))
 
     def parse(self, words: Sequence[str]) -> dict[str, Any]:
+        words = [_with_dashes(word) for word in words]
         for given in (word.partition("=")[0] for word in words if word.startswith("--") and word != "--"):
             if given not in self.flags:
                 raise InputError(f"There is no option {given}. {suggest(given, self.flags)}")
@@ -99,6 +105,12 @@ class Options:
         for own in self.flags:
             message = message.replace(f'Parser key "{own[2:].replace("-", "_")}"', own)
         return message
+
+
+def _with_dashes(word: str) -> str:
+    """An option may be spelt as in Python, `--learning_rate`."""
+    name, equals, value = word.partition("=")
+    return name.replace("_", "-") + equals + value if word.startswith("--") else word
 
 
 def _descriptions(taker: Any) -> dict[str, str]:
