@@ -86,8 +86,8 @@ def _untrusted(plies: dict[str, Ply], geometry: dict[str, LayerGeometry], postur
         return "The cords are too close together to be resolved. Give the scan at its full size."
     if len(plies) > 1 and not belts:
         return "No whole belt was found: it is out of view or partly dead, or this is no tyre."
-    if not posture.polarity_is_clear:
-        return "It is not clear whether the scan is a negative. Give a scan that shows the belt."
+    if not posture.is_clear:
+        return "It is not clear whether the scan is a negative, or on its side. Give the whole width of the tyre."
     if "carcass" in plies and (dead := dead_rows(plies["carcass"])):
         first, last = (row * posture.shrink for row in dead)
         return f"The scan shows no cords in a stretch between {first} and {last} pixels along it. Scan the tyre again."

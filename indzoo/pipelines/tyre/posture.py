@@ -18,8 +18,9 @@ _PROMINENT = 8  # how many times the power at other pitches a row of cords has
 _SHARE_WITH_CARCASS = 0.25  # of a tyre's live patches show it, all at about one pitch
 _PITCH_SPREAD = 0.2
 _LEAST_PITCHES = (5.8, 2.8)  # of carcass and belts, that shrinking must leave
-_CLEARLY_NEGATIVE, _CLEARLY_POSITIVE = -0.15, 0.0
-_CLEARLY_SIDEWAYS = -0.1
+_BELTED = 0.25  # of the power in a patch that shows the belt
+_CLEARLY_NEGATIVE = -0.25
+_CLEARLY_SIDEWAYS, _NEARLY_SIDEWAYS = -0.3, -0.1
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Posture:
     belt_pitch: float = np.inf
     """Of the finer belts, if any are in view."""
     negative: bool = False
-    polarity_is_clear: bool = True
+    is_clear: bool = True
     sideways: bool = False
     shrink: int = 1
 
@@ -89,16 +90,22 @@ def find_posture(frame: Frame) -> Posture:
     if not live.any():
         return Posture()
     patches, power = patches[live], power[live] / totals[live, None, None]
-    sideways = _uprightness(grid, power) < _CLEARLY_SIDEWAYS
+    uprightness = _uprightness(grid, power)
+    sideways = uprightness < _CLEARLY_SIDEWAYS
     power = power.transpose(0, 2, 1) if sideways else power
     pitches = _carcass_pitches(power)
     carcass_pitch = float(np.nanquantile(pitches, 0.5, method="lower")) if np.isfinite(pitches).any() else np.nan
     on_carcass = np.abs(pitches / carcass_pitch - 1) < _PITCH_SPREAD
     if on_carcass.mean() < _SHARE_WITH_CARCASS:
         return Posture()
-    positiveness = _positiveness(patches[on_carcass], power[on_carcass], carcass_pitch)
+    oblique = _oblique(side)
+    belted = power[:, oblique].sum(1) > _BELTED
+    positiveness, belt_pitch = 1.0, np.inf  # a scan that shows no belt is left as it is, and goes to review
+    if belted.any():
+        positiveness = _positiveness(patches[belted], carcass_pitch)
+        belt_pitch = float(np.quantile(strongest(power[belted], oblique).pitch, 0.1))  # their beats are coarser
     negative = positiveness < _CLEARLY_NEGATIVE
-    is_clear, belt_pitch = negative or positiveness > _CLEARLY_POSITIVE, _belt_pitch(power)
+    is_clear = (negative or positiveness > 0) and (sideways or uprightness > _NEARLY_SIDEWAYS)
     room = min(carcass_pitch / _LEAST_PITCHES[0], belt_pitch / _LEAST_PITCHES[1])
     return Posture(carcass_pitch, belt_pitch, negative, is_clear, sideways, shrink=max(1, int(room)))
 
@@ -123,28 +130,20 @@ def _carcass_pitches(power: np.ndarray) -> np.ndarray:
     return np.where((peaks.power > _PROMINENT * others) & (peaks.pitch < side / _FEWEST_CORDS), peaks.pitch, np.nan)
 
 
-def _belt_pitch(power: np.ndarray) -> float:
-    """That of the finer belts in view. Where belts cross they beat, and the beats are coarser."""
-    oblique = ~near_upright(power.shape[1], _CARCASS_SLOPE) & (np.abs(frequencies(power.shape[1])[0]) > 0)
-    belted = power[(power * oblique).sum((1, 2)) > 0.3]
-    return float(np.quantile(strongest(belted, oblique).pitch, 0.1)) if len(belted) else np.inf
+def _oblique(side: int) -> np.ndarray:
+    """The frequencies of belts: off the carcass's, and off those of edges and stripes that run along the tyre."""
+    return ~near_upright(side, _CARCASS_SLOPE) & (np.abs(frequencies(side)[0]) * side > 1)
 
 
-def _positiveness(patches: np.ndarray, power: np.ndarray, carcass_pitch: float) -> float:
-    """Above 0 if cords are dark, by two signs that any gamma leaves.
+def _positiveness(belted: np.ndarray, carcass_pitch: float) -> float:
+    """Above 0 if cords are dark, at any gamma.
 
-    Where layers cross, each shows only in what the others let through, so detail lies in the bright places. Where
-    the carcass lies alone, its cords are narrower than the gaps between them.
+    Where layers cross, each shows only in what the others let through, so detail lies in the bright places.
     """
-    alone = power[:, near_upright(power.shape[1], _CARCASS_SLOPE)].sum(1) > 0.8
     votes = []
-    for patch, is_alone in zip(patches, alone, strict=True):
+    for patch in belted:
         fine = patch - cv2.blur(patch, (round(2 * carcass_pitch),) * 2)
         fine = (fine - fine.mean()) / (fine.std() + 1e-9)
-        if is_alone:
-            votes.append(-0.4 * float((fine * fine * fine).mean()))
-        else:
-            detail = cv2.Sobel(patch, -1, 1, 0, ksize=1) ** 2 + cv2.Sobel(patch, -1, 0, 1, ksize=1) ** 2
-            votes.append(float((fine * detail).mean() / (detail.std() + 1e-9)))
-    clearest = sorted(votes, key=abs)[-max(1, len(votes) // 3) :]  # the belt's, if it is in view
-    return float(np.mean(clearest))
+        detail = cv2.Sobel(patch, -1, 1, 0, ksize=1) ** 2 + cv2.Sobel(patch, -1, 0, 1, ksize=1) ** 2
+        votes.append(float((fine * detail).mean() / (detail.std() + 1e-9)))
+    return float(np.median(votes))
