@@ -7,7 +7,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/indzoo demo --out demo
 
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

@@ -12,8 +12,9 @@ from baselines import directional_filters
 from common import run, table
 
 import indzoo
+from indzoo.camera import Frame
 from indzoo.data.simulate.tyre import draw_tyres
-from indzoo.defects import LAYERS
+from indzoo.defects import LAYERS, find_defects
 from indzoo.images import to_bytes
 from indzoo.metrics import SSIM, Correlation, DefectScores
 
@@ -33,6 +34,9 @@ REAL_DEFECTS = {
 def separate(method: object, scan: np.ndarray, leans: list[float]) -> tuple[dict[str, np.ndarray], list]:
     if method is None:
         return dict(zip(LAYERS, directional_filters(scan, leans), strict=True)), []
+    if isinstance(method, indzoo.BeltCycleGAN):  # the paper takes every scan as upright
+        layers, maps = method.pipeline().separate(method.run_network, Frame(scan))
+        return dict(zip(method.layers, layers, strict=True)), find_defects(maps, method.layers, scan.shape, 0.8)
     result = method.predict(scan)
     return result.layers, result.defects
 

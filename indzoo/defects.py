@@ -21,7 +21,7 @@ _LONG_AND_THIN = 3
 _PITCHES_OUT_OF_LINE, _PITCHES_BETWEEN_PIECES = 3, 20
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # not frozen: Trainer.predict copies results field by field
 class Defect:
     layer: str
     box: Box
@@ -51,7 +51,7 @@ def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int],
                 box = (x0, y0, min(size[1], x0 + width * STRIDE), min(size[0], y0 + height * STRIDE))
                 length = (max(cv2.minAreaRect(cv2.findNonZero(own.view(np.uint8)))[1]) + 1) * STRIDE
                 found.append(Defect(layer, box, score, length, float(own.sum()) * STRIDE**2 / length))
-    return sorted(found, key=lambda defect: -defect.score)
+    return sorted(found, key=_surest_first)
 
 
 def joined_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: float) -> list[Defect]:
@@ -67,7 +67,7 @@ def joined_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: floa
         width = (earlier.length * earlier.width + piece.length * piece.width) / length
         box = (x0, min(y0, top), max(x1, right), max(y1, bottom))
         joined[joined.index(earlier)] = Defect(piece.layer, box, max(earlier.score, piece.score), length, width)
-    return sorted(joined, key=lambda defect: -defect.score)
+    return sorted(joined, key=_surest_first)
 
 
 def _continues(left: Defect, right: Defect, in_view: np.ndarray, pitch: float) -> bool:
@@ -83,3 +83,7 @@ def _continues(left: Defect, right: Defect, in_view: np.ndarray, pitch: float) -
 
 def overlap(a: Box, b: Box) -> bool:
     return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+
+
+def _surest_first(defect: Defect) -> tuple[float, Box]:
+    return -round(defect.score, 3), defect.box  # so that rounding errors don't reorder equal defects

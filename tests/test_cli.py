@@ -254,7 +254,9 @@ def test_a_models_options_have_help_and_can_stand_in_a_file(cli):
     assert code == 0 and "--canny-low" not in printed
     assert all(text in printed for text in ("--batch-norm", "--simulated-share", "--roi", "--max-epochs", "AdamW's"))
     put("in/a.png", example("tool-sr"))
-    Path("a.yaml").write_text("data: in\nlayers: 1\nmax_steps: 1\nmax_time: 60\nlearning_rate: 1e-5\nroi: [0, 0, 50, 60]\npatch: 8")
+    Path("a.yaml").write_text(
+        "data: in\nlayers: 1\nmax_steps: 1\nmax_time: 60\nlearning_rate: 1e-5\nroi: [0, 0, 50, 60]\npatch: 8"
+    )
     assert cli("fit --config a.yaml FastToolSR --out a.safetensors --layers 2 --epoch_samples=4 --lpips")[0] == 0
     model = indzoo.load("a.safetensors")
     assert [model.hparams[key] for key in ("layers", "learning_rate", "lpips")] == [2, 1e-5, True]

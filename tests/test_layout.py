@@ -15,6 +15,7 @@ PACKAGE = Path(indzoo.__file__).parent
 # A module may import from its own part and from lower levels. So models and data never import each other.
 LEVELS = [
     ["errors", "geometry", "memory"],
+    ["perspective"],
     ["io", "images", "camera", "options"],  # these three read pixels together
     ["lesson"],
     ["defects", "exchange", "weights"],

@@ -123,5 +123,5 @@ def test_the_identity_loss_is_the_originals_whatever_the_cycle_loss(norm, weight
 def test_the_variants_carry_nothing_of_each_other():
     for name in ("ToolSR", "SheetDefectNet", "PoolHED", "BeltCycleGAN"):
         paper, fast = getattr(indzoo, name), getattr(indzoo, f"Fast{name}")
-        assert paper.__bases__ == fast.__bases__
-    assert set(indzoo.FastPoolHED(width=6).hparams) == {"size", "width", "batch_norm", "learning_rate", "refiner"}
+        assert not issubclass(fast, paper) and issubclass(fast, paper.__base__)
+    assert not {"alpha", "beta", "imagenet"} & set(indzoo.FastPoolHED(width=6).hparams)

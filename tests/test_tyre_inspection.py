@@ -206,3 +206,8 @@ def test_a_box_of_unclear_meaning_is_named():
     mark("false_alram")
     with pytest.raises(indzoo.InputError, match=r"a\.json.*Did you mean false_alarm"):
         indzoo.BeltDataModule(".").setup("fit")
+
+
+def test_a_trainer_predicts_a_tyre_with_defects():
+    [[result]] = trainer().predict(indzoo.load("belt-cyclegan"), torch.utils.data.DataLoader([tyre(gap=True)[None]]))
+    assert result.verdict == "defect" and result.defects[0].layer == "carcass"

@@ -269,7 +269,9 @@ def interrupted(source, at, action):
 def test_ctrl_c_keeps_the_film_so_far():
     source = record("a.mp4", scenes(20))
     with pytest.raises(KeyboardInterrupt):
-        write_report(interrupted(source, 12, lambda: signal.raise_signal(signal.SIGINT)), Path("out"), [source])
+        write_report(
+            interrupted(source, 12, lambda: signal.default_int_handler(signal.SIGINT, None)), Path("out"), [source]
+        )
     assert column("out/results.csv", "picture") == ["a_overlay.mp4"] * 12
     assert numbers(read("out/a_overlay.mp4")[0]) == list(range(12)) and Path("out/a_over_time.png").stat().st_size
 

@@ -46,7 +46,8 @@ def trainer(**options):
 def example(name):
     """An 8-bit grey picture of what this model is for."""
     data = getattr(indzoo, family_of(type(shipped(name))).data)
-    frame = next(iter(data.simulated(1, **({} if "sheet" in name else {"size": 192})).predict_dataloader()))[0]
+    options = {"sheet": {}, "pool": {"size": 192, "seed": 1}}.get(name.split("-")[0], {"size": 192})
+    frame = next(iter(data.simulated(1, **options).predict_dataloader()))[0]
     return to_bytes(frame.grey())
 
 

@@ -21,7 +21,7 @@ def outline_loss(maps: PoolMaps, distance: Tensor, region_loss: Loss) -> Tensor:
     near = near / near.sum((1, 2, 3), keepdim=True).clamp_min(1).sqrt()  # so that small pools count too
     precision = (((maps.distance - truth).abs() * 2).log1p() * near).sum() / near.sum().clamp_min(1)
     regions = [
-        region_loss(logits, F.adaptive_avg_pool2d(region, logits.shape[-2:]))
+        region_loss(logits, F.adaptive_avg_pool2d(region, (logits.shape[2], logits.shape[3])))
         for logits in (maps.distance / 2, *maps.sides)
     ]
     missed = (1 - _iou((maps.distance / 2).sigmoid(), (truth / 2).sigmoid())) * has_pool
