@@ -52,7 +52,7 @@ class Found:
     """The height and width that nearly all training photos fit in."""
     colour: bool = False
     survey: Callable[[bool, bool], Iterable[Sequence[Any]]] | None = None
-    """A classifier's views of the training images; see `SheetDataModule.survey`."""
+    """A classifier's views of the training images; see `SurveyViews.samples`."""
     self_teach: Callable[[Callable[[list[Frame]], Any]], None] | None = None
     """Labels the unlabelled images with the results of the function given; see `PoolDataModule.self_teach`."""
     exposure: Mapping[str, Sequence[float]] | None = None

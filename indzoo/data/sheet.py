@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -25,13 +23,13 @@ from indzoo.data.line import (
     lesson_of,
     within_budget,
 )
-from indzoo.data.sampling import Samples, shuffled_place
+from indzoo.data.sampling import shuffled_place
 from indzoo.data.sheet_examples import read_examples
-from indzoo.data.simulate.sheet import DEFECTS, draw_clutter, draw_plain, draw_sheet
+from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
+from indzoo.data.survey import SurveyViews
 from indzoo.errors import InputError, counted, raise_all, suggest
 from indzoo.exchange import Found
-from indzoo.images import to_bytes, to_float
 from indzoo.io.files import PathLike
 from indzoo.lesson import GOOD_NAMES, usual_good_class
 from indzoo.metrics.verdicts import Truth
@@ -39,8 +37,6 @@ from indzoo.networks.pixels import resize
 from indzoo.pipelines.exposure import exposure_of, ranges_of
 from indzoo.pipelines.finding import shrunk
 
-_SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
-_FOLDS = 5
 _LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
 _LINE_BATCH, _LINE_STEPS = 16, 200
 
@@ -293,45 +289,5 @@ class SheetDataModule(DataModule[SheetExample]):
         return image.expand(3, -1, -1)
 
     def survey(self, plain: bool, few: bool) -> DataLoader[Any]:
-        """(images, labels, folds, unaugmented): several views of the training images, or `few`.
-
-        Two labels follow the classes: featureless sheet, if `plain`, and clutter.
-        """
-        each = max(40, _SURVEY_PIXELS // self.side**2 // len(self.classes) // (4 if few else 1))
-        each = min(each, (3 if few else 40) * max(map(len, self.members)))
-        plan = []
-        for label, members in enumerate(self.members):
-            chosen = np.unique(np.linspace(0, len(members) - 1, each // 2).round().astype(int))
-            for view in range(each):
-                place = int(chosen[view % len(chosen)])
-                # Neighbours in a folder are often alike, so a fold is a run of files.
-                plan.append((members[place], label, place * _FOLDS // len(members), view < len(chosen)))
-        patterns = [plan[place] for place in np.random.default_rng(self.seed).integers(len(plan), size=each)]
-        if plain:
-            plan += [(example, len(self.classes), fold, False) for example, _, fold, _ in patterns]
-        plan += [(example, len(self.classes) + 1, fold, False) for example, _, fold, _ in patterns[:200]]
-        return DataLoader(Samples(partial(self._survey_sample, plan), len(plan)), self.evaluation_batch)
-
-    def _survey_sample(self, plan: list[tuple[SheetExample, int, int, bool]], number: int) -> tuple[Any, ...]:
-        example, label, fold, unaugmented = plan[number]
-        rng = np.random.default_rng([self.seed, 2, number])
-        if label > len(self.classes):
-            return self._finished(draw_clutter(rng, self.side), None), label, fold, unaugmented
-        if label == len(self.classes):
-            return self._finished(_plain_like(example.image.frame(), rng), rng), label, fold, unaugmented
-        return self._view(example, None if unaugmented else rng), label, fold, unaugmented
-
-
-def _plain_like(frame: Frame, rng: Generator) -> np.ndarray:
-    """The frame's calmest third, mirrored to full size, if the defect clearly lies elsewhere; or else drawn sheet."""
-    grey, (height, width) = frame.grey(), frame.size
-    rows, columns = height // 3, width // 3
-    if min(rows, columns) >= 16 and rng.random() < 0.7:
-        relief = np.abs(cv2.GaussianBlur(grey, (0, 0), 1) - cv2.blur(grey, (15, 15)))
-        peaks = relief[: 3 * rows, : 3 * columns].reshape(3, rows, 3, columns).max((1, 3))
-        if peaks.min() < 0.25 * peaks.max():
-            row, column = divmod(int(peaks.argmin()), 3)
-            calm = frame.rgb((slice(row * rows, (row + 1) * rows), slice(column * columns, (column + 1) * columns)))
-            return np.pad(calm, ((0, height - rows), (0, width - columns), (0, 0)), mode="symmetric")
-    side = min(height, width, 512)
-    return to_float(to_bytes(draw_plain(rng, side, side, float(grey.mean()))), 255)
+        survey = SurveyViews(self.members, self.side, self.seed, self._view, self._finished)
+        return DataLoader(survey.samples(plain, few), self.evaluation_batch)
