@@ -23,7 +23,7 @@ def _as_written() -> dict[str, Any]:
 
 def font_for_any_name() -> str:
     """The file of the system's font for Chinese, which has Latin letters too; or else of Matplotlib's own."""
-    return findfont(FontProperties(_as_written()["fontfamily"][-1:]))
+    return findfont(FontProperties(family=_as_written()["fontfamily"][-1:]))
 
 
 class NotebookFigure(Figure):
