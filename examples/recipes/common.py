@@ -26,11 +26,13 @@ def parse_options(description: str | None, epochs: dict[str, int], needs_data: b
     parser.add_argument("--out", type=Path, default=Path("out"), help="the folder for NAME.safetensors")
     parser.add_argument("--epochs", type=int, help="fewer than the shipped run's, for a trial")
     parser.add_argument("--start", help="weights to go on from, for a second run at a lower rate")
+    parser.add_argument("--seed", type=int, help="another for each further run, so that it draws other samples")
     parser.add_argument("--workers", type=int, default=0)
     options = parser.parse_args()
     options.epochs = options.epochs or epochs[options.name]
     options.paper = options.name.endswith("-paper")
-    options.seed = 1 if options.start else 0  # a second run draws other samples
+    if options.seed is None:
+        options.seed = 1 if options.start else 0
     seed_everything(options.seed)
     return options
 

@@ -83,7 +83,7 @@ def train_on_close_ups(options) -> None:
 def widen(options) -> None:
     """Small frames buy several times as many samples. Started from widened weights, it goes on at a lower rate."""
     start = indzoo.load(options.start)
-    rate = 2.5e-4 if start.refiner else 6e-4
+    rate = 5e-4 if start.refiner else 6e-4
     model = indzoo.load(options.start, size=192, learning_rate=rate, refiner=False)
     use_muon(model, weight_decay=0.02)
     if not torch.cuda.is_available():  # most CPUs only emulate Muon's bfloat16, very slowly

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from indzoo.data.simulate.welds.sketch import Field, Scene, Sketch, blur, radius, resized
 from indzoo.geometry import FAR
 
-FAR_SHARE = 0.09  # of views are from so far that the scene is only a patch
+FAR_SHARE = 0.12  # of views are from so far that the scene is only a patch
 CLOSE_SHARE = 0.5  # of the others are framed on the pool
 _FEWEST_PIXELS = 11  # that a pool spans
 

@@ -42,7 +42,8 @@ def lay_out(s: Sketch, half_width: float, fast: bool, flattest: float, steepest:
     along, across = along * nearer, across * nearer
     across = across + s.uniform(-0.015, 0.015) * along * along.clip(-4, 4) + s.uniform(0, 0.04) * s.wander(along * 0.7)
 
-    pointed, full = s.uniform(1.3, 3), s.uniform(1.7, 2.5)
+    # A fast pool keeps its breadth for most of its length.
+    pointed, full = s.uniform(1.6, 4.5) if fast else s.uniform(1.3, 3), s.uniform(1.7, 2.5)
     ahead = along + (s.uniform(-0.4, 0.4) * across.clip(-1.2, 1.2) if s.chance(0.3) else 0)
     reach = np.where(ahead > 0, np.abs(ahead / front) ** s.uniform(1.9, 2.6), np.abs(ahead / rear) ** pointed)
     breadth = np.abs(across) ** full

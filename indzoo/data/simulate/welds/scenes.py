@@ -23,7 +23,7 @@ def draw_scene(rng: Generator, size: int = 320, photos: Sequence[Field] = (), em
         else:
             light = draw_other_thing(s)
         return Scene(light, np.full_like(light, _NO_POOL))
-    if s.chance(0.41):
+    if s.chance(0.47):
         return _arc_lit(s)
     return (_lamp_lit if s.chance(0.66) else _glowing)(s, molten=True)
 
@@ -204,8 +204,8 @@ def _torch(s: Sketch, weld: Weld, light: Field, wire_fed: bool) -> Field:
                 thickness * 0.6 * (1 + 3 * wobble) - np.abs(side), 0.2 * gap - np.abs(height - 0.85 * gap)
             )
             light = mix(light, heat, ramp(neck, 0.03))
-        for place in [1.0, *(s.uniform(-0.3, 0.9) for _ in range(s.count(0, 1 if globular else 3)))]:
-            size = thickness * (s.uniform(1.5, 4) if globular else s.uniform(0.5, 1.3))
+        for place in [1.0, *(s.uniform(-0.5, 0.9) for _ in range(s.count(0, 2 if globular else 3)))]:
+            size = thickness * (s.uniform(1.5, 5.5) if globular else s.uniform(0.5, 1.3))
             stretch = s.scale(0.6, 2.5)
             drop = (
                 radius(

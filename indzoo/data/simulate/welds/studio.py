@@ -11,7 +11,7 @@ from indzoo.data.simulate.welds.scenes import draw_scene
 from indzoo.data.simulate.welds.sketch import Field, Scene
 
 # For each kind of scene: its share of the frames, and how many frames are filmed of each scene.
-_KINDS = {"process": (0.62, 8), "close_up": (0.18, 14), "no_pool": (0.2, 6)}
+_KINDS = {"process": (0.62, 6), "close_up": (0.2, 10), "no_pool": (0.18, 5)}
 _IN_USE = 500  # scenes of each kind, at about 0.5 MB each
 
 
