@@ -1,7 +1,7 @@
 """From maps of defect probability to a ranked list of boxes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,12 +9,14 @@ import numpy as np
 from indzoo.camera import Box
 
 LAYERS = ("carcass", "belt_rising", "belt_falling")
+KINDS = ("gap", "bent", "crossed", "loose", "overlap", "foreign_matter")  # a missing cord is a gap
 STRIDE = 4  # a defect map has one cell for this many pixels each way
 COARSEST_STRIDE = 16  # of the tyre networks; their tiles must start at a multiple of it
 REACH = 128  # how many pixels away they can be influenced from
 
 _OUTLINE_LEVEL = 0.3  # a defect reaches as far as its probability stays above this
 _BRIDGE = np.ones((9, 9), np.uint8)  # pieces this close, in map cells, are one defect
+_SPOT = (5, 5)  # in map cells
 SURE_CELLS = 16  # a score is the mean of this many best cells, so that a speck scores low
 
 _LONG_AND_THIN = 3
@@ -31,6 +33,10 @@ class Defect:
     """Of the marked region, along its own long axis: in pixels, or in millimetres given `mm_per_pixel`."""
     width: float = 0.0
     """The region's mean width."""
+    kind: str | None = None
+    """One of KINDS. None from weights that never learnt the kinds, and for cords that are only irregular."""
+    spot: tuple[int, int] = (0, 0)
+    """The (x, y) at which it shows most plainly."""
 
 
 def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int], threshold: float) -> list[Defect]:
@@ -46,11 +52,13 @@ def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int],
             own = (pieces[part] == number) & marked[part]
             score = float(np.sort(probability[part][own])[-SURE_CELLS:].sum() / SURE_CELLS)
             if score >= threshold:
+                spot = cv2.minMaxLoc(cv2.blur(probability[part] * own, _SPOT), own.view(np.uint8))[3]
+                plainest = int(x + spot[0]) * STRIDE, int(y + spot[1]) * STRIDE
                 dx, dy, width, height = cv2.boundingRect(own.view(np.uint8))
                 x0, y0 = int(x + dx) * STRIDE, int(y + dy) * STRIDE
                 box = (x0, y0, min(size[1], x0 + width * STRIDE), min(size[0], y0 + height * STRIDE))
                 length = (max(cv2.minAreaRect(cv2.findNonZero(own.view(np.uint8)))[1]) + 1) * STRIDE
-                found.append(Defect(layer, box, score, length, float(own.sum()) * STRIDE**2 / length))
+                found.append(Defect(layer, box, score, length, float(own.sum()) * STRIDE**2 / length, spot=plainest))
     return sorted(found, key=_surest_first)
 
 
@@ -66,7 +74,8 @@ def joined_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: floa
         length = earlier.length + piece.length
         width = (earlier.length * earlier.width + piece.length * piece.width) / length
         box = (x0, min(y0, top), max(x1, right), max(y1, bottom))
-        joined[joined.index(earlier)] = Defect(piece.layer, box, max(earlier.score, piece.score), length, width)
+        surer = max(earlier, piece, key=lambda defect: defect.score)
+        joined[joined.index(earlier)] = replace(surer, box=box, length=length, width=width)
     return sorted(joined, key=_surest_first)
 
 

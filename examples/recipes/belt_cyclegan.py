@@ -2,25 +2,44 @@
 
 python examples/recipes/belt_cyclegan.py belt-cyclegan
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 32 --seed 2
+
+Without a GPU, a run from --start is a short one of small batches.
 """
 
+import torch
 from common import parse_options, train, use_muon
 
 import indzoo
+from indzoo.models.optimisers import scheduled
+from indzoo.networks.layer_net import KindNet
 
 CARD = {
     "recipe": "examples/recipes/belt_cyclegan.py",
     "data": "Simulated only: fresh tyres from indzoo's X-ray simulator at every step.",
     "terms": "Apache-2.0.",
-    "limits": "The tyre must run down the image, with a cord pitch of 3 to 16 pixels and belt cords 5 to 70 degrees "
-    "from the vertical. Foreign matter is put in the carcass layer. Three scans from one real scanner have been "
+    "limits": "It learnt a cord pitch of 3 to 16 pixels, and belt cords 5 to 70 degrees from the running "
+    "direction. Foreign matter is put in the carcass layer. Three scans from one real scanner have been "
     "looked at, and they also guided the simulator.",
 }
+FINE_TUNING = {"learning_rate": 5e-5, "tile": 128}
 
 
 def borrow_detector(model: indzoo.BeltCycleGAN) -> None:
     """A few thousand single tiles are too few to learn defects from, so the paper's variant gets the fast one's."""
     model.detector.load_state_dict(indzoo.load("belt-cyclegan").detector.state_dict())
+
+
+def polish(options) -> None:
+    """Small batches would undo what large ones taught, so only what names the kinds learns at a high rate."""
+    model = indzoo.load(options.start, tile=160, learning_rate=1e-4)
+    model.namer, model.hparams["kinds"] = model.namer or KindNet(), True
+    rates = {model.generators: 1, model.discriminators: 1, model.detector: 2, model.namer: 15}
+    groups = [{"params": part.parameters(), "lr": 1e-4 * factor} for part, factor in rates.items()]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0)
+    model.configure_optimizers = lambda: scheduled(model, optimizer, lambda done: 1 - done, warm_up=0.03)
+    data = indzoo.BeltDataModule.simulated(32, batch_size=8, epoch_samples=800, seed=options.seed)
+    train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)
 
 
 if __name__ == "__main__":
@@ -30,10 +49,12 @@ if __name__ == "__main__":
         card = CARD | {"narrowed": "16 base channels in place of 64. Carcass layer only."}
         model = indzoo.BeltCycleGAN(width=16)
         train(model, data, options, card, half=True, finish=lambda: borrow_detector(model))
+    elif options.start and not torch.cuda.is_available():
+        polish(options)
     else:
         model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=2e-3)
         if options.start:
             model = indzoo.load(options.start, tile=192, learning_rate=1e-3)
         use_muon(model)
         data = indzoo.BeltDataModule.simulated(32, batch_size=128, epoch_samples=12_800, seed=options.seed)
-        train(model, data, options, CARD, {"learning_rate": 5e-5, "tile": 128}, half=True, gradient_clip_val=0.3)
+        train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)

@@ -52,8 +52,8 @@ class BeltExample(Example):
 class BeltDataModule(DataModule[BeltExample]):
     """Folders trainA (belt tiles), trainB (one layer alone), testA and testB; or a folder of whole scans.
 
-    A training batch is a dict. `simulated`, `layers` and `defects` are simulated scans with their truth. `scan` and
-    `layer` are the two unpaired domains; for a model of all three layers there is only `scan`, and only from files.
+    A training batch is a dict. `simulated`, `layers`, `defects` and `kinds` are simulated scans with their truth.
+    `scan` and `layer` are the two unpaired domains; a model of all three layers gets only `scan`, and only from files.
     Boxes beside whole scans add `marked` tiles, with masks of their `missed` defects and `false_alarms`.
 
     Args:
@@ -96,7 +96,7 @@ class BeltDataModule(DataModule[BeltExample]):
         for number, examples in enumerate(splits.values()):
             for seed in np.random.default_rng([data.seed, number]).integers(2**62, size=images):
                 tyre = draw_tyres(int(seed), 1, size, belt_only=len(examples) % 2 == 0)
-                truth = {"layers": tyre.layers[0], "defects": tyre.defects[0]}
+                truth = {"layers": tyre.layers[0], "defects": tyre.defects[0], "kinds": tyre.kinds[0]}
                 examples.append(BeltExample(StoredImage.of(Frame(to_bytes(tyre.scans[0, 0].numpy()))), truth=truth))
         data.use_splits(splits)
         return data
@@ -190,7 +190,7 @@ class BeltDataModule(DataModule[BeltExample]):
         if self.needs.simulated_pairs:
             rows, columns = self.tile - rngs[0].integers(16, size=2)  # few scans are a multiple of the networks' stride
             drawn = (planes[..., :rows, :columns] for planes in self._drawn(numbers, "flawed"))
-            batch = dict(zip(("simulated", "layers", "defects"), drawn, strict=True))
+            batch = dict(zip(("simulated", "layers", "defects", "kinds"), drawn, strict=True))
         if len(self.layers) == 1:
             return batch | self._two_domains(numbers, self.layers[0])
         if self.root is not None:  # sidewall tiles of their own may be of any layer, but a scan's are carcass
@@ -205,7 +205,7 @@ class BeltDataModule(DataModule[BeltExample]):
         if self.root is not None and (self.in_tiles or layer == "carcass"):
             return {"scan": self._cut(rngs, self.places["belt"]), "layer": self._cut(rngs, self.places["sidewall"])}
         # As in the paper, both domains are free of defects, and unpaired.
-        scans, layers, _ = self._drawn(numbers, "scan")
+        scans, layers, *_ = self._drawn(numbers, "scan")
         if self.root is not None:  # the paper's two drawn oblique layers over real sidewall, with noise
             noise = torch.from_numpy(rngs[0].normal(0, 0.01, scans.shape).astype(np.float32))
             obliques = layers[:, 1:].prod(1, keepdim=True).cpu()
@@ -213,7 +213,7 @@ class BeltDataModule(DataModule[BeltExample]):
         return {"scan": scans, "layer": self._drawn(numbers, "layer")[1][:, [LAYERS.index(layer)]]}
 
     def _drawn(self, numbers: list[int], use: str) -> list[Tensor]:
-        """Scans, layers and defects. Drawing costs more than learning, so tyres come in lots, and in four flips."""
+        """Scans, layers, defects and kinds. Drawing is slow, so tyres come in lots, and in four flips."""
         lot_size, samples = max(_LOT, -(-self.batch_size // 4)), []
         for number in numbers:
             place, rank = divmod(number, self.ranks)
@@ -223,7 +223,7 @@ class BeltDataModule(DataModule[BeltExample]):
             if use not in self.lots or self.lots[use][0] != key:
                 kind = {"flawed": 0.4, "belt_only": False} if use == "flawed" else {"flawed": 0, "belt_only": True}
                 tyres = draw_tyres(seed, lot_size, self.tile, device=self.drawing_device, **kind)
-                self.lots[use] = key, [_in_four_flips(planes) for planes in tyres[:3]]
+                self.lots[use] = key, [_in_four_flips(planes) for planes in (*tyres[:3], tyres.kinds)]
             samples.append([planes[within] for planes in self.lots[use][1]])
         return [torch.stack(planes) for planes in zip(*samples, strict=True)]
 

@@ -13,24 +13,13 @@ from torch import Tensor
 from indzoo.camera import Box, Frame
 from indzoo.data.labels import Labelled
 from indzoo.data.stored import StoredImage
-from indzoo.defects import LAYERS, overlap
+from indzoo.defects import KINDS, LAYERS, overlap
 from indzoo.errors import InputError, suggest
 from indzoo.pipelines.tyre.posture import Posture
 
 _CLEAR = 37  # the side of the square round a marked pixel in which nothing is drawn
 _FALSE_ALARM = ("false_alarm", "false_positive", "ok", "good")
-_KINDS = (
-    "defect",
-    "missed",
-    "missed_defect",
-    "gap",
-    "missing",
-    "bent",
-    "crossed",
-    "loose",
-    "overlap",
-    "foreign_matter",
-)
+_DEFECT = ("defect", "missed", "missed_defect", "missing", *KINDS)
 
 
 class Mark(NamedTuple):
@@ -46,7 +35,7 @@ def marks_of(record: Labelled, frame: Frame, posture: Posture) -> list[Mark]:
     marks = []
     for shape in record.shapes:
         name = re.sub(r"[-\s]+", "_", (shape.name or "defect").strip().lower())
-        if name not in (known := (*_FALSE_ALARM, *_KINDS, *LAYERS)):
+        if name not in (known := (*_FALSE_ALARM, *_DEFECT, *LAYERS)):
             remedy = suggest(name, known) if get_close_matches(name, known) else "Name it `defect` or `false_alarm`."
             raise InputError(f"{record.annotation}: a box named {shape.name!r} could mean either thing. {remedy}")
         x0, y0, x1, y1 = map(int, shape.box)

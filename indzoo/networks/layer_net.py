@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.defects import COARSEST_STRIDE, STRIDE
+from indzoo.defects import COARSEST_STRIDE, KINDS, LAYERS, STRIDE
 from indzoo.networks.pixels import cropped_like, padded_to
 from indzoo.networks.precision import full_precision
 
@@ -37,12 +37,16 @@ class _UNet(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.features(x)[0])
+
+    def features(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """At strides 4 and 8."""
         # Zeros, as the convs pad with: a repeated last row would look like a gap between cords.
         x = padded_to(x.to(self.stem.weight.dtype), COARSEST_STRIDE, "constant")
         fine = self.stages[0](self.stem(x.contiguous(memory_format=torch.channels_last)))
         middle = self.stages[1](self.down[0](fine))
         middle = self.stages[3](self.up[1](self.stages[2](self.down[1](middle))).add_(middle))
-        return self.head(self.stages[4](self.up[0](middle).add_(fine)))
+        return self.stages[4](self.up[0](middle).add_(fine)), middle
 
 
 def log_contrast(scans: Tensor) -> Tensor:
@@ -72,8 +76,42 @@ class DefectNet(nn.Module):
         self.body = _UNet(3, 3, (32, 64, 64), blocks=(1, 1, 2, 1, 0))
 
     def forward(self, layers: Tensor) -> Tensor:
-        logits = self.body((layers - 0.75) * 4).float() - 4  # defects are rare, so start from there
+        return self.logits(self.features(layers), layers)
+
+    def features(self, layers: Tensor) -> tuple[Tensor, Tensor]:
+        return self.body.features(_centred(layers))
+
+    def logits(self, features: tuple[Tensor, Tensor], layers: Tensor) -> Tensor:
+        logits = self.body.head(features[0]).float() - 4  # defects are rare, so start from there
         return cropped_like(logits, layers[..., ::STRIDE, ::STRIDE])
+
+
+class KindNet(nn.Module):
+    """The layers and a DefectNet's features to N x 3 x KINDS logits at stride 4: what a defect would be in each."""
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.read_layers = nn.Conv2d(len(LAYERS), width, 4 * STRIDE, 2 * STRIDE, STRIDE)
+        self.read_fine, self.read_middle = nn.Conv2d(32, width, 2, 2), nn.Conv2d(64, width, 1)
+        self.blocks = nn.Sequential(*(_Block(width) for _ in range(3)))
+        self.head = nn.Conv2d(width, len(LAYERS) * len(KINDS), 1)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, features: tuple[Tensor, Tensor], layers: Tensor) -> Tensor:
+        fine, middle = features
+        seen = self.read_layers(padded_to(_centred(layers).to(self.head.weight.dtype), COARSEST_STRIDE, "constant"))
+        # The detector's features are many times larger on a defect than elsewhere.
+        x = seen + _evened(self.read_fine(fine) + self.read_middle(middle))
+        logits = F.interpolate(self.head(self.blocks(x)).float(), scale_factor=2.0)
+        return cropped_like(logits, layers[..., ::STRIDE, ::STRIDE]).unflatten(1, (len(LAYERS), len(KINDS)))
+
+
+def _centred(layers: Tensor) -> Tensor:
+    return (layers - 0.75) * 4
+
+
+def _evened(features: Tensor) -> Tensor:
+    return features * torch.rsqrt(features.square().mean(1, keepdim=True) + 0.1)
 
 
 def recombine(layers: Tensor, scans: Tensor) -> Tensor:

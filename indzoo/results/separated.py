@@ -72,7 +72,7 @@ class Separated(Result):
 
     def findings(self) -> list[dict[str, Any]]:
         return [
-            {"number": number, "verdict": verdict, "layer": own.layer, "score": own.score}
+            {"number": number, "verdict": verdict, "layer": own.layer, "kind": own.kind, "score": own.score}
             | dict(zip(("x0", "y0", "x1", "y1"), own.box, strict=True))
             | {"length": own.length, "width": own.width, "unit": self.unit}
             for number, verdict, own in self._numbered()
@@ -88,7 +88,8 @@ class Separated(Result):
     def overlay(self) -> np.ndarray:
         picture = self.frame.display()
         for number, verdict, own in self._numbered():
-            colour, label = (_COLOURS[own.layer], own.layer) if verdict == "defect" else (_DOUBT_COLOUR, "review")
+            named = f"{own.kind} in {own.layer}" if own.kind else own.layer
+            colour, label = (_COLOURS[own.layer], named) if verdict == "defect" else (_DOUBT_COLOUR, "review")
             first, last = np.reshape(own.box, (2, 2)) - self.frame.origin
             cv2.rectangle(picture, first - 2, last + 1, colour, 2)
             corner = (int(first[0]), max(14, int(first[1]) - 7))

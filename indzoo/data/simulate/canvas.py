@@ -31,7 +31,7 @@ class Canvas:
         """Uniform in the logarithm."""
         return self.uniform(math.log(low), math.log(high)).exp_()
 
-    def chance(self, probability: float) -> Tensor:
+    def chance(self, probability: Tensor | float) -> Tensor:
         """1.0 with this probability, or else 0.0."""
         return (self.uniform() < probability).float()
 

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from indzoo.data.simulate.canvas import Canvas, bell, inside, turned
+from indzoo.defects import KINDS
 
-_KINDS = 6
+_FLAWS = 6  # a missing cord is drawn otherwise than a gap, but is of that kind
 
 
 class Ply(NamedTuple):
@@ -16,6 +17,8 @@ class Ply(NamedTuple):
     flaw: Tensor
     phase: Tensor
     """Cords lie at its whole numbers."""
+    kind: Tensor
+    """Of its flaw, as a place in KINDS."""
 
 
 def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor, flawed: float) -> Ply:
@@ -35,13 +38,13 @@ def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor
         return cord(at - at.round())
 
     if not flawed:
-        return Ply(cords(phase), torch.zeros_like(phase), phase)
+        return Ply(cords(phase), torch.zeros_like(phase), phase, torch.zeros_like(pitch))
 
     # Coordinates from the flaw's centre: `row` in cords, `run` in pixels along them.
     spot = (c.uniform(0.05, 0.95) * c.height).long() * c.width + (c.uniform(0.05, 0.95) * c.width).long()
     row, run = (v - v.flatten(1).gather(1, spot.flatten(1)).view_as(spot).round() for v in (phase, along))
-    kind = torch.where(c.chance(flawed) > 0, (c.uniform(0, _KINDS + 1).floor() - 1).clamp_min(0), -1)  # gaps twice
-    gap, missing, bent, crossed, loose, overlap = ((kind == k).float() for k in range(_KINDS))
+    kind = torch.where(c.chance(flawed) > 0, (c.uniform(0, _FLAWS + 1).floor() - 1).clamp_min(0), -1)  # gaps twice
+    gap, missing, bent, crossed, loose, overlap = ((kind == k).float() for k in range(_FLAWS))
     half_length = c.scale(25, 200) + 2 * pitch + c.chance(0.35) * 1e4
     stretch = inside(half_length - run.abs(), 0.8 * half_length.clamp(max=100))
     margin = 3 / pitch
@@ -84,4 +87,6 @@ def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor
 
     cover = cords(at) * (1 - gone) * (1 - inside(pushed - side.abs(), 0.2) * (opening > 0.05))
     extra = crossed * cord(stray) + lap * cords(second)
-    return Ply((cover + extra - cover * extra).clamp(0, 1), flaw.clamp(0, 1), phase)
+    named = {"gap": gap + missing, "bent": bent, "crossed": crossed, "loose": loose, "overlap": overlap}
+    place = torch.stack([KINDS.index(name) * chosen for name, chosen in named.items()]).sum(0)
+    return Ply((cover + extra - cover * extra).clamp(0, 1), flaw.clamp(0, 1), phase, place)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from indzoo.data.simulate.canvas import Canvas, inside, turned
 from indzoo.data.simulate.cords import Ply, draw_ply
+from indzoo.defects import KINDS
 
 CORD_DARKNESS = 0.75  # a true layer shows every cord equally dark, however well it stops X-rays
 
@@ -23,6 +24,8 @@ class Tyres(NamedTuple):
     """N x 3: each layer's mean angle from the vertical in radians, positive for cords like /."""
     phases: Tensor
     """N x 3 x H x W: each layer's cords lie at whole numbers, so its slope is their exact pitch and angle."""
+    kinds: Tensor
+    """N x 3 x H x W integers: on a defect, its kind's place in KINDS."""
 
 
 def draw_tyres(
@@ -46,7 +49,7 @@ def draw_tyres(
     view = c.uniform() * (not belt_only)
     in_sidewall, at_bead = (view > 0.72).float(), (view > 0.84).float()
     half_width = size / 2 + c.uniform(80, 300)
-    middle = (view > 0.3) * c.sign() * (half_width + size * c.uniform(-0.4, 0.35))
+    middle = (view > 0.22) * c.sign() * (half_width + size * c.uniform(-0.4, 0.35))
     into_belt = half_width - (x - middle).abs() - 1e4 * in_sidewall
     past_bead = c.sign() * x + c.uniform(-0.3 * size, 180) - 1e4 * (1 - at_bead)
     bundle_from, air_from = c.uniform(20, 130), c.uniform(160, 220)
@@ -56,6 +59,9 @@ def draw_tyres(
     slope = c.uniform(0.1, 1) * (math.pi / 2 - 1.25 * lean).clamp(0.15, 1.2) * 0.2
     bend = c.scale(50, 300)
     sag = slope * bend * c.wander(c.x / bend) * 0.6 + c.uniform(0, 1.5) * c.clouds(size // 50 + 2)
+    # Over the shoulder the carcass swings aside, and it straightens again under the belt.
+    shoulder, swing = c.uniform(12, 45), c.sign() * c.uniform(0.1, 0.5) * c.chance(0.7) * squeezed
+    sag = sag + swing * shoulder * ((into_belt - c.uniform(-25, 25)) / shoulder).tanh().sub(1) * (1 - in_sidewall)
     tilt = math.pi / 2 + slope * c.uniform(-0.4, 0.4)
     carcass_pitch = c.scale(4, 16).lerp(c.uniform(5.5, 9), squeezed)
     carcass = draw_ply(c, tilt, carcass_pitch, sag, c.uniform(0.25, 0.55), flawed)
@@ -84,14 +90,19 @@ def draw_tyres(
 
     # Two kinds of cord are in no layer: strips wound straight round the belt's edges, and the carcass's turn-up.
     stray_lean = c.uniform(-0.03, 0.03).lerp(math.pi / 2 + c.uniform(-0.35, 0.35), at_bead)
-    stray_pitch = (pitch * c.uniform(0.7, 1.5)).lerp(carcass_pitch * c.uniform(0.9, 1.1), at_bead)
-    strip = inside(c.uniform(12, 35) - (into_belt - c.uniform(45, 90)).abs()) * c.chance(0.6) * squeezed
+    stray_pitch = (pitch * c.scale(0.85, 1.35)).lerp(carcass_pitch * c.uniform(0.9, 1.1), at_bead)
+    into_strip = into_belt - c.uniform(10, 60)
+    strip = inside(into_strip.minimum(c.uniform(25, 80) - into_strip), 2) * c.chance(0.25 + 0.6 * squeezed)
     stray = _belt_ply(c, stray_lean, stray_pitch, 0, 0).cover * (strip + inside(past_bead - c.uniform(-30, 60), 3))
+    stray = 1 - (1 - stray) * (1 - strip * c.uniform(0, 0.4))  # a strip is often wound twice, in thick rubber
 
     matter, matter_mask = _foreign_matter(c, flawed / 3)
     matter = matter * open_share
-    belt_opacity = c.uniform(0.45, 0.95)
-    opacities = [c.uniform(0.4, 0.85), *((belt_opacity * c.uniform(0.85, 1.15)).clamp(max=1) for _ in leans)]
+    # Where dense belts cross, their beats can be plainer than the carcass under them, and as far apart as its cords.
+    dense = squeezed * c.chance(0.6)
+    belt_opacity = c.uniform(0.45, 0.95).lerp(c.uniform(0.75, 1), dense)
+    carcass_opacity = c.uniform(0.4, 0.85).lerp(c.uniform(0.3, 0.6), dense)
+    opacities = [carcass_opacity, *((belt_opacity * c.uniform(0.85, 1.15)).clamp(max=1) for _ in leans)]
     passed = 1 - matter
     for cover in (*further, stray):
         passed = passed * (1 - cover * belt_opacity)
@@ -104,19 +115,23 @@ def draw_tyres(
     layers[0] = layers[0] * (1 - matter)
     for place, cover in enumerate(further, 1):
         layers[place] = layers[place] * (1 - CORD_DARKNESS * cover)
-    defects = [plies[0].flaw.maximum(matter_mask * open_share * inside(-past_bead)), plies[1].flaw, plies[2].flaw]
+    matter_mask = matter_mask * open_share * inside(-past_bead)
+    defects = [plies[0].flaw.maximum(matter_mask), plies[1].flaw, plies[2].flaw]
+    kinds = [ply.kind.expand_as(matter_mask) for ply in plies]
+    kinds[0] = kinds[0].masked_fill(matter_mask > 0.5, KINDS.index("foreign_matter"))
     softness = c.uniform(0.25, 0.6)
     return Tyres(
-        _detected(c, c.blurred(passed, softness), passed),
+        _detected(c, c.blurred(passed, softness + dense * c.uniform(0, 0.25)), passed),
         torch.cat([c.blurred(layer, softness) for layer in layers], 1),
         (torch.cat(defects, 1) > 0.5).float(),
         torch.cat([tilt, *leans], 1)[..., 0, 0],
         torch.cat([ply.phase for ply in plies], 1),
+        torch.cat(kinds, 1).long(),
     )
 
 
 def _within(ply: Ply, cords: Tensor, flaws: Tensor) -> Ply:
-    return Ply(ply.cover * cords, ply.flaw * flaws, ply.phase)
+    return ply._replace(cover=ply.cover * cords, flaw=ply.flaw * flaws)
 
 
 def _belt_ply(c: Canvas, lean: Tensor, pitch: Tensor, flawed: float, shift: Tensor | float) -> Ply:

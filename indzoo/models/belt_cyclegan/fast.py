@@ -1,23 +1,25 @@
 """BeltCycleGAN's fast variant."""
 
+from typing import Any
+
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from indzoo.defects import LAYERS, STRIDE, SURE_CELLS
+from indzoo.defects import LAYERS
 from indzoo.losses import CycleLoss
-from indzoo.models.base import Loss
+from indzoo.losses.tyre_defects import kind_loss, mark_loss, score_loss
+from indzoo.models.base import Loss, Stage
 from indzoo.models.belt_cyclegan.task import Batch, SeparatingTask, idle
 from indzoo.models.optimisers import adam, scheduled
 from indzoo.networks.cyclegan import PatchGAN
-from indzoo.networks.layer_net import DefectNet, LayerNet, log_contrast, recombine
+from indzoo.networks.layer_net import DefectNet, KindNet, LayerNet, log_contrast, recombine
 from indzoo.networks.pixels import luma
 from indzoo.pipelines.tyre import TiledSeparating
+from indzoo.pipelines.tyre.naming import NAME
 
 _CPU_TILE, _GPU_TILE = 1280, 4096
-_CORRECTIONS_WEIGHT = 0.02
-_FAR_LOGIT = 1e4
+_CORRECTIONS_WEIGHT, _SCORES_WEIGHT, _KINDS_WEIGHT = 0.02, 0.02, 0.01
 
 
 class FastBeltCycleGAN(SeparatingTask):
@@ -35,6 +37,7 @@ class FastBeltCycleGAN(SeparatingTask):
         learning_rate: Adam's highest rate.
         loss: in place of smooth L1; called with (separated, true layers). If it gives a value a pixel, defects
             weigh five times as much as the rest.
+        kinds: whether it names each defect's kind. Weights that never learnt that have False.
     """
 
     fit_epochs = 1
@@ -50,30 +53,46 @@ class FastBeltCycleGAN(SeparatingTask):
         real_weight: float = 0.01,
         learning_rate: float = 1e-3,
         loss: Loss | None = None,
+        kinds: bool = True,
     ) -> None:
         super().__init__(LAYERS, tile, history, judged=["layer"])
         self.save_hyperparameters(ignore="loss")
         self.generators = nn.ModuleDict({"layer": LayerNet(width)})
         self.discriminators = nn.ModuleDict({"layer": PatchGAN(3, 16)})
         self.detector = DefectNet()
+        self.namer = KindNet() if kinds else None
         self.loss = loss or nn.SmoothL1Loss(reduction="none", beta=0.05)
         self.cycle_loss = CycleLoss(cycle_norm, cycle_weight)
+
+    @classmethod
+    def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"kinds": False} | arguments
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
         layers = self(images)
         return {"layers": layers, "defect_probability": self.detector(layers).sigmoid()}
 
+    def stages(self) -> dict[str, Stage]:
+        return super().stages() | ({NAME: self._name} if self.namer else {})
+
+    def _name(self, images: Tensor) -> dict[str, Tensor]:
+        """For a crop round a defect: how much each layer shows of each kind, at each place."""
+        assert self.namer
+        layers = self(images)
+        features = self.detector.features(layers)
+        flawed = self.detector.logits(features, layers).sigmoid()
+        return {"kinds": (self.namer(features, layers).softmax(2) * flawed[:, :, None]).flatten(1, 2)}
+
     def pipeline(self) -> TiledSeparating:
-        return TiledSeparating(self.layers, _CPU_TILE if self.device.type == "cpu" else _GPU_TILE)
+        tile = _CPU_TILE if self.device.type == "cpu" else _GPU_TILE
+        return TiledSeparating(self.layers, tile, names_kinds=self.namer is not None)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         separated = self.generators["layer"](luma(batch["simulated"]))
         # Defects are few, so plain error would be least with perfect cords painted over them.
         stress = 1 + 4 * batch["defects"]
-        terms = {
-            "layers": (self.loss(separated, batch["layers"]) * stress).mean(),
-            "defects": self.defect_loss(self.detector(separated.clamp(0, 1)), batch["defects"]),
-        }
+        terms = {"layers": (self.loss(separated, batch["layers"]) * stress).mean()}
+        terms |= self._defect_losses(separated.clamp(0, 1), batch)
         if "marked" in batch:
             terms["corrections"] = _CORRECTIONS_WEIGHT * self._correction_loss(batch)
         if "scan" not in batch:
@@ -84,18 +103,24 @@ class FastBeltCycleGAN(SeparatingTask):
         real |= self.adversarial_losses("layer", made, batch["layers"])
         return terms | {name: self.hparams["real_weight"] * term for name, term in real.items()}
 
+    def _defect_losses(self, layers: Tensor, batch: Batch) -> dict[str, Tensor]:
+        features = self.detector.features(layers)
+        logits = self.detector.logits(features, layers)
+        terms = {
+            "defects": self.defect_loss(logits, batch["defects"]),
+            "scores": _SCORES_WEIGHT * score_loss(logits, batch["defects"]),
+        }
+        if self.namer and "kinds" in batch:
+            terms["kinds"] = _KINDS_WEIGHT * kind_loss(self.namer(features, layers), batch["kinds"], batch["defects"])
+        elif self.namer:
+            terms["kinds"] = idle(self.namer)
+        return terms
+
     def _correction_loss(self, batch: Batch) -> Tensor:
         """Only the detector learns from this: the layers must go on showing what is there."""
         with torch.no_grad():
             separated = self(batch["marked"])
-        logits = self.detector(separated).flatten(1)
-        missed, false_alarms = (F.max_pool2d(batch[key], STRIDE).flatten(1) > 0 for key in ("missed", "false_alarms"))
-        # A box is loose and need not name the layer, so only its surest cells are held to the mark.
-        surest_missed, surest_false = (
-            logits.masked_fill(~cells, -_FAR_LOGIT).topk(SURE_CELLS, dim=1).values for cells in (missed, false_alarms)
-        )
-        to_raise = F.softplus(-surest_missed) * (surest_missed > -_FAR_LOGIT)
-        return (to_raise + F.softplus(surest_false)).mean()
+        return mark_loss(self.detector(separated), batch["missed"], batch["false_alarms"])
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return scheduled(self, adam(self, betas=(0.9, 0.99)), warm_up=0.03)

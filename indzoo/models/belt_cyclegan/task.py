@@ -109,7 +109,8 @@ class SeparatingTask(Model[Separated]):
             for correlation, layer, true in zip(self.correlations, layers, truth, strict=True):
                 correlation.update(layer[None], true[None])
             if result.defects is not None:
-                self.defect_scores.update(result.defects, self.own(named["defects"])[number], self.layers)
+                kinds = self.own(named["kinds"])[number] if "kinds" in named else None
+                self.defect_scores.update(result.defects, self.own(named["defects"])[number], self.layers, kinds)
 
     def test_step(self, batch: AnyBatch, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)

@@ -1,5 +1,6 @@
 """From a scan's layers and defect maps to its geometry, findings and verdict. All is in the upright scan's pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,7 +34,13 @@ class Inspection:
     """Why there may be more than were found."""
 
 
-def inspected(layers: dict[str, np.ndarray], maps: np.ndarray | None, posture: Posture, threshold: float) -> Inspection:
+def inspected(
+    layers: dict[str, np.ndarray],
+    maps: np.ndarray | None,
+    posture: Posture,
+    threshold: float,
+    kind_of: Callable[[Defect], str] | None = None,
+) -> Inspection:
     if posture.carcass_pitch is None:
         no_tyre = "No tyre cords were found: the scan is blank, too small or too coarse, or shows something else."
         return Inspection(defects=None if maps is None else [], untrusted=no_tyre)
@@ -51,16 +58,24 @@ def inspected(layers: dict[str, np.ndarray], maps: np.ndarray | None, posture: P
     in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
     sure = find_defects(maps, list(layers), size, threshold)
     unsure = find_defects(maps, list(layers), size, _JUST_UNDER * threshold)
+    found.defects = joined_across_panels(sure, in_view, pitch)
+    _add_doubts(found, unsure)
+    if kind_of:
+        for defect in found.defects + found.doubts:
+            defect.kind = kind_of(defect)
     for name in geometry:
         irregular = irregularity(layers[name], plies[name], geometry[name].pitch)
-        unsure += find_defects(irregular[None], [name], size, _IRREGULAR)
-    found.defects = joined_across_panels(sure, in_view, pitch)
-    for doubt in unsure:
+        _add_doubts(found, find_defects(irregular[None], [name], size, _IRREGULAR))
+    return found
+
+
+def _add_doubts(found: Inspection, doubts: list[Defect]) -> None:
+    """Those that no earlier finding explains."""
+    for doubt in doubts:
         x0, y0, x1, y1 = doubt.box
         around = (x0 - _SAME_PLACE, y0 - _SAME_PLACE, x1 + _SAME_PLACE, y1 + _SAME_PLACE)
-        if not any(doubt.layer == d.layer and overlap(around, d.box) for d in found.defects + found.doubts):
+        if not any(doubt.layer == d.layer and overlap(around, d.box) for d in (found.defects or []) + found.doubts):
             found.doubts.append(doubt)
-    return found
 
 
 def _columns(name: str, plies: dict[str, Ply]) -> tuple[int, int] | None:

@@ -1,7 +1,8 @@
 """A scan of any length is turned upright, separated piece by piece, and inspected."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.tiling import feathered, tiles, windows
 from indzoo.pipelines.tyre.inspection import Inspection, inspected, verdict_of
 from indzoo.pipelines.tyre.limits import read_limits
+from indzoo.pipelines.tyre.naming import kind_of
 from indzoo.pipelines.tyre.posture import Posture, find_posture
 from indzoo.results.separated import Separated, measures_of
 
@@ -23,6 +25,7 @@ _DETECTOR_TILE = 1024
 class Separating(Pipeline[Separated]):
     layers: Sequence[str]
     tile: int
+    names_kinds: bool = field(default=False, kw_only=True)
 
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         """A whole scan's layers, and their defect maps if the model has a detector."""
@@ -34,11 +37,12 @@ class Separating(Pipeline[Separated]):
         limits = read_limits(camera.limits, unit)
         for frame in frames:
             posture = find_posture(frame)
-            separated, maps = self.separate(network, posture.upright(frame))
+            upright = posture.upright(frame)
+            separated, maps = self.separate(network, upright)
             layers = dict(zip(self.layers, separated, strict=True))
-            found = _in_users_terms(
-                inspected(layers, maps, posture, threshold), frame, posture, camera.mm_per_pixel or 1
-            )
+            naming = partial(kind_of, network, upright) if self.names_kinds else None
+            found = inspected(layers, maps, posture, threshold, naming)
+            found = _in_users_terms(found, frame, posture, camera.mm_per_pixel or 1)
             verdict, reason = verdict_of(found, measures_of(found.geometry), limits)
             layers = {name: posture.layer_in(frame, layer) for name, layer in layers.items()}
             yield Separated(frame, layers, found.defects, found.doubts, found.geometry, verdict, reason, unit)
@@ -52,7 +56,9 @@ def _in_users_terms(found: Inspection, frame: Frame, posture: Posture, pixel_siz
     factor = posture.shrink * pixel_size
 
     def placed(own: Defect) -> Defect:
-        return Defect(own.layer, posture.box_in(frame, own.box), own.score, own.length * factor, own.width * factor)
+        x, y = own.spot
+        box, spot = posture.box_in(frame, own.box), posture.box_in(frame, (x, y, x + 1, y + 1))[:2]
+        return replace(own, box=box, spot=spot, length=own.length * factor, width=own.width * factor)
 
     return replace(
         found,
