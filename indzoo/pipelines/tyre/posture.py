@@ -14,7 +14,8 @@ _FINE_SCAN = 2000  # from this shorter side on, cords may be so far apart that a
 _LIVE = 0.02  # of the power in a scan's busier patches; a patch with less shows no cords
 _CARCASS_SLOPE = 14  # degrees from the rows, at most
 _FEWEST_CORDS = 4  # in a patch
-_PROMINENT = 8  # how many times the power at other pitches a row of cords has
+_PROMINENT = 12  # how many times the power at other pitches a row of cords has
+_BESIDE = np.array([np.linspace(0.5, 0.85, 7), np.linspace(1.15, 1.7, 7)])  # those other pitches, as frequencies
 _SHARE_WITH_CARCASS = 0.25  # of a tyre's live patches show it, all at about one pitch
 _PITCH_SPREAD = 0.2
 _LEAST_PITCHES = (5.8, 2.8)  # of carcass and belts, that shrinking must leave
@@ -116,7 +117,7 @@ def _uprightness(grid: np.ndarray, power: np.ndarray) -> float:
     along_rows, along_columns = power[:, upright].sum(), power[:, upright.T].sum()
     across, along = (grid.mean(axes).std() + 1e-4 for axes in ((0, 2), (1, 3)))
     cords = (along_rows - along_columns) / (along_rows + along_columns + 1e-9)
-    return float(cords + 0.3 * np.log(across / along).clip(-2, 2))
+    return float(cords + 0.3 * np.log(across / along).clip(-3.5, 3.5))
 
 
 def _carcass_pitches(power: np.ndarray) -> np.ndarray:
@@ -125,8 +126,9 @@ def _carcass_pitches(power: np.ndarray) -> np.ndarray:
     wedge = near_upright(side, _CARCASS_SLOPE)
     peaks = strongest(power, wedge)
     by_pitch = (power * wedge).max(2)  # a photograph's edges have power at every pitch
-    beside = [(np.abs(peaks.down) * side * factor).round().astype(int).clip(1, side // 2) for factor in (0.7, 1.35)]
-    others = np.maximum(*(by_pitch[np.arange(len(power)), place] for place in beside))
+    # A whole band on either side, as the belts' beats may lie at any one pitch.
+    bins = (np.abs(peaks.down)[:, None, None] * side * _BESIDE).round().astype(int).clip(1, side // 2)
+    others = np.quantile(by_pitch[np.arange(len(power))[:, None, None], bins], 0.35, axis=2).max(1)
     return np.where((peaks.power > _PROMINENT * others) & (peaks.pitch < side / _FEWEST_CORDS), peaks.pitch, np.nan)
 
 
