@@ -74,7 +74,7 @@ def _patch(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple[n
 
 def _chip(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple[np.ndarray, float]:
     """A bite out of the picture's side or corner, where a part's own edge often lies."""
-    radius = log_uniform(rng, 5, 24)
+    radius = log_uniform(rng, 5, 36)
     for axis in rng.permutation(2)[: 1 + (rng.random() < 0.3)]:
         inset = rng.uniform(0, radius / 2)
         middle[axis] = rng.choice([inset, size[1 - axis] - inset])
@@ -92,7 +92,7 @@ def _area(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple[np
 
 
 Shape = Callable[[Generator, tuple[int, int], np.ndarray], tuple[np.ndarray, float]]
-SHAPES: dict[Shape, float] = {_crack: 0.24, _scratch: 0.12, _spot: 0.12, _patch: 0.18, _chip: 0.1, _area: 0.24}
+SHAPES: dict[Shape, float] = {_crack: 0.23, _scratch: 0.1, _spot: 0.12, _patch: 0.16, _chip: 0.14, _area: 0.25}
 """Each gives a cover in [0, 1] and its width in pixels, and is drawn this often."""
 
 
@@ -142,6 +142,24 @@ def _roughened(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength:
     return picture + strength * (0.7 * noise + rng.uniform(-1, 0.5)) * np.minimum(1, 4 * picture)
 
 
+def _ground(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """The parallel marks of a grinder, a brush or a roll. They mostly run with the part's own grain."""
+    grey = picture[..., 0]
+    along_rows = np.abs(np.diff(grey, axis=0)).mean() > np.abs(np.diff(grey, axis=1)).mean()
+    grain, length = log_uniform(rng, 1, 4), log_uniform(rng, 40, 400)
+    if along_rows == (rng.random() < 0.8):
+        marks = mottle(rng, *cover.shape, grain, length / grain)
+    else:
+        marks = mottle(rng, *cover.shape, length, grain / length)
+    return picture + strength * (rng.uniform(0.5, 1.5) * marks[..., None] + rng.uniform(-1, 1.5)) * 2 * picture
+
+
+def _broken_off(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """A rough face of fracture in shadow, or the backdrop behind it."""
+    rough = mottle(rng, *cover.shape, log_uniform(rng, 2, 12), log_uniform(rng, 0.3, 3))[..., None]
+    return picture * rng.uniform(0.1, 0.7) * (1 + rng.uniform(0, 0.4) * rough)
+
+
 def _tinted(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     if picture.shape[2] == 1:
         return _shaded(rng, picture, cover, strength)
@@ -150,10 +168,21 @@ def _tinted(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: fl
 
 
 Fill = Callable[[Generator, np.ndarray, np.ndarray, float], np.ndarray]
-_FILLS: list[Fill] = [_shaded, _embossed, _tinted, _displaced, _refinished, _roughened]
-_THIN_SHARES = [0.7, 0.15, 0.15, 0, 0, 0]
-_BROAD_SHARES = [0.22, 0.07, 0.1, 0.17, 0.29, 0.15]
-_AREA_SHARES = [0.15, 0, 0.08, 0.1, 0.6, 0.07]
+_THIN_FILLS: dict[Fill, float] = {_shaded: 0.7, _embossed: 0.15, _tinted: 0.15}
+_BROAD_FILLS: dict[Fill, float] = {
+    _shaded: 0.22,
+    _embossed: 0.07,
+    _tinted: 0.1,
+    _displaced: 0.15,
+    _refinished: 0.2,
+    _roughened: 0.13,
+    _ground: 0.05,
+    _broken_off: 0.08,
+}
+_OWN_FILLS: dict[Shape, dict[Fill, float]] = {
+    _area: {_shaded: 0.15, _tinted: 0.05, _displaced: 0.1, _refinished: 0.3, _roughened: 0.05, _ground: 0.35},
+    _chip: {_broken_off: 0.65, _shaded: 0.2, _roughened: 0.15},
+}
 _BROAD = 14  # pixels; a narrower flaw has no texture of its own
 
 
@@ -175,18 +204,19 @@ def add_flaw(rng: Generator, picture: np.ndarray) -> tuple[np.ndarray, np.ndarra
     grey = np.ascontiguousarray(picture[..., picture.shape[2] // 2])
     for _ in range(3):
         kind = int(rng.choice(len(SHAPES), p=list(SHAPES.values())))
-        cover, width = list(SHAPES)[kind](rng, size, rng.uniform(0.05, 0.95, 2) * size[::-1])
+        shape = list(SHAPES)[kind]
+        cover, width = shape(rng, size, rng.uniform(0.05, 0.95, 2) * size[::-1])
         mask = cover > 0.3
         if not 10 < mask.sum() < 0.75 * mask.size:
             continue
         grain, specks = _grain(grey, width)
         # The smaller a flaw, the more it must stand out: a surface has many faint specks of its own.
         least = grain * (1.4 + 30 / float(np.sqrt(mask.sum())))
-        if list(SHAPES)[kind] is _spot:
+        if shape is _spot:
             least = max(least, 2.5 * specks, 0.08)
         strength = min(0.5, least * log_uniform(rng, 1, 3) * rng.choice([1, 1, 1, 3]))
-        shares = _AREA_SHARES if list(SHAPES)[kind] is _area else _BROAD_SHARES if width > _BROAD else _THIN_SHARES
-        fill = _FILLS[rng.choice(len(_FILLS), p=shares)]
+        fills = _OWN_FILLS.get(shape, _BROAD_FILLS if width > _BROAD else _THIN_FILLS)
+        fill = list(fills)[rng.choice(len(fills), p=list(fills.values()))]
         soft = cv2.GaussianBlur(cover, (0, 0), 0.4 + rng.random() ** 2 * min(0.25 * width, 3))[..., None]
         paint = fill(rng, picture, cover, float(strength))
         flawed = np.clip(picture + (paint - picture) * soft, 0, 1).astype(np.float32)
