@@ -14,6 +14,7 @@ plugins:
 nav:
   - index.md
   - Models: [tool-sr.md, sheet-defect-net.md, pool-hed.md, belt-cyclegan.md]
+  - reviewing.md
   - your-data.md
   - labels.md
   - training.md

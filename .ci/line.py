@@ -43,5 +43,6 @@ for family in FAMILIES:
     model.export_onnx(exported)
     write_report(model.stream(today), Path("weights", today), list_files(today))
     subprocess.run([line / "indzoo", "predict", exported, today, "--out", Path("exported", today)], check=True)
+    assert "c.jpg" in Path("exported", today, "report.html").read_text("utf-8"), today
     for ours, theirs in zip(cells(Path("exported", today)), cells(Path("weights", today)), strict=True):
         assert ours == (pytest.approx(theirs, rel=2e-3, abs=2e-3) if isinstance(theirs, float) else theirs), today

@@ -2,21 +2,18 @@
 
 import inspect
 import json
-import logging
 import signal
 import sys
-import warnings
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import indzoo
 from indzoo.errors import InputError, counted, suggest
 from indzoo.io.files import new_outputs, set_aside, user_path
-from indzoo.loading import is_exported, require_pytorch
+from indzoo.loading import is_exported, refuse_exported, require_pytorch
 from indzoo.memory import keep_freed_memory
 from indzoo.options import Options
-from indzoo.weights.catalogue import MODEL_CLASSES, family_of
+from indzoo.training_options import NamedModel, first_argument, quieten_lightning, without_further_data
 from indzoo.weights.format import weights_path
 
 Box = tuple[int, int, int, int]
@@ -27,14 +24,14 @@ def demo(out: str = "demo") -> None:
     """Run every model on simulated images, offline.
 
     Args:
-        out: The folder for the pictures.
+        out: The folder for the pictures, and for report.html, which shows them all.
     """
     require_pytorch("The demo")
     from indzoo.demo import run_demo
 
-    _quieten_lightning()
+    quieten_lightning()
     for path in run_demo(user_path(out)):
-        print(path)
+        print(path if path.suffix == ".png" else f"To see every job, open {path}")
 
 
 def list_(cards: bool = False) -> None:
@@ -69,14 +66,14 @@ def predict(
     length_limits: Numbers | None = None,
     device: str | None = None,
 ) -> None:
-    """Write each result's pictures, and one results.csv.
+    """Write each result's pictures, results.csv, and report.html to see and correct them in a browser.
 
     A bad file is listed at the end, and the rest are done.
 
     Args:
         model: A name from `indzoo list`, or a .safetensors, .ckpt or .onnx file.
         source: An image, a video, a folder, or a glob in quotes.
-        out: The folder for the pictures and results.csv.
+        out: The folder for the pictures, the table and the page.
         roi: Look only at this box. `none` drops the one that was saved with the weights.
         bit_depth: How many bits of a 16-bit image the camera uses.
         mm_per_pixel: Give sizes in millimetres.
@@ -117,10 +114,10 @@ def predict(
     shown = tqdm(results, total=count_frames(files), unit="image", disable=None)
     earlier = signal.signal(signal.SIGTERM, _stop)  # an exception lets the film be finished
     try:
-        done = write_report(shown, folder, files, failures.append)
+        done = write_report(shown, folder, files, failures.append, f"{user_path(model).name} on {source}", failures)
     finally:
         signal.signal(signal.SIGTERM, earlier)
-    print(f"Wrote {counted(done, 'result')} to {folder / 'results.csv'}")
+    print(f"Wrote {counted(done, 'result')} to {folder / 'results.csv'}. To see them, open {folder / 'report.html'}")
     if failures:
         raise InputError("\n  ".join([f"{len(failures)} of {len(files)} files failed:", *map(str, failures)]))
 
@@ -141,10 +138,11 @@ def _stop(*_: Any) -> None:
 
 
 def fit(
-    model: str,
+    model: NamedModel,
     /,
-    data: str,
+    data: str | list[str],
     out: str,
+    forget: bool = False,
     mm_per_pixel: float | None = None,
     direction: float | None = None,
     rectangle: Numbers | None = None,
@@ -157,44 +155,48 @@ def fit(
 
     Args:
         model: Weights to fine-tune, or a class name such as FastToolSR to start afresh.
-        data: The data folder.
+        data: The data folder, and after it any corrections files or further folders.
         out: The .safetensors file to write.
+        forget: Go on although the data lacks images or classes that these weights learnt.
         mm_per_pixel: Saved with the weights, so that `predict` gives millimetres.
         direction: The direction of travel in degrees, saved likewise.
         rectangle: The four corners of a rectangle on a slanted plate, as for `predict`, saved likewise.
         rectangle_mm: Its sides.
     """
-    if user_path(out).resolve() == user_path(model).resolve():
+    if user_path(out).resolve() == user_path(model.name).resolve():
         raise InputError(f"{out} is the model that training starts from. Give --out another name.")
     try:
         network, options = _built(model, options)
         options |= {"rectangle": rectangle, "rectangle_mm": rectangle_mm}
-        trainer = indzoo.fit(network, data, out, mm_per_pixel=mm_per_pixel, direction=direction, **options)
+        trainer = indzoo.fit(network, data, out, forget, mm_per_pixel=mm_per_pixel, direction=direction, **options)
     except SystemExit as stop:  # Lightning answers SIGTERM with the exit status 0
         sys.exit(stop.code or "Training was stopped. Run the same command again to resume.")
     if trainer.is_global_zero:
         print(f"Saved {out}")
 
 
-def test(model: str, /, data: str, out: str = ".", **options: Any) -> None:
+def test(model: NamedModel, /, data: str | list[str], out: str = ".", **options: Any) -> None:
     """Score a model on the data's test folder, or else on the images that it was not trained on.
 
     Args:
         model: A name from `indzoo list`, a .safetensors file or a Lightning .ckpt.
-        data: The data folder.
-        out: The folder for pictures, such as a confusion matrix.
+        data: The data folder, and after it any corrections files or further folders.
+        out: The folder for report.html, and for pictures such as a confusion matrix.
     """
     from indzoo.results.figure import save_figure
 
-    if model in MODEL_CLASSES:
-        raise InputError(f"{model} is a class, with no trained weights. Give a name from `indzoo list`, or a file.")
+    if model.weights is None:
+        raise InputError(
+            f"{model.name} is a class, with no trained weights. Give a name from `indzoo list`, or a file."
+        )
     network, options = _built(model, options)
-    for name, value in indzoo.test(network, data, **options).items():
+    for name, value in indzoo.test(network, data, out, **options).items():
         print(f"{name:48}{value:.4f}")
     for name, figure in network.pictures.items():
         with new_outputs(user_path(out), name, [".png"]) as [path]:
             save_figure(figure, path)
         print(f"Saved {path}")
+    print(f"To see the images, wrong ones first, open {user_path(out) / 'report.html'}")
 
 
 def limit(model: str, /, pass_limit: float, out: str) -> None:
@@ -205,7 +207,7 @@ def limit(model: str, /, pass_limit: float, out: str) -> None:
         pass_limit: Parts with a higher score do not pass.
         out: The .safetensors file to write. An earlier one is kept under another name.
     """
-    _refuse_exported(model)
+    refuse_exported(model)
     line = indzoo.load(model, pass_limit=pass_limit)
     line.pipeline()  # to hear its objections before any file is moved
     set_aside(weights_path(out))
@@ -221,7 +223,7 @@ def export(model: str, file: str, /, channels: int | None = None) -> None:
         file: The .onnx file to write.
         channels: What the file's own graph takes: 1 for grey, 3 for RGB.
     """
-    _refuse_exported(model)
+    refuse_exported(model)
     indzoo.load(model).export_onnx(file, channels)
     print(f"Saved {file}")
 
@@ -237,57 +239,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
 }
 
 
-def _refuse_exported(model: str) -> None:
-    if is_exported(model):
-        raise InputError(f"{model} is an exported file, which can only predict. Give the weights that it came from.")
-
-
-def _classes_of(model: str) -> tuple[Any, Any, dict[str, Any]]:
-    """The class of a model and of its DataModule, and the model's saved arguments."""
-    _refuse_exported(model)
-    require_pytorch("Training or testing")
-    from indzoo.models.loading import model_class, read_weights
-
-    name, saved = model, {}
-    if model not in MODEL_CLASSES:
-        header, _ = read_weights(model)
-        name, saved = header["class"], header["arguments"]
-    kind = model_class(name)
-    return kind, getattr(indzoo, family_of(kind).data), saved
-
-
-def _first_argument(words: Sequence[str]) -> str | None:
-    """The first word that is neither an option nor its value."""
-    for before, word in pairwise(["", *words]):
-        is_value = before.startswith("--") and "=" not in before and before != "--help"
-        if not is_value and not word.startswith("-"):
-            return word
-    return None
-
-
-def _add_training_options(options: Options, words: Sequence[str]) -> None:
-    """Those of the model that `words` name, of its data, and of Lightning's Trainer."""
-    if model := _first_argument(words):
-        kind, data_kind, saved = _classes_of(model)
-        from lightning import Trainer
-
-        options.add(kind, kind.__name__, skip=["loss"], defaults=saved)
-        options.add(data_kind, data_kind.__name__, skip=["root"])
-        options.add(Trainer, "Lightning's Trainer", defaults=dict.fromkeys(inspect.signature(Trainer).parameters))
-
-
-def _built(model: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The model with its own options, and those for its data and the Trainer."""
-    from lightning import seed_everything
-
-    _quieten_lightning()
+def _built(model: NamedModel, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    quieten_lightning()
     keep_freed_memory(everything=True)
-    kind, data_kind, _ = _classes_of(model)
-    own, for_data = (inspect.signature(taker).parameters for taker in (kind, data_kind))
-    arguments = {name: value for name, value in options.items() if name in own}
-    others = {name: value for name, value in options.items() if name in for_data or name not in own}
-    seed_everything(options.get("seed", 0), verbose=False)
-    network = kind(**arguments) if model in MODEL_CLASSES else indzoo.load(model, **arguments)
+    network, others = model.built(options)
     return network, others | {"roi": _roi_for(network, options.get("roi"))}
 
 
@@ -298,13 +253,14 @@ def _roi_for(model: Any, roi: Any) -> Box | None:
     return roi
 
 
-def _quieten_lightning() -> None:
-    """Its tips are for people who write a Trainer's arguments themselves."""
-    from lightning.fabric.utilities.warnings import PossibleUserWarning
-
-    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    warnings.filterwarnings("ignore", module="lightning")
+def _parse_for_a_model(options: Options, words: Sequence[str]) -> dict[str, Any]:
+    name = first_argument(words)
+    if model := NamedModel(name) if name else None:
+        model.add_options(options)
+    words, further = without_further_data(words, name)
+    given = options.parse(words)
+    data = [given["data"], *further] if further else given["data"]
+    return given | {"model": model or NamedModel(given["model"]), "data": data}
 
 
 def run(words: Sequence[str]) -> None:
@@ -318,9 +274,7 @@ def run(words: Sequence[str]) -> None:
     if name not in COMMANDS:
         raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
     options = Options(COMMANDS[name], name)
-    if name in ("fit", "test"):
-        _add_training_options(options, rest)
-    given = options.parse(rest)
+    given = _parse_for_a_model(options, rest) if name in ("fit", "test") else options.parse(rest)
     parameters = inspect.signature(COMMANDS[name]).parameters.values()
     positional = [given.pop(own.name) for own in parameters if own.kind is own.POSITIONAL_ONLY]
     COMMANDS[name](*positional, **given)

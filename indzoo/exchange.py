@@ -18,6 +18,9 @@ class Needs:
     roi: Box | None = None
     seen: Mapping[str, str] = field(default_factory=dict)
     """The digest of each image that it has met, with "train" or "val". A test leaves those out."""
+    taught: Mapping[str, str] | None = None
+    """The class of each labelled image that a user last fitted it on, which another fit must not forget silently."""
+    taught_from: Sequence[str] = ()
     as_in_paper: bool = False
     """Whatever the user leaves open of batch, epoch and augmentation follows the model's paper."""
     side: int | None = None
@@ -46,6 +49,10 @@ class Found:
     validated: Sequence[str]
     sample: Callable[[], Frame]
     """One image to watch while training."""
+    labelled: Mapping[str, str] = field(default_factory=dict)
+    """The class of each training file that has a label, by its digest."""
+    names: Sequence[str] = ()
+    """Of the folders and files that they came from."""
     classes: Sequence[str] = ()
     normal_class: str | None = None
     photo_size: Sequence[int] | None = None

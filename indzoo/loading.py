@@ -29,6 +29,11 @@ def is_exported(source: PathLike) -> bool:
     return user_path(source).suffix.lower() == ".onnx"
 
 
+def refuse_exported(source: PathLike) -> None:
+    if is_exported(source):
+        raise InputError(f"{source} is an exported file, which can only predict. Give the weights that it came from.")
+
+
 def require_pytorch(doing: str) -> None:
     if find_spec("torch") is None:
         raise InputError(f"{doing} needs PyTorch, which is not installed. Here, only an exported .onnx file can run.")

@@ -24,7 +24,7 @@ LEVELS = [
     ["models", "data"],
     ["loading", "training"],
     ["__init__"],
-    ["demo"],
+    ["demo", "training_options"],
     ["cli"],
     ["__main__"],
 ]
@@ -64,7 +64,12 @@ def test_imports_run_one_way(part):
     for path in files_of(part):
         for other in imported_parts(path.read_text("utf-8")) - {part}:
             assert LEVEL[other] < LEVEL[part] or (part, other) in MAY_ALSO, f"{path} imports {other}"
-            assert other not in WITH_PYTORCH or part in WITH_PYTORCH | {"__init__", "loading", "cli"}
+            assert other not in WITH_PYTORCH or part in WITH_PYTORCH | {
+                "__init__",
+                "loading",
+                "training_options",
+                "cli",
+            }
 
 
 def test_the_inspecting_half_imports_without_pytorch_and_with_telemetry_off():

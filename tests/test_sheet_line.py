@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -114,6 +116,19 @@ def test_test_scores_the_verdicts_of_predict_at_the_stored_limit(line, folder, c
     assert said.count("False reject") == 10 and all(str(path) in said for path in stopped)
     with pytest.raises(indzoo.InputError, match="between 0 and 1"):
         strict.pass_limit = 40
+
+
+def test_the_page_of_a_test_agrees_with_it_and_its_command_stores_a_limit(line, folder):
+    line.save("my line.safetensors")
+    scores = indzoo.test(indzoo.load("my line.safetensors"), folder / "data", "out", **QUICK)
+    page = Path("out/report.html").read_text("utf-8")
+    head, entries = map(json.loads, re.findall(r'(?s)"application/json" class="\w+">(.*?)</script>', page))
+    good = [entry for entry in entries if entry["truth"]["good"]]
+    rejected = [entry["truth"]["fault"] == "false reject" for entry in good]
+    assert rejected == [entry["score"] > head["limit"] for entry in good] and len(good) == 20
+    assert np.mean(rejected) == pytest.approx(scores["false_rejects"])
+    run([*shlex.split(head["command"])[1:], "0.25"])
+    assert indzoo.load("my line.safetensors").pass_limit == 0.25
 
 
 def test_an_exported_line_gives_the_same(line):

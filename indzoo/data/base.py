@@ -2,11 +2,10 @@
 
 import inspect
 import multiprocessing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -16,25 +15,25 @@ from lightning.pytorch.trainer.states import TrainerStatus
 from numpy.random import Generator
 from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
-from indzoo.camera import Box, Camera, Frame
-from indzoo.data.examples import Example, ExampleT, Splitter, describe, learnt_sources, to_score
-from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
+from indzoo.camera import Box, Frame
+from indzoo.data.examples import ExampleT
+from indzoo.data.image_set import ImageSet, Roots
 from indzoo.data.sampling import RunningNumbers, Samples
 from indzoo.data.splits import SPLITS
-from indzoo.data.stored import ImageStore
 from indzoo.errors import InputError
 from indzoo.exchange import Found, Learner, Needs
-from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, user_path
+from indzoo.results.checking import Expected
 from indzoo.weights.catalogue import FAMILIES
 
 _SAMPLE_SIDE = 1280
 
 
-class DataModule(LightningDataModule, Generic[ExampleT]):
+class DataModule(ImageSet[ExampleT], LightningDataModule):
     """A subclass reads a folder into examples, and makes samples of them.
 
     Args:
-        root: the data folder. Its train, val and test folders are used if it has them.
+        root: the data folder. Its train, val and test folders are used if it has them. In a list, corrections files
+            and further folders may follow it, which are learnt from in full.
         batch_size: samples a step, on each device. By default the job's own, or the paper's for a paper's model.
         epoch_samples: the samples that make up an epoch, over all devices. The default is chosen likewise.
         group: a regular expression that picks an image's source (tool, weld, coil) out of its path.
@@ -44,18 +43,13 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         roi: use only the box (x0, y0, x1, y1) of each image and its labels. By default the model's.
     """
 
-    enough_images: ClassVar[int] = 2
-    """With fewer images than this, all of them are needed for training and none is held out."""
-    files_are_frames: ClassVar[bool] = False
-    """Numbered files of one name are frames of one film, and so of one source."""
     evaluation_batch: ClassVar[int] = 1
-    keeps_colour: ClassVar[bool] = False
     always_draws: ClassVar[bool] = False
     """Most of a batch is simulated even when there are files, which a GPU does faster than loader processes."""
 
     def __init__(
         self,
-        root: PathLike | None,
+        root: Roots | None,
         batch_size: int | None,
         epoch_samples: int | None,
         group: str | None = None,
@@ -64,23 +58,13 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         seed: int = 0,
         roi: Box | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(root, group, bit_depth, seed, roi)
         if any(size is not None and size < 1 for size in (batch_size, epoch_samples)):
             raise InputError("batch_size and epoch_samples must be at least 1.")
         if (num_workers or 0) < 0 or seed < 0:
             raise InputError("num_workers and seed must be at least 0.")
-        self.root = None if root is None else user_path(root)
-        if self.root and not self.root.exists():
-            raise InputError(f"{self.root} does not exist.")
         self._batch_size, self._epoch_samples = batch_size, epoch_samples
-        self.group, self.bit_depth, self.num_workers, self.seed, self.roi = group, bit_depth, num_workers, seed, roi
-        self.needs = Needs()
-        """Those of the model that it last met."""
-        self.store: ImageStore | None = None
-        self.splits: dict[str, list[ExampleT]] = {}
-        self.own_splits: set[str] = set()
-        self.sources: dict[Example, str] = {}
-        self.copies_in_val = 0
+        self.num_workers = num_workers
         self.drawing_device, self.ranks, self.first_epoch = torch.device("cpu"), 1, 0
 
     # What a subclass gives
@@ -88,10 +72,6 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     @classmethod
     def simulated(cls) -> Self:
         """A DataModule of drawn images, which needs no files."""
-        raise NotImplementedError
-
-    def read(self, root: Path, store: ImageStore) -> dict[str, list[ExampleT]]:
-        """The examples by the user's own split; see `by_split`."""
         raise NotImplementedError
 
     def default_sizes(self) -> tuple[int, int]:
@@ -112,20 +92,20 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
     def evaluation_collate(self, samples: list[Any]) -> Any:
         return default_collate(samples)
 
-    def stratum(self, example: ExampleT) -> str:
-        """Examples of each stratum are split on their own, so that every split gets its share of them."""
-        return ""
-
     def prediction_frame(self, example: ExampleT, rng: Generator) -> Frame:
         return example.image.frame()
+
+    def test_case(self, example: ExampleT, rng: Generator) -> tuple[Frame, Expected]:
+        """What a model is given and what it should answer, for the report page and for comparing two models."""
+        return self.prediction_frame(example, rng), Expected()
 
     def prepare(self, stage: str | None) -> None:
         """Checks the examples against the model's `needs`, and works out what the samples of this stage depend on."""
 
     def found(self) -> Found:
         trained, validated = ([e.image.digest for e in self.splits[s] if e.image.path] for s in ("train", "val"))
-        camera = self.camera()
-        return Found(camera.bit_depth, camera.roi, trained, validated, self.sample_frame)
+        camera, labelled = self.camera(), self._labelled(self.splits["train"])
+        return Found(camera.bit_depth, camera.roi, trained, validated, self.sample_frame, labelled, self._names())
 
     # Settings
 
@@ -149,21 +129,10 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         """A switch for something of ours: on by default, but off for a paper's model."""
         return not self.needs.as_in_paper if given is None else given
 
-    def camera(self) -> Camera:
-        roi: Any = self.needs.roi if self.roi is None else self.roi
-        return Camera(None if roi is None else tuple(roi), self.bit_depth or self.needs.bit_depth)
-
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments, as they were given."""
         names, own = inspect.signature(type(self)).parameters, vars(self)
         return {name: own.get(f"_{name}", own.get(name)) for name in names}
-
-    def files(self) -> list[Path]:
-        """Every image and label file that it may read."""
-        if self.root is None:
-            return []
-        found = find_files(self.root if self.root.is_dir() else self.root.parent, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
-        return [path for path in found if path.exists()]  # reading will name a broken link
 
     # Reading, and meeting the model
 
@@ -177,6 +146,8 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         self._read_if_needed()
         if stage == "fit" and self.root and not self.splits["train"]:
             raise InputError(f"{self.root} has a val or test folder, but no train folder with images.")
+        if stage == "fit":
+            self._check_nothing_is_forgotten()
         self.prepare(stage)
         if stage == "fit" and isinstance(model, Learner):
             model.adapt_to(self.found())
@@ -184,60 +155,23 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
         if self.root and self.trainer and running and self.trainer.is_global_zero and stage in ("fit", "test"):
             print(self.summary(stage))
 
+    def meet(self, model: Learner, stage: str) -> None:
+        """Like `setup` for a model that learns nothing, outside a Trainer."""
+        self.needs = model.needs()
+        self._read_if_needed()
+        self.prepare(stage)
+
     def _check_job(self, model: str) -> None:
         jobs = {base.__name__ for base in type(self).__mro__} & {family.data for family in FAMILIES}
         if self.needs.data and jobs and self.needs.data not in jobs:
             raise InputError(f"{model} needs a {self.needs.data}, not a {type(self).__name__}.")
 
-    def _read_if_needed(self) -> None:
-        if self.root is None:
-            if not self.splits:
-                raise InputError(f"{type(self).__name__} needs a data folder. For drawn images, use `.simulated()`.")
-            return
-        camera = self.camera()
-        if self.store is None or self.store.camera != camera:
-            store = ImageStore(camera, self.keeps_colour)
-            self.use_splits(self.read(self.root, store))
-            self.store = store
-
-    def use_splits(self, given: dict[str, list[ExampleT]]) -> None:
-        """Keeps the given train, val and test examples as they are, and splits "all" or a lone "train" further."""
-        self.own_splits = given.keys() - {"all"}
-        self.splits = {split: given.get(split, []) for split in SPLITS}
-        splitter = Splitter(self.root, self.group, self.files_are_frames, self.stratum)
-        self.sources = splitter.sources([example for examples in given.values() for example in examples])
-        if "val" in given:
-            trained = {example.image.digest for example in self.splits["train"]}
-            self.splits["val"] = [example for example in given["val"] if example.image.digest not in trained]
-        else:
-            wanted = ["val"] if self.own_splits else ["val", "test"]
-            examples = given.get("all") or given.get("train", [])
-            learnt = learnt_sources(self.sources, self.needs.seen)
-            self.splits |= splitter.divided(examples, self.sources, wanted, self.enough_images, self.seed, learnt)
-        self.copies_in_val = len(given.get("val", self.splits["val"])) - len(self.splits["val"])
-
-    def test_examples(self) -> list[ExampleT]:
-        return self._to_score()[0]
-
-    def _to_score(self) -> tuple[list[ExampleT], str]:
-        seen = self.needs.seen if self.needs.data else None
-        return to_score(self.splits, self.own_splits, self.sources, seen, self.root)
-
-    def summary(self, stage: str) -> str:
-        """What a "fit" or a "test" uses."""
-        roi = self.camera().roi
-        lines = [] if roi is None else [f"Using only the roi {roi} of each image."]
-        if stage == "test":
-            examples, which = self._to_score()
-            return "\n".join([*lines, f"Scoring {describe(examples, self.sources)}: {which}."])
-        uses = {"train": "Training on", "val": "Validating on", "test": "Keeping for a test"}
-        lines += [f"{use} {describe(self.splits[s], self.sources)}." for s, use in uses.items() if self.splits[s]]
-        if self.copies_in_val:
-            lines.append(f"Copies of training images that are left out of validation: {self.copies_in_val}.")
-        if not self.splits["val"]:
-            cause = "" if "val" in self.own_splits else ": there are too few images or sources"
-            lines.append(f"Nothing is held out to validate on{cause}. The last weights are kept.")
-        return "\n".join(lines)
+    def test_cases(self, most: int | None = None) -> Iterator[tuple[Frame, Expected]]:
+        """Of all test examples, or of at `most` so many at even steps."""
+        examples = self.test_examples()
+        for number in range(0, len(examples), -(-len(examples) // most) if most else 1):
+            frame, expected = self.test_case(examples[number], self._evaluation_rng(number))
+            yield replace(frame, index=number), expected
 
     # Loaders
 
@@ -312,13 +246,14 @@ class DataModule(LightningDataModule, Generic[ExampleT]):
             collate_fn=self.evaluation_collate,
         )
 
+    def _evaluation_rng(self, number: int) -> Generator:
+        return np.random.default_rng([self.seed, 1, number])
+
     def _evaluation_sample(self, examples: Sequence[ExampleT], number: int) -> Any:
-        return self.evaluation_sample(examples[number], np.random.default_rng([self.seed, 1, number]))
+        return self.evaluation_sample(examples[number], self._evaluation_rng(number))
 
     def _prediction_frame(self, examples: Sequence[ExampleT], number: int) -> Frame:
-        return replace(
-            self.prediction_frame(examples[number], np.random.default_rng([self.seed, 1, number])), index=number
-        )
+        return replace(self.prediction_frame(examples[number], self._evaluation_rng(number)), index=number)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"trainer": None}  # spawned workers get the DataModule, and have no use for its Trainer

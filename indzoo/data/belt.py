@@ -15,14 +15,17 @@ from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.corrections import Mark, marked_tiles, marks_of
 from indzoo.data.examples import Example, by_split
-from indzoo.data.labels import Labelled, read_labelled
+from indzoo.data.image_set import Roots
+from indzoo.data.labels import Labelled, is_corrections, read_labelled
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, counted, raise_all
 from indzoo.images import to_bytes
-from indzoo.io.files import PathLike, find_files, subfolder
+from indzoo.io.files import find_files, subfolder
 from indzoo.pipelines.tyre.posture import Posture, find_posture
+from indzoo.results.checking import Expected
+from indzoo.results.view import Marking
 
 Columns = tuple[int, int]
 
@@ -69,7 +72,7 @@ class BeltDataModule(DataModule[BeltExample]):
 
     def __init__(
         self,
-        root: PathLike | None,
+        root: Roots | None,
         belt: Columns | None = None,
         sidewall: Columns | None = None,
         batch_size: int | None = None,
@@ -123,9 +126,9 @@ class BeltDataModule(DataModule[BeltExample]):
             folder = subfolder(root, name)
             return store.read(find_files(folder), replace(store.camera, roi=None)) if folder else []  # cut already
 
-        if not root.is_dir():
+        if not root.is_dir() and not is_corrections(root):
             raise InputError(f"{root} is not a folder.")
-        self.in_tiles = subfolder(root, "traina", "testa") is not None
+        self.in_tiles = root.is_dir() and subfolder(root, "traina", "testa") is not None
         if not self.in_tiles:
             labelled = read_labelled(root)
             return by_split(map(self._scan, store.read(labelled), labelled), [record.split for record in labelled])
@@ -146,12 +149,15 @@ class BeltDataModule(DataModule[BeltExample]):
             sidewall = [_inside(self.sidewall, image, posture)]
         return BeltExample(image, belt, sidewall, turned=turned, marks=marks_of(record, frame, posture))
 
-    def use_splits(self, given: dict[str, list[BeltExample]]) -> None:
+    def use_splits(self, given: dict[str, list[BeltExample]], added: Sequence[BeltExample] = ()) -> None:
         """A corrected scan is there to be learnt from, so it is not held out unless the user did that."""
-        super().use_splits(given)
+        super().use_splits(given, added)
         for split in {"val", "test"} - self.own_splits:
             self.splits["train"] += [example for example in self.splits[split] if example.marks]
             self.splits[split] = [example for example in self.splits[split] if not example.marks]
+
+    def has_label(self, example: BeltExample) -> bool:
+        return bool(example.marks)
 
     def summary(self, stage: str) -> str:
         marks = [mark for example in self.splits["train"] for mark in example.marks]
@@ -241,6 +247,17 @@ class BeltDataModule(DataModule[BeltExample]):
         if example.truth:
             return {"scan": example.image.frame().grey()[None], **example.truth}
         return {"scan": example.upright.frame().grey(_middle_rows(example.upright))[None]}
+
+    def test_case(self, example: BeltExample, rng: Generator) -> tuple[Frame, Expected]:
+        markings = [
+            Marking("defect", mark.drawn) if mark.is_defect else Marking("false alarm", mark.drawn, "ok")
+            for mark in example.marks
+        ]
+        if example.truth is None:
+            return example.image.frame(), Expected(markings=markings)
+        masks = zip(LAYERS, example.truth["defects"].bool().numpy(), strict=True)
+        markings = [Marking.of_mask(layer, mask, (0, 0)) for layer, mask in masks if mask.any()]
+        return example.image.frame(), Expected(is_good=not markings, markings=markings)
 
 
 def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:

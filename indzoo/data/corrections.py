@@ -28,6 +28,8 @@ class Mark(NamedTuple):
     is_defect: bool
     layers: tuple[str, ...]
     """Those that it may be in."""
+    drawn: Box
+    """In the scan as it came."""
 
 
 def marks_of(record: Labelled, frame: Frame, posture: Posture) -> list[Mark]:
@@ -41,7 +43,12 @@ def marks_of(record: Labelled, frame: Frame, posture: Posture) -> list[Mark]:
         x0, y0, x1, y1 = map(int, shape.box)
         if overlap(box := (x0, y0, x1 + 1, y1 + 1), frame.box_of(frame.whole)):
             marks.append(
-                Mark(posture.upright_box(frame, box), name not in _FALSE_ALARM, (name,) if name in LAYERS else LAYERS)
+                Mark(
+                    posture.upright_box(frame, box),
+                    name not in _FALSE_ALARM,
+                    (name,) if name in LAYERS else LAYERS,
+                    box,
+                )
             )
     return marks
 

@@ -69,10 +69,12 @@ class Splitter:
         wanted: list[str],
         enough: int,
         seed: int,
-        learnt: set[str],
+        seen: Mapping[str, str],
     ) -> dict[str, list[ExampleT]]:
         strata = list(map(self.stratum, examples))
-        splits = assign_splits([sources[example] for example in examples], strata, wanted, enough, seed, learnt)
+        own, learnt = [sources[example] for example in examples], learnt_sources(sources, seen)
+        validated = {sources[example] for example in examples if seen.get(example.image.digest) == "val"}
+        splits = assign_splits(own, strata, wanted, enough, seed, learnt, validated)
         return {"train": []} | by_split(examples, splits)
 
 

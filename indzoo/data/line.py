@@ -98,7 +98,8 @@ def choose_shrink(examples: Sequence[SheetExample]) -> int:
 def within_budget(examples: Sequence[SheetExample], shrink: int, seed: int) -> list[SheetExample]:
     """All of them, or as many as fit: from each class in turn, so that the rare ones are kept whole."""
     by_class = defaultdict(list)
-    for place in np.random.default_rng(seed).permutation(len(examples)):
+    shuffled = np.random.default_rng(seed).permutation(len(examples))
+    for place in sorted(shuffled, key=lambda own: not examples[own].image.corrected):  # corrections come first
         by_class[examples[place].label].append(examples[place])
     kept, room = set(), _MOST_PIXELS
     for turn, own in enumerate(zip_longest(*by_class.values())):

@@ -13,6 +13,7 @@ from torch import Tensor
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.examples import Example, by_split
+from indzoo.data.image_set import Roots
 from indzoo.data.labels import Labelled, pool_regions, read_labelled
 from indzoo.data.labels.layout import split_of_folder
 from indzoo.data.pool_views import new_lighting, paper_view, wide_view
@@ -26,6 +27,7 @@ from indzoo.images import to_bytes
 from indzoo.io.files import PathLike, find_files
 from indzoo.io.formats import VIDEO_SUFFIXES
 from indzoo.io.sources import count_frames, is_video, list_files, read_frames
+from indzoo.results.checking import Expected
 from indzoo.results.pool import Pool
 
 _PAPER_VIEWS = 48  # of each frame, in an epoch
@@ -74,7 +76,7 @@ class PoolDataModule(DataModule[PoolExample]):
 
     def __init__(
         self,
-        root: PathLike | None,
+        root: Roots | None,
         augmentation: str | None = None,
         simulated_share: float = 0.25,
         batch_size: int | None = None,
@@ -129,7 +131,7 @@ class PoolDataModule(DataModule[PoolExample]):
         named = {path.resolve() for path in given}
 
         def is_helper(record: Labelled) -> bool:
-            in_folder = record.path.parent.name.lower() in _UNLABELLED_FOLDERS
+            in_folder = record.passed_over or record.path.parent.name.lower() in _UNLABELLED_FOLDERS
             return record.annotation is None and (in_folder or record.path.resolve() in named)
 
         labelled = [record for record in records if not is_helper(record)]
@@ -198,6 +200,9 @@ class PoolDataModule(DataModule[PoolExample]):
 
     def evaluation_sample(self, example: PoolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         return example.image.frame().grey()[None], example.distance()[None]
+
+    def test_case(self, example: PoolExample, rng: Generator) -> tuple[Frame, Expected]:
+        return example.image.frame(), Expected(mask=example.mask())
 
 
 def _is_held_out(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """SheetDefectNet's data: good parts, class folders or a CSV of file and label, outlines, or a mix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from indzoo.camera import Box, Frame
 from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule
+from indzoo.data.image_set import Roots
 from indzoo.data.lessons import Lessons
 from indzoo.data.line import (
     Line,
@@ -30,12 +31,13 @@ from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.data.survey import SurveyViews
 from indzoo.errors import InputError, counted, raise_all, suggest
 from indzoo.exchange import Found
-from indzoo.io.files import PathLike
 from indzoo.lesson import GOOD_NAMES, usual_good_class
 from indzoo.metrics.verdicts import Truth
 from indzoo.networks.pixels import resize
 from indzoo.pipelines.exposure import exposure_of, ranges_of
 from indzoo.pipelines.finding import shrunk
+from indzoo.results.checking import Expected
+from indzoo.results.view import Marking
 
 _LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
 _LINE_BATCH, _LINE_STEPS = 16, 200
@@ -67,7 +69,7 @@ class SheetDataModule(DataModule[SheetExample]):
 
     def __init__(
         self,
-        root: PathLike | None,
+        root: Roots | None,
         normal_class: str | None = None,
         quarter_turns: bool = True,
         batch_size: int | None = None,
@@ -90,7 +92,8 @@ class SheetDataModule(DataModule[SheetExample]):
         self.line: Line | None = None
         self.good: str | None = None
         """The class of good parts, whether named or usual."""
-        self.unlabelled = 0
+        self.unlabelled: dict[Path, int] = {}
+        """How many images of each root have no label."""
         self.set_aside: tuple[list[SheetExample], list[SheetExample]] | None = None
         """The training and validation images, while a line learns from both."""
         self.classes: list[str] = []
@@ -132,7 +135,7 @@ class SheetDataModule(DataModule[SheetExample]):
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
         otherwise = self.normal_class or self.needs.normal_class or GOOD_NAMES[0]
-        examples, self.unlabelled = read_examples(root, store, self._good_among, otherwise)
+        examples, self.unlabelled[root] = read_examples(root, store, self._good_among, otherwise)
         return examples
 
     def _good_among(self, names: Iterable[str]) -> str | None:
@@ -142,12 +145,12 @@ class SheetDataModule(DataModule[SheetExample]):
     def stratum(self, example: SheetExample) -> str:
         return example.label
 
-    def use_splits(self, given: dict[str, list[SheetExample]]) -> None:
+    def use_splits(self, given: dict[str, list[SheetExample]], added: Sequence[SheetExample] = ()) -> None:
         first: dict[str, SheetExample] = {}
-        twins = [(first.setdefault(e.image.digest, e), e) for examples in given.values() for e in examples]
+        twins = [(first.setdefault(e.image.digest, e), e) for examples in [*given.values(), added] for e in examples]
         clashes = [f"{a.image.path} ({a.label}) and {b.image.path} ({b.label})" for a, b in twins if a.label != b.label]
         raise_all("The same image has two labels:", clashes)
-        super().use_splits(given)
+        super().use_splits(given, added)
         self.set_aside = None
 
     def prepare(self, stage: str | None) -> None:
@@ -230,9 +233,9 @@ class SheetDataModule(DataModule[SheetExample]):
         lines = [super().summary(stage)]
         if stage == "fit" and self.line:
             lines = [line for line in lines[0].splitlines() if "too few images" not in line] + [self.line.in_words()]
-        if self.unlabelled:
+        if unlabelled := sum(self.unlabelled.values()):
             lines.append(
-                f"Left out: {counted(self.unlabelled, 'image')} with no label. Put good parts in a folder named good."
+                f"Left out: {counted(unlabelled, 'image')} with no label. Put good parts in a folder named good."
             )
         return "\n".join(lines)
 
@@ -263,6 +266,12 @@ class SheetDataModule(DataModule[SheetExample]):
             label = self.good  # `ok` in the test folder, and `good` in training
         marks = [(mark.name, mark.box, None if mark.is_box else mark.mask) for mark in example.marks()]
         return example.image.frame(), self.classes.index(label) if label in self.classes else -1, Truth(label, marks)
+
+    def test_case(self, example: SheetExample, rng: Generator) -> tuple[Frame, Expected]:
+        frame, _, truth = self.evaluation_sample(example, rng)
+        corners = [(mark, np.add(mark.box[:2], frame.origin).tolist()) for mark in example.marks()]
+        markings = [Marking.of_mask(mark.name, mark.mask, corner) for mark, corner in corners]
+        return frame, Expected(truth.label, truth.label == self.good if self.good else None, markings)
 
     def evaluation_collate(self, samples: list[Any]) -> Any:
         if not self.needs.whole_frames:

@@ -21,15 +21,15 @@ def read_examples(
     `good_among` picks the class of good parts out of some names. If there is none, they are called `otherwise`.
     """
     labelled = read_labelled(root)
-    annotated = any(record.annotated for record in labelled)
-    if not annotated and not any(record.label for record in labelled):
-        name = root.resolve().name
-        if not good_among([name]):
+    name, annotated = root.resolve().name, any(record.annotated for record in labelled)
+    if not any(record.annotated or record.label for record in labelled if not record.corrected):
+        if good_among([name]):
+            labelled = [record if record.corrected else replace(record, label=name) for record in labelled]
+        elif not annotated:
             raise InputError(
                 f"{root} needs a subfolder of images for each class; if all are good parts, one named good. "
                 "Or give outlines, or a CSV of file and label."
             )
-        labelled = [replace(record, label=name) for record in labelled]
     good = good_among({record.label for record in labelled if record.label}) or otherwise
     unknown = [str(record.path) for record in labelled if not record.label and not record.annotated]
     if not annotated:

@@ -118,18 +118,19 @@ def assign_splits(
     enough: int,
     seed: int,
     learnt: Collection[str] = (),
+    validated: Collection[str] = (),
 ) -> list[str]:
     """A split for each image: about 15% of each stratum to each of `wanted`, in whole sources; the rest to train.
 
     Each split that is held out of a stratum takes `enough` of its images, and two sources, to be there. Sources
-    that a model has `learnt` from stay in train.
+    that a model has `learnt` from stay in train, and those that it was `validated` on in val.
     """
     members: dict[str, Counter[str]] = defaultdict(Counter)
     for source, stratum in zip(sources, strata, strict=True):
         members[stratum][source] += 1
     rng = np.random.default_rng(seed)
     propers = {stratum: _without_strays(sizes) for stratum, sizes in members.items()}
-    split_of = dict.fromkeys(learnt, "train")
+    split_of = dict.fromkeys(validated, "val") | dict.fromkeys(learnt, "train")
 
     def can_be_spared(name: str) -> bool:
         """A source may span strata, and none of those may lose its last source to train on."""
@@ -144,7 +145,8 @@ def assign_splits(
         sizes, proper = members[stratum], propers[stratum]
         order = [str(name) for name in rng.permutation(sorted(proper))]
         goal = _HELD_OUT_SHARE * sizes.total()
-        for split in wanted[: min(len(proper) // 2, sizes.total() // enough)]:
+        possible = wanted[: min(len(proper) // 2, sizes.total() // enough)]
+        for split in possible[::-1] if learnt else possible:  # what is still new to a model is kept to test it
             held = sum(size for name, size in sizes.items() if split_of.get(name) == split)
             for name in order[1:]:
                 if abs(held + sizes[name] - goal) < abs(held - goal) and can_be_spared(name):

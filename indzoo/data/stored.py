@@ -29,6 +29,8 @@ class StoredImage:
     is_colour: bool
     origin: tuple[int, int] = (0, 0)
     camera: Camera = field(default_factory=Camera)
+    corrected: str | None = None
+    """When an inspector saved its label from a report page."""
 
     @classmethod
     def of(cls, frame: Frame, keep_colour: bool = False) -> "StoredImage":
@@ -82,6 +84,7 @@ class ImageStore:
     def _stored(self, file: Labelled, camera: Camera) -> StoredImage:
         frame = camera.capture(file.picture())
         image = replace(StoredImage.of(frame, self.keep_colour), path=file.path, camera=camera)
+        image.corrected = file.corrected
         if camera.roi is not None:
             image.digest = _digest(_kept_channels(read_image(file.picture()), self.keep_colour))
         self.room -= np.asarray(image.pixels).nbytes

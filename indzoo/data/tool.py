@@ -14,10 +14,13 @@ from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.degrade import DEGRADATIONS, paper
 from indzoo.data.examples import Example, by_split, split_of
+from indzoo.data.image_set import Roots
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all, suggest
-from indzoo.io.files import PathLike, find_files
+from indzoo.images import to_bytes
+from indzoo.io.files import find_files
+from indzoo.results.checking import Expected
 
 _SCORED_SIDE = 900  # validation and test score a centre crop of at most this size
 _SMALLEST_SIDE = 24
@@ -51,7 +54,7 @@ class ToolDataModule(DataModule[ToolExample]):
 
     def __init__(
         self,
-        root: PathLike | None,
+        root: Roots | None,
         scale: int | None = None,
         degradation: str | None = None,
         patch: int = 48,
@@ -169,6 +172,13 @@ class ToolDataModule(DataModule[ToolExample]):
         rows, columns = rows * self.scale, columns * self.scale
         high = example.image.frame().grey(_box((size[0] - rows) // 2, (size[1] - columns) // 2, rows, columns))
         return self._degraded(high, example, rng)[None], high[None]
+
+    def has_label(self, example: ToolExample) -> bool:
+        return False
+
+    def test_case(self, example: ToolExample, rng: Generator) -> tuple[Frame, Expected]:
+        low, high = self.evaluation_sample(example, rng)
+        return Frame(low[0], 1, (example.low or example.image).path), Expected(picture=to_bytes(high[0]))
 
     def prediction_frame(self, example: ToolExample, rng: Generator) -> Frame:
         if example.image.path is None:  # a drawn tool stands for the truth, not for a camera's picture

@@ -1,5 +1,6 @@
 """Finding files in users' folders, and writing files without losing any."""
 
+import hashlib
 import os
 import re
 import uuid
@@ -39,6 +40,12 @@ def public_name(source: PathLike) -> str:
     login, _, place = url[2].rpartition("@")
     host = "..." if re.search("[/?#]", login) else re.split("[/?#;&]", place)[0]
     return f"{url[1]}://{host}"
+
+
+def fingerprint(path: Path) -> str:
+    """Tells a file from another of the same name."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def is_clutter(name: str) -> bool:

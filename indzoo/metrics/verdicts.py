@@ -37,6 +37,12 @@ def auroc(good: np.ndarray, defective: np.ndarray) -> float:
     return float(below.mean() / 2 / len(good))
 
 
+def escapes_at(good: np.ndarray, defective: np.ndarray, false_rejects: float) -> float:
+    """The share of defective parts that pass the lowest limit which stops at most this share of good ones."""
+    limit = np.sort(good)[::-1][int(false_rejects * len(good))]
+    return float(np.mean(defective <= limit))
+
+
 def box_iou(a: Box, b: Box) -> float:
     shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
     return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)

@@ -56,6 +56,8 @@ class Model(LightningModule, Inspector[ResultT]):
         self.provenance = Provenance()
         self.found: Found | None = None
         """What the DataModule found, while a fit lasts. None with a plain DataLoader."""
+        self.source: PathLike | None = None
+        """The name or file that `indzoo.load` opened, until training changes the weights."""
         self.pictures: dict[str, Figure] = {}
         """The latest pictures from validation and test, by name."""
         self.mixed_precision = True
@@ -119,6 +121,10 @@ class Model(LightningModule, Inspector[ResultT]):
         with evaluating(self), torch.inference_mode(), torch.autocast(kind, dtype, enabled=chosen or fast):
             yield
 
+    def limit_in_use(self) -> float | None:
+        """The score above which a part does not pass, if its verdicts follow from one."""
+        return None
+
     def predict_step(self, batch: Source, batch_idx: int = 0, dataloader_idx: int = 0) -> list[ResultT]:
         """A batch of images or frames; or a plain loader's tuple, which starts with the images."""
         first = batch[0] if isinstance(batch, list | tuple) and batch else None
@@ -127,12 +133,14 @@ class Model(LightningModule, Inspector[ResultT]):
     # Training
 
     def needs(self) -> Needs:
-        return Needs(family_of(type(self)).data, self.bit_depth, self.camera.get("roi"), self.provenance.seen)
+        data, roi, past = family_of(type(self)).data, self.camera.get("roi"), self.provenance
+        return Needs(data, self.bit_depth, roi, past.seen, past.taught, past.taught_from)
 
     def adapt_to(self, found: Found) -> None:
         self.found = found
         self.camera.update({"bit_depth": found.bit_depth or self.bit_depth, "roi": found.roi})
         self.provenance.meet(found.trained, found.validated)
+        self.provenance.teach(found.labelled, found.names)
 
     def setup(self, stage: str) -> None:
         for metric in (module for module in self.modules() if isinstance(module, Metric)):
@@ -140,6 +148,7 @@ class Model(LightningModule, Inspector[ResultT]):
         if stage == "fit":
             self.train()  # a loaded model is in evaluation mode, and the Trainer would leave it there
             self.provenance.start_training()
+            self.source = None
 
     def teardown(self, stage: str) -> None:
         self.found = None
@@ -175,6 +184,8 @@ class Model(LightningModule, Inspector[ResultT]):
             "card": self.card,
             "camera": {name: value for name, value in self.camera.items() if value is not None},
             "seen": self.provenance.seen,
+            "taught": self.provenance.taught,
+            "taught_from": self.provenance.taught_from,
         }
         # NumPy values among the arguments would save well and then be refused by a weights-only load.
         return json.loads(json.dumps(header, default=lambda value: value.tolist()))
@@ -186,7 +197,7 @@ class Model(LightningModule, Inspector[ResultT]):
 
     def restore(self, header: Header, arguments: Mapping[str, Any]) -> None:
         """Takes on all that belongs to stored weights but is no tensor."""
-        self.provenance, self.camera = Provenance(header["card"], header["seen"]), header["camera"]
+        self.provenance, self.camera = Provenance.of(header, family_of(type(self)).all_labelled), header["camera"]
         self.hparams.update({name: arguments[name] for name in self.tied_arguments if name in arguments})
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:

@@ -16,10 +16,16 @@ from indzoo.weights.checksum import check_archive
 from indzoo.weights.format import KEY, SUFFIX, Header, checked_header, read_header, read_tensors
 
 
-@torch.inference_mode(False)  # weights that are made in that mode can't be trained
 def load(source: PathLike, **arguments: Any) -> Model[Any]:
     """`indzoo.load`, for weights and checkpoints."""
-    header, tensors = read_weights(source)
+    return rebuild(*read_weights(source), source, arguments)
+
+
+@torch.inference_mode(False)  # weights that are made in that mode can't be trained
+def rebuild(
+    header: Header, tensors: dict[str, torch.Tensor], source: PathLike, arguments: dict[str, Any]
+) -> Model[Any]:
+    """The model that `read_weights` read from `source`."""
     cls = model_class(header["class"])
     saved = cls.upgraded_arguments(header["arguments"], header["format"])
     model = cls(**_accepted(cls, saved, arguments))
@@ -29,6 +35,9 @@ def load(source: PathLike, **arguments: Any) -> Model[Any]:
     except RuntimeError:
         changed = f" built with {arguments}. To change a network's shape, train one from scratch" if arguments else ""
         raise InputError(f"The tensors in {source} don't fit a {header['class']}{changed}.") from None
+    model.source = source
+    if str(source) in SHIPPED:  # they are there to start new lines from, whatever their card says
+        model.provenance.taught = None
     return model.eval()
 
 

@@ -37,7 +37,7 @@ class Inspector(Generic[ResultT]):
     def bit_depth(self, bits: int | None) -> None:
         self.camera["bit_depth"] = bits
 
-    def predict(self, image: ImageLike, **camera: Unpack[CameraOptions]) -> ResultT:
+    def predict(self, image: ImageLike | Frame, **camera: Unpack[CameraOptions]) -> ResultT:
         """The result for one path, NumPy array (grey or RGB), PIL image or CHW tensor."""
         if isinstance(image, str | os.PathLike) and (is_video(user_path(image)) or user_path(image).is_dir()):
             raise InputError(f"{image} holds many images, and `predict` takes one. Use `stream`.")

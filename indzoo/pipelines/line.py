@@ -91,10 +91,10 @@ class Finding(Pipeline[Classified]):
         for frame in frames:
             picture = shrunk(frame, self.shrink, self.colour)
             if fault := fault_of(exposure_of(picture), self.exposure):
-                yield self._refused(frame, fault, _STRANGE)
-                continue
-            evidence = gather(partial(network, stage=FIND), levelled(picture))
-            yield self._judged(network, frame, evidence, camera)
+                result = self._refused(frame, fault, _STRANGE)
+            else:
+                result = self._judged(network, frame, gather(partial(network, stage=FIND), levelled(picture)), camera)
+            yield replace(result, normal_class=self.normal_class, outlines_defects=True)
 
     def _refused(self, frame: Frame, reason: str, strangeness: float) -> Classified:
         chance = dict.fromkeys(self.classes, 1 / len(self.classes))

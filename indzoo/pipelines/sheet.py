@@ -72,6 +72,7 @@ class Classifying(Pipeline[Classified]):
                 evidence={window.box: evidence[window.box].copy() for window in shown},
                 score=max(window.score for window in judged),
                 reason=_reason(chief),
+                normal_class=self.normal_class,
             )
             yield self._checked(result) if result.verdict == "ok" else result
 

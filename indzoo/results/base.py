@@ -12,6 +12,7 @@ from indzoo.errors import InputError
 from indzoo.images import write_image
 from indzoo.io.files import IMAGE_SUFFIXES, PathLike, named_output, new_outputs, user_path
 from indzoo.io.sources import is_video
+from indzoo.results.view import View
 
 if TYPE_CHECKING:
     from indzoo.results.figure import NotebookFigure
@@ -31,7 +32,7 @@ class Summary(Protocol):
 
 @dataclass(eq=False, repr=False)
 class Result:
-    """A subclass gives `figures`, `pictures` and `panels`."""
+    """A subclass gives `figures`, `pictures` and `panels`, and for the report page `view`."""
 
     frame: Frame
 
@@ -61,6 +62,10 @@ class Result:
     def panels(self) -> dict[str, np.ndarray]:
         """The 8-bit RGB pictures that `plot` shows, by title."""
         raise NotImplementedError
+
+    def view(self) -> View:
+        """What the report page shows of it: verdict, findings, further pictures, and sizes to follow as curves."""
+        return View(facts=self.figures())
 
     def new_summary(self) -> Summary | None:
         """An empty summary, if the series that starts with this result has one. A video then gets a film too."""

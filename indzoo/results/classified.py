@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
 
 from indzoo.camera import Box
+from indzoo.lesson import GOOD_NAMES
 from indzoo.results.base import Result
 from indzoo.results.legend import Colour, draw_legend
+from indzoo.results.view import Choices, Marking, Verdict, View
 
-Verdict = Literal["ok", "defect", "review"]
 UNFAMILIAR = "unfamiliar"
 
 _OK, _REVIEW = (40, 200, 80), (255, 190, 0)
@@ -72,6 +73,10 @@ class Classified(Result):
     """Why it is not ok."""
     unit: str = "px"
     """Of the regions' sizes: "mm" given `mm_per_pixel`."""
+    normal_class: str | None = None
+    """The model's class of good parts."""
+    outlines_defects: bool = False
+    """Whether the model learnt a line, and not cropped defects."""
 
     @property
     def unfamiliar(self) -> bool:
@@ -116,6 +121,26 @@ class Classified(Result):
             for number, own in enumerate(self.regions, 1)
         ]
 
+    def view(self) -> View:
+        defects = tuple(name for name in self.probabilities if name != self.normal_class)
+        facts = {"score": self.score, "confidence": self.confidence, "strangeness": self.strangeness}
+        return View(
+            self.verdict,
+            self.label,
+            self.score,
+            self.reason,
+            facts,
+            markings=[self._marking(region) for region in self.regions],
+            pictures={"evidence": self._heated()} if self.regions and not self.outlines_defects else {},
+            choices=Choices(defects, "box" if self.outlines_defects else None, self.normal_class or GOOD_NAMES[0]),
+        )
+
+    def _marking(self, region: Region) -> Marking:
+        if region.mask is None:
+            return Marking(region.label, region.box, region.verdict, f"confidence {region.confidence:.0%}")
+        words = f"{region.length:.4g} x {region.width:.3g} {self.unit}, score {region.score:.2f}"
+        return Marking.of_mask(region.label, region.mask, region.box, region.verdict, words)
+
     def _in_words(self, region: Region) -> str:
         words = f"{region.label if region.verdict == 'defect' else 'review'} {region.box}"
         if region.area is None:
@@ -128,11 +153,13 @@ class Classified(Result):
             return UNFAMILIAR if region.unfamiliar else "to review", _REVIEW
         return region.label, _CLASS_COLOURS[list(self.probabilities).index(region.label) % len(_CLASS_COLOURS)]
 
+    def _heated(self) -> np.ndarray:
+        heat = cv2.applyColorMap((self.heatmap * 255).astype(np.uint8), cv2.COLORMAP_AUTUMN)[..., ::-1]
+        return cv2.blendLinear(self.frame.display(), heat, 1 - 0.6 * self.heatmap, 0.6 * self.heatmap)
+
     def overlay(self) -> np.ndarray:
-        picture, pen = self.frame.display(), 1 + max(self.frame.size) // 800
-        if any(region.mask is None for region in self.regions):
-            heat = cv2.applyColorMap((self.heatmap * 255).astype(np.uint8), cv2.COLORMAP_AUTUMN)[..., ::-1]
-            picture = cv2.blendLinear(picture, heat, 1 - 0.6 * self.heatmap, 0.6 * self.heatmap)
+        picture = self._heated() if any(region.mask is None for region in self.regions) else self.frame.display()
+        pen = 1 + max(self.frame.size) // 800
         for region in self.regions:
             first, last = np.reshape(region.box, (2, 2)) - self.frame.origin
             colour = self._key(region)[1]

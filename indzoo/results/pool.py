@@ -11,6 +11,7 @@ import numpy as np
 from indzoo.camera import Camera, Part
 from indzoo.geometry import fill, measure
 from indzoo.results.base import Result
+from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
 from indzoo.results.weld import Weld
 
 _OUTLINE, _CUT = (0, 255, 90), (255, 150, 0)
@@ -105,6 +106,22 @@ class Pool(Result):
         x, y = self.centroid or (None, None)
         names = ("found", "confidence", "width", "length", "area", "direction", "cut_off", "unit")
         return {name: getattr(self, name) for name in names} | {"centroid_x": x, "centroid_y": y, "reason": self.reason}
+
+    def view(self) -> View:
+        readings = [
+            Reading("width", self.width, self.unit, self.width_limits, "width" in self.cut_sizes),
+            Reading("length", self.length, self.unit, self.length_limits, "length" in self.cut_sizes),
+        ]
+        outlines = [] if self.pixel_contour is None else [self.pixel_contour]
+        return View(
+            verdict_of(readings),
+            score=1 - self.confidence,
+            words=self.caption() if self.found else self.reason,
+            facts={f"area ({self.unit}²)": self.area, "confidence": self.confidence},
+            markings=[Marking.of_outline("pool", outline, self.frame.origin) for outline in outlines],
+            readings=readings,
+            choices=Choices(("pool",), "polygon", nothing="No pool"),
+        )
 
     def new_summary(self) -> Weld | None:
         return Weld() if self.time is not None or self.width_limits or self.length_limits else None

@@ -1,10 +1,11 @@
-"""Writing a stream of results into a folder: their pictures and one results.csv, in constant memory."""
+"""Writing a stream of results into a folder: their pictures, results.csv and report.html, in constant memory."""
 
 import csv
 import errno
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,35 +19,44 @@ from indzoo.io.film import video_writer
 from indzoo.io.marks import mark
 from indzoo.io.sources import ErrorHandler, is_video
 from indzoo.results.base import Result, Summary
+from indzoo.results.page import Filmed, Page, Section
 
 _FASTEST_FILM = 120  # frames a second. Faster video is shown in slow motion, so that every frame can be seen
 _USUAL_RATE = 30
 _WRITING_ERRORS = (OSError, MemoryError, ValueError, cv2.error)
 
-AddRow = Callable[[Result, Path | None], None]
+AddRow = Callable[[Result, Path | None, Filmed | None], None]
 
 
 def write_report(
-    results: Iterable[Result], folder: Path, inputs: list[Path], on_error: ErrorHandler | None = None
+    results: Iterable[Result],
+    folder: Path,
+    inputs: list[Path],
+    on_error: ErrorHandler | None = None,
+    title: str = "Results",
+    listed: Sequence[InputError] | None = None,
 ) -> int:
     """Saves each result, mirroring the subfolders of `inputs`, and returns their number.
 
     The table grows a row at a time, so a run that is stopped keeps what it has done. A picture or film that can't
     be written leaves its rows without one, and goes to `on_error`; without that, it raises once the rest is done.
+    The page has the `title`, and shows the failures that are `listed` by the end.
     """
     folder = user_path(folder)
     parents = [os.path.abspath(user_path(path).parent) for path in inputs]  # noqa: PTH100
     root = Path(os.path.commonpath(parents)) if parents else None
     failures: list[InputError] = []
     on_error = on_error or failures.append
-    with closing(_Table(folder)) as table, closing(_Summaries(on_error)) as summaries:
+    page = Page(folder, title, failures if listed is None else listed, lambda e: on_error(_unwritten("The page", e)))
+    with closing(_Table(folder)) as table, page, closing(_Summaries(on_error)) as summaries:
+        add_row = partial(_add_row, table, page.section(), on_error)
         for source, own in groupby(results, lambda result: result.source):
             first, place = next(own), _mirrored(source, root, folder)
             every = summaries.taking_in(chain([first], own), place)  # noqa: B031
             if first.time is not None and (source is None or is_video(source)) and first.new_summary():
-                _write_film(first, every, place, table.add, on_error)
+                _write_film(first, every, place, add_row, on_error)
             else:
-                _write_pictures(every, place, table.add, on_error)
+                _write_pictures(every, place, add_row, on_error)
     raise_all("The table is complete, but some pictures are missing:", [str(failure) for failure in failures])
     return table.rows
 
@@ -96,6 +106,16 @@ class _Table:
             self.findings.close()
 
 
+def _add_row(
+    table: _Table, section: Section, on_error: ErrorHandler, result: Result, picture: Path | None, filmed: Filmed | None
+) -> None:
+    table.add(result, picture)
+    try:
+        section.add(result, filmed)
+    except _WRITING_ERRORS as error:
+        on_error(_unwritten(f"The page's pictures of {result.source or f'image {result.index}'}", error))
+
+
 def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on_error: ErrorHandler) -> None:
     for result in results:
         picture = None
@@ -105,7 +125,7 @@ def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on
             if getattr(error, "errno", None) == errno.ENOSPC:  # the rest would fail too
                 raise
             on_error(_unwritten(f"The pictures of {result.source or f'image {result.index}'}", error))
-        add_row(result, picture)
+        add_row(result, picture, None)
 
 
 def _write_film(
@@ -113,8 +133,9 @@ def _write_film(
 ) -> None:
     with closing(_Film(first, on_error)) as film:
         film.start(folder)
-        for result in results:
-            add_row(result, film.add(result))
+        name = film.film or folder / f"{first.source.stem if first.source else 'stream'}_overlay.mp4"
+        for number, result in enumerate(results):
+            add_row(result, film.add(result), Filmed(name, (number + 0.5) / film.rate))
 
 
 class _Film:
@@ -124,14 +145,15 @@ class _Film:
         self.first, self.on_error = first, on_error
         self.names, self.writing = ExitStack(), ExitStack()
         self.film: Path | None = None
+        rate = first.frame.rate
+        self.rate = rate if rate and rate <= _FASTEST_FILM else _USUAL_RATE
 
     def start(self, folder: Path) -> None:
         frame = self.first.frame
-        rate = frame.rate if frame.rate and frame.rate <= _FASTEST_FILM else _USUAL_RATE
         stem = frame.source.stem if frame.source else "stream"
         with self._reporting():
             [film] = self.names.enter_context(new_outputs(folder, stem, ["_overlay.mp4"]))
-            self.add_frame = self.writing.enter_context(video_writer(film, rate, frame.size))
+            self.add_frame = self.writing.enter_context(video_writer(film, self.rate, frame.size))
             self.film = film
 
     def add(self, result: Result) -> Path | None:
@@ -190,7 +212,7 @@ def _write_summary(summary: Summary, folder: Path, stem: str) -> None:
 
     rows = summary.table()
     with new_outputs(folder, stem, ["_summary.csv", "_over_time.png"]) as [table, plot]:
-        with replacing(table) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+        with replacing(table) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             csv.writer(file).writerows([rows[0], *(map(_cell, row.values()) for row in rows)])
         save_figure(summary.plot(), plot)
 

@@ -10,8 +10,8 @@ import numpy as np
 from indzoo.defects import LAYERS, Defect
 from indzoo.images import to_bytes, to_display
 from indzoo.results.base import Result
-from indzoo.results.classified import Verdict
 from indzoo.results.layer_geometry import FIGURES, LayerGeometry, belt_steps
+from indzoo.results.view import Choices, Marking, Verdict, View
 
 if TYPE_CHECKING:
     from indzoo.results.figure import NotebookFigure
@@ -77,6 +77,23 @@ class Separated(Result):
             | {"length": own.length, "width": own.width, "unit": self.unit}
             for number, verdict, own in self._numbered()
         ]
+
+    def view(self) -> View:
+        markings = []
+        for _, verdict, own in self._numbered():
+            size = f"{own.length:.4g} x {own.width:.3g} {self.unit}, score {own.score:.2f}"
+            markings.append(Marking(own.layer, own.box, verdict, f"{own.kind}, {size}" if own.kind else size))
+        chief = next((own for _, _, own in self._numbered()), None)
+        return View(
+            self.verdict,
+            label=chief.kind if chief else None,
+            score=chief.score if chief else None,
+            words=self.reason,
+            facts={"unit": self.unit, **measures_of(self.geometry)},
+            markings=markings,
+            pictures={name: to_bytes(layer) for name, layer in self.layers.items()},
+            choices=Choices(LAYERS, "box", false_alarm="false_alarm") if len(self.layers) > 1 else None,
+        )
 
     def crop(self, defect: Defect) -> np.ndarray:
         """The scan around a defect, and its layer below or beside it, in 8-bit RGB."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from indzoo.images import swap_red_and_blue, to_display
 from indzoo.results.base import Result
+from indzoo.results.view import View
 
 
 @dataclass(eq=False, repr=False)
@@ -28,6 +29,11 @@ class Sharpened(Result):
 
     def panels(self) -> dict[str, np.ndarray]:
         return {"input": self.frame.display(), f"sharpened x{self.scale}": to_display(self._rgb(), self.frame.white)}
+
+    def view(self) -> View:
+        height, width = self.image.shape[:2]
+        sharpened = {f"sharpened x{self.scale}": to_display(self._rgb(), self.frame.white)}
+        return View(words=f"{width} x {height} px", facts={"mm per pixel": self.mm_per_pixel}, pictures=sharpened)
 
     def _rgb(self) -> np.ndarray:
         return swap_red_and_blue(self.image) if self.frame.was_bgr else self.image

@@ -51,7 +51,7 @@ class Size:
         return math.sqrt(self._squares / self.frames) if self.frames else None
 
     def add(self, when: float, value: float | None, cut_off: bool) -> None:
-        state = self._state(value, cut_off)
+        state = self.state(value, cut_off)
         if state and state == self._last_state:
             self.spans[-1].end = when
             self.spans[-1].frames += 1
@@ -67,7 +67,7 @@ class Size:
         self.minimum = value if self.minimum is None else min(self.minimum, value)
         self.maximum = value if self.maximum is None else max(self.maximum, value)
 
-    def _state(self, value: float | None, cut_off: bool) -> str | None:
+    def state(self, value: float | None, cut_off: bool) -> str | None:
         low, high = self.limits or (None, None)
         if value is not None and high is not None and value > high:  # the part in view is enough to tell
             return "too large"

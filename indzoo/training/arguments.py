@@ -13,8 +13,8 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 import indzoo
 from indzoo.camera import SAVED_OPTIONS, Camera
 from indzoo.data.base import DataModule
+from indzoo.data.image_set import Roots
 from indzoo.errors import InputError, check_names
-from indzoo.io.files import PathLike
 from indzoo.models.base import Model
 from indzoo.networks.device import choose_device
 from indzoo.weights.catalogue import family_of
@@ -23,13 +23,14 @@ _TRAINER_OPTIONS = inspect.signature(Trainer).parameters
 
 
 def sorted_out(
-    model: Model[Any], data: DataModule[Any] | PathLike, options: dict[str, Any]
+    model: Model[Any], data: DataModule[Any] | Roots, options: dict[str, Any]
 ) -> tuple[DataModule[Any], dict[str, Any], dict[str, Any]]:
     """The DataModule, and the options that are for the camera and for the Trainer. A folder takes the others."""
     if not isinstance(model, Model):
         raise InputError(f"Give a model that `indzoo.load` made from weights, or a new one, not {model!r}.")
     data_class = getattr(indzoo, family_of(type(model)).data)
-    from_folder = isinstance(data, str | os.PathLike)
+    roots = data if isinstance(data, list | tuple) and data else [data]
+    from_folder = all(isinstance(root, str | os.PathLike) for root in roots)
     data_options = inspect.signature(data_class).parameters.keys() - {"root"} if from_folder else set()
     check_names(options, [*SAVED_OPTIONS, *sorted(data_options), *_TRAINER_OPTIONS])
     camera = {name: options[name] for name in SAVED_OPTIONS if options.get(name) is not None}

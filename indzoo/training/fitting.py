@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,21 +17,30 @@ from lightning.pytorch.loggers import CSVLogger
 
 from indzoo.camera import merged_options
 from indzoo.data.base import DataModule
+from indzoo.data.image_set import Roots
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike, mark_as_output, set_aside
 from indzoo.models.base import Model
 from indzoo.training.arguments import new_trainer, sorted_out
 from indzoo.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
+from indzoo.training.comparing import compare
 from indzoo.weights.format import Header, weights_path
 
 # Training changes a model's header. A notebook that runs an interrupted fit again must still find its checkpoints.
 _started_as: WeakKeyDictionary[Model[Any], Header] = WeakKeyDictionary()
+_earlier_self: WeakKeyDictionary[Model[Any], Model[Any] | None] = WeakKeyDictionary()
 
 
-def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **options: Any) -> Trainer:
+def fit(
+    model: Model[Any], data: DataModule[Any] | Roots, out: PathLike, forget: bool = False, **options: Any
+) -> Trainer:
     """Trains `model` on a folder or DataModule, leaves it with the weights that validated best, and saves them.
 
     Logs and checkpoints go to the folder `<out>.run`, and an earlier `out` is kept under another name.
+
+    `data` may be a list: the earlier data, and then corrections files or further folders. Weights that you fitted
+    before are refused data that lacks what they learnt, unless you let them `forget`. At the end they are compared
+    with the new ones on held-out images.
 
     `options` are the Trainer's and, given a folder, the DataModule's. `roi`, `bit_depth`, `mm_per_pixel` and
     `direction` are saved with the weights, and are then `predict`'s defaults.
@@ -39,6 +49,8 @@ def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **op
     data, camera, options = sorted_out(model, data, options)
     if not options.get("enable_checkpointing", True):
         raise InputError("`fit` needs its checkpoints. To train without them, use a plain Trainer.")
+    if model not in _earlier_self:
+        _earlier_self[model] = None if model.provenance.taught is None else _copy_to_predict(model)
     model.camera = merged_options(model.camera, camera)  # type: ignore[assignment]
     folder = out.with_suffix(".run")
     mark_as_output(folder)
@@ -46,7 +58,7 @@ def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **op
     checkpoints = folder / f"checkpoints-{_job_name(model, data, options | camera)}"
     best, last = BestCheckpoint(checkpoints, model.monitor), LastCheckpoint(checkpoints)
     trainer = _trainer(model, folder, options | {"callbacks": [best, last, *options["callbacks"]]})
-    with _only_fit(out, folder) if trainer.is_global_zero else nullcontext():
+    with _only_fit(out, folder) if trainer.is_global_zero else nullcontext(), _allowing(data, forget):
         if last.path.exists() and trainer.is_global_zero:
             print(f"Resuming from {last.path}")
         trainer.fit(model, datamodule=data, ckpt_path=last.path if last.path.exists() else None, weights_only=True)
@@ -62,7 +74,32 @@ def fit(model: Model[Any], data: DataModule[Any] | PathLike, out: PathLike, **op
             shutil.rmtree(checkpoints, ignore_errors=True)
     del _started_as[model]
     model.eval()
+    if (old := _earlier_self.pop(model)) and trainer.is_global_zero:
+        _print_comparison(old, model, data, trainer)
     return trainer
+
+
+def _copy_to_predict(model: Model[Any]) -> Model[Any]:
+    return deepcopy(model, {id(model.loss): None, id(model.pictures): {}}).eval()
+
+
+@contextmanager
+def _allowing(data: DataModule[Any], forget: bool) -> Iterator[None]:
+    before, data.may_forget = data.may_forget, forget
+    try:
+        yield
+    finally:
+        data.may_forget = before
+
+
+def _print_comparison(old: Model[Any], new: Model[Any], data: DataModule[Any], trainer: Trainer) -> None:
+    home, device = new.device, trainer.strategy.root_device
+    try:
+        print(*compare(old.to(device), new.to(device), data), sep="\n")
+    except InputError as error:
+        print(f"It is not known whether the new model is better than the old one. {error}")
+    finally:
+        new.to(home)
 
 
 def _trainer(model: Model[Any], folder: Path, options: dict[str, Any]) -> Trainer:

@@ -21,10 +21,21 @@ class Family:
     pipeline_module: str
     demo_fits: bool = False
     """The shipped weights know other classes than the simulator draws, so the demo must learn those first."""
+    all_labelled: bool = True
+    """Every image that it learns from has a label."""
 
 
 FAMILIES = (
-    Family("tool-sr", "sharpens tool-wear images", "ToolSR", "tool_sr", "ToolDataModule", "tool", "tool"),
+    Family(
+        "tool-sr",
+        "sharpens tool-wear images",
+        "ToolSR",
+        "tool_sr",
+        "ToolDataModule",
+        "tool",
+        "tool",
+        all_labelled=False,
+    ),
     Family(
         "sheet-defect-net",
         "names sheet-metal defects",
@@ -44,6 +55,7 @@ FAMILIES = (
         "BeltDataModule",
         "belt",
         "tyre",
+        all_labelled=False,
     ),
 )
 

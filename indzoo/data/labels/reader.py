@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from indzoo.data.labels.corrections import is_corrections, with_corrections
 from indzoo.data.labels.documents import (
     DOCUMENT_SUFFIXES,
     listed_splits,
@@ -42,9 +43,22 @@ def read_labelled(root: Path) -> list[Labelled]:
     if not root.exists():
         raise InputError(f"{root} does not exist.")
     problems: list[str] = []
+    records, corrections = ([], [root]) if is_corrections(root) else _read_folder(root, problems)
+    records = with_corrections(records, corrections, problems)
+    raise_all(f"The labels in {root} can't be used:", list(dict.fromkeys(problems)) + _misspelt(records))
+    if not records and root.is_file() and root.suffix.lower() not in SETTINGS_SUFFIXES:
+        raise InputError(f"{root} is not a LabelMe, COCO, CVAT or VOC file, or names no images. Give its folder.")
+    if not records:
+        raise InputError(f"No images found in {root}.")
+    return records
+
+
+def _read_folder(root: Path, problems: list[str]) -> tuple[list[Labelled], list[Path]]:
+    """Its images, and apart from them its corrections files."""
     folder, rows = _folder_of(root, problems), _table_rows(root)
     files = find_files(folder, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
-    documents = [file for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES]
+    corrections = list(filter(is_corrections, files))
+    documents = [file for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES and file not in corrections]
     pictures = [file for file in files if file.suffix.lower() not in DOCUMENT_SUFFIXES]
     one_file = root.is_file() and not rows and root.suffix.lower() not in SETTINGS_SUFFIXES
     settings = read_all_settings(documents if root.is_dir() or rows else [root], problems)
@@ -72,12 +86,8 @@ def read_labelled(root: Path) -> list[Labelled]:
         own = paired.get(path, [])
         record = _unannotated(path, own, splits.get(path, set()), rows.get(path), layout)
         records.append(_with_shapes(record, own, layout, problems) if own else record)
-    raise_all(f"The labels in {root} can't be used:", list(dict.fromkeys(problems)) + _misspelt(records))
-    if not records and one_file:
-        raise InputError(f"{root} is not a LabelMe, COCO, CVAT or VOC file, or names no images. Give its folder.")
-    if not records:
-        raise InputError(f"No images found in {root}.")
-    return _with_backgrounds(records, yolo={path.parent for path, own in paired.items() if own[0].fractions})
+    records = _with_backgrounds(records, yolo={path.parent for path, own in paired.items() if own[0].fractions})
+    return records, corrections if root.is_dir() else []
 
 
 def _folder_of(root: Path, problems: list[str]) -> Path:

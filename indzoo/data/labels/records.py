@@ -94,6 +94,8 @@ class Labelled:
     annotation: Path | None = None  # the file that the shapes came from, for messages
     size: Size | None = None  # of the upright image; known wherever there is an `annotation`
     embedded: bool = False
+    corrected: str | None = None  # when an inspector saved this label from a report page
+    passed_over: bool = False  # it lies among corrected images, and has no label
 
     def picture(self) -> Path | Image.Image:
         """What to give `read_image`."""

@@ -8,19 +8,19 @@ import torch
 
 from indzoo.metrics import ClassScores
 from indzoo.metrics.verdicts import Truth, VerdictScores
+from indzoo.results.checking import NO_CLASS, class_said
 from indzoo.results.classified import Classified
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_NO_CLASS = "(review)"
 _ESCAPES_TO_CHOOSE = (0, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 
 class Scoring:
     def __init__(self, classes: Sequence[str], normal_class: str | None) -> None:
         self.classes, self.normal_class = list(classes), normal_class
-        self.columns = self.classes if normal_class is None else [*classes, _NO_CLASS]
+        self.columns = self.classes if normal_class is None else [*classes, NO_CLASS]
         self.names = ClassScores(self.columns)
         self.names.sync_on_compute = self.names._to_sync = False  # every rank scores every image
         self.verdicts = None if normal_class is None else VerdictScores(normal_class)
@@ -35,10 +35,8 @@ class Scoring:
                 self.names.update(torch.tensor([self.columns.index(self._said(result, truth))]), torch.tensor([label]))
 
     def _said(self, result: Classified, truth: Truth) -> str:
-        """A good part counts as recognised only if it passes. Of several defects, any is the right name."""
-        if result.label not in self.classes or (result.label == self.normal_class and result.verdict != "ok"):
-            return _NO_CLASS
-        return truth.label if any(name == result.label for name, _, _ in truth.marks) else result.label
+        said = class_said(result.label, result.verdict == "ok", self.classes, self.normal_class)
+        return truth.label if any(name == said for name, _, _ in truth.marks) else said  # any of several defects
 
     def figures(self) -> dict[str, float]:
         figures = self.verdicts.figures() if self.verdicts else {}

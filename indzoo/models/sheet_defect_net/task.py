@@ -160,10 +160,6 @@ class ClassifyingTask(Model[Classified]):
         colour = self.hparams["colour"]
         return Classifying(self.classes, self.normal_class, self.window, self.input_side, colour, self.exposure)
 
-    def limit_in_use(self) -> float | None:
-        """The score above which a part does not pass, if its verdicts follow from one."""
-        return None
-
     def _check_normal_class(self) -> None:
         """What passes is learnt in another way than what doesn't, so it can't be named afterwards."""
         if self.fitted_with.get("normal_class", self.normal_class) != self.normal_class:

@@ -1,0 +1,86 @@
+"""Corrections and further folders, taken together with the earlier data; and what a fit would forget without that."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from indzoo.data.examples import Example, ExampleT
+from indzoo.errors import InputError, counted
+
+_MAY_GO = 0.2  # the share of a class's images that can be missing, as when a few wrong ones were deleted
+
+
+def merged(given: Sequence[dict[str, list[ExampleT]]]) -> tuple[dict[str, list[ExampleT]], list[ExampleT]]:
+    """The examples to split as usual, and those that were added in order to be learnt from.
+
+    `given` is what each root holds, the earlier data first. The latest correction of a picture replaces all other
+    examples of it, and stays in the user's own val or test folder if that is where the picture lies.
+    """
+    every = [example for own in given for examples in own.values() for example in examples]
+    corrected = sorted((e for e in every if e.image.corrected), key=lambda example: str(example.image.corrected))
+    latest = {example.image.digest: example for example in corrected}
+    splits: dict[str, list[ExampleT]] = {}
+    added, held_out = [], set()
+    for place, own in enumerate(given):
+        for split, examples in own.items():
+            if split in ("val", "test"):
+                held_out |= {example.image.digest for example in examples}
+                splits.setdefault(split, []).extend(latest.get(e.image.digest, e) for e in examples)
+            elif place == 0:
+                splits[split] = [example for example in examples if example.image.digest not in latest]
+            else:
+                added += [example for example in examples if example.image.digest not in latest]
+    if "all" in splits and len(splits) > 1:
+        splits["train"] = splits.pop("all")
+    return splits, added + [example for digest, example in latest.items() if digest not in held_out]
+
+
+def check_spellings(examples: Mapping[Example, str]) -> None:
+    """Of their classes. Each root was checked on its own when it was read."""
+    first: dict[str, Example] = {}
+    for example, name in examples.items():
+        other = first.setdefault(re.sub(r"[-_\s]+", " ", name.casefold()), example)
+        if examples[other] != name:
+            raise InputError(
+                f"{example.image.path}: the class {name!r} is spelt {examples[other]!r} for {other.image.path}. "
+                "Spell them alike."
+            )
+
+
+class Forgetting(NamedTuple):
+    words: str
+    is_grave: bool
+
+
+def forgetting(taught: Mapping[str, str], present: Mapping[str, str], classes: Collection[str]) -> Forgetting | None:
+    """What is lost if a model that knows `classes` from the images `taught` is fitted on those `present`.
+
+    Both give each image's class by its digest. A class whose images are all there under another name is not lost.
+    """
+    totals = Counter(taught.values())
+    missing = Counter(name for digest, name in taught.items() if digest not in present)
+    if any(totals):
+        lost = sorted(name for name in missing if name and name not in present.values())
+    else:  # the images' classes were not recorded, or the images were no files
+        lost = sorted(set(classes) - set(present.values())) if missing or not taught else []
+    lacks = []
+    if lost:
+        lacks.append(f"the class{'es' * (len(lost) > 1)} {', '.join(lost)}")
+    if missing:
+        by_class = ", ".join(f"{name}: {count} of {totals[name]}" for name, count in sorted(missing.items()) if name)
+        images = f"{missing.total()} of the {counted(len(taught), 'labelled image')}"
+        lacks.append(f"{images} ({by_class})" if by_class else images)
+    if not lacks:
+        return None
+    is_grave = bool(lost) or any(count > _MAY_GO * totals[name] for name, count in missing.items())
+    return Forgetting(f"The data lacks what this model learnt from: {'; and '.join(lacks)}.", is_grave)
+
+
+def refusal(lost: Forgetting, earlier: Sequence[str], given: Sequence[str]) -> InputError:
+    data = " ".join([*([name for name in earlier if name not in given] or ["EARLIER_DATA"]), *given])
+    return InputError(
+        f"{lost.words} A fit would forget that, so nothing was trained.\n"
+        f"Give the earlier data too, with its folders' full paths: --data {data}\n"
+        "To start a new line, fit the shipped weights. To forget on purpose, add --forget (forget=True)."
+    )
