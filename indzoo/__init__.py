@@ -14,11 +14,14 @@ if TYPE_CHECKING:
     from indzoo.data.pool import PoolDataModule
     from indzoo.data.sheet import SheetDataModule
     from indzoo.data.tool import ToolDataModule
+    from indzoo.data.wear import WearDataModule
     from indzoo.images import read_image
     from indzoo.models.belt_cyclegan import BeltCycleGAN, FastBeltCycleGAN
     from indzoo.models.pool_hed import FastPoolHED, PoolHED
     from indzoo.models.sheet_defect_net import FastSheetDefectNet, SheetDefectNet
     from indzoo.models.tool_sr import FastToolSR, ToolSR
+    from indzoo.models.tool_wear import ToolWear
+    from indzoo.results.life import ToolLife
     from indzoo.results.weld import Weld
     from indzoo.training import fit, test
 
@@ -30,6 +33,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Names are imported on first use, so that an exported file runs without PyTorch, and `indzoo --help` is quick.
 _LAZY = {"fit": "indzoo.training", "test": "indzoo.training", "read_image": "indzoo.images", **CLASS_MODULES}
 _LAZY["Weld"] = "indzoo.results.weld"
+_LAZY["ToolLife"] = "indzoo.results.life"
 
 __all__ = [
     "BeltCycleGAN",
@@ -44,7 +48,10 @@ __all__ = [
     "SheetDataModule",
     "SheetDefectNet",
     "ToolDataModule",
+    "ToolLife",
     "ToolSR",
+    "ToolWear",
+    "WearDataModule",
     "Weld",
     "fit",
     "list_weights",

@@ -53,6 +53,8 @@ class CameraOptions(TypedDict, total=False):
     width_limits: Limits | None
     """The pool's lowest and highest width, for a weld's summary."""
     length_limits: Limits | None
+    wear_limit: float | None
+    """The `vb_max` at which a tool is worn out, in the results' unit."""
 
 
 # `fit` takes these, and stores them with the weights.
@@ -136,6 +138,7 @@ class Camera:
     rectangle_mm: tuple[float, float] | None = None
     width_limits: Limits | None = None
     length_limits: Limits | None = None
+    wear_limit: float | None = None
     memory: Any = field(default=None, init=False, repr=False, compare=False)
     """What a pipeline keeps of the source's last frame."""
 
@@ -144,11 +147,13 @@ class Camera:
             raise InputError(f"roi must be four whole numbers (x0, y0, x1, y1), not {self.roi}.")
         if self.bit_depth is not None and self.bit_depth not in range(8, 17):
             raise InputError(f"bit_depth must be a whole number from 8 to 16, not {self.bit_depth!r}.")
-        for name in ("mm_per_pixel", "direction", "threshold", "fps"):
+        for name in ("mm_per_pixel", "direction", "threshold", "fps", "wear_limit"):
             if isinstance(getattr(self, name), str):
                 raise InputError(f"{name} must be a number, not the text {getattr(self, name)!r}.")
         if self.mm_per_pixel is not None and not 0 < self.mm_per_pixel < math.inf:
             raise InputError(f"mm_per_pixel must be above 0, not {self.mm_per_pixel}.")
+        if self.wear_limit is not None and not 0 < self.wear_limit < math.inf:
+            raise InputError(f"wear_limit must be above 0, not {self.wear_limit}.")
         if self.fps is not None and not 0 < self.fps < math.inf:
             raise InputError(f"fps must be above 0, not {self.fps}.")
         if self.direction is not None and not math.isfinite(self.direction):

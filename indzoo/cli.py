@@ -64,6 +64,7 @@ def predict(
     rectangle_mm: Numbers | None = None,
     width_limits: Numbers | None = None,
     length_limits: Numbers | None = None,
+    wear_limit: float | None = None,
     device: str | None = None,
 ) -> None:
     """Write each result's pictures, results.csv, and report.html to see and correct them in a browser.
@@ -85,6 +86,7 @@ def predict(
         rectangle_mm: Its sides: from the first corner to the second, and from the second to the third.
         width_limits: The pool's lowest and highest width, for the weld's summary. Either may be left empty.
         length_limits: The same for its length.
+        wear_limit: The VB max at which a tool is worn out: in millimetres if the pixel size is known, else pixels.
         device: cpu or cuda:N. By default a GPU, if there is one that works.
     """
     from tqdm import tqdm
@@ -110,6 +112,7 @@ def predict(
         rectangle_mm=rectangle_mm,
         width_limits=width_limits,
         length_limits=length_limits,
+        wear_limit=wear_limit,
     )
     shown = tqdm(results, total=count_frames(files), unit="image", disable=None)
     earlier = signal.signal(signal.SIGTERM, _stop)  # an exception lets the film be finished

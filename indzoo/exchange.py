@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+
 from indzoo.camera import Box, Frame
 from indzoo.lesson import Course
 
@@ -26,6 +28,8 @@ class Needs:
     side: int | None = None
     """Of the square images or tiles that it learns from."""
     scale: int | None = None
+    noise: bool = False
+    """Each training patch comes with the noise of the whole picture that it was cut from."""
     classes: Sequence[str] = ()
     """Those that it knows already."""
     normal_class: str | None = None
@@ -36,6 +40,23 @@ class Needs:
     """Whether it learns from simulated tyres with their truth."""
     whole_frames: bool = False
     """Validation and test give frames as they are, for the model to resize and cut up as `predict` does."""
+    sharpen: Callable[[Frame], np.ndarray] | None = None
+    """It enlarges every picture with this before it looks."""
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What the labelled pictures of a tool-wear rig are like. Areas are in pixels at the network's resolution."""
+
+    shrink: float = 1
+    """Of a picture, to that resolution: a whole number, or one over a whole number."""
+    colour: bool = False
+    edge_area: float = 0
+    """The usual area of the land with a rim round it, which is how much of the cutting edge is in view."""
+    least_land: float = 200
+    least_light: float = 0
+    most_white: float = 1
+    """The greatest share of a picture that is burnt out."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +87,7 @@ class Found:
     """The range of light and focus among the training images, if some are of good parts."""
     line: Course | None = None
     """What a finder of defects learns from, if the data is a line's."""
+    rig: Rig | None = None
 
 
 @runtime_checkable

@@ -17,7 +17,7 @@ LEVELS = [
     ["errors", "geometry", "memory"],
     ["perspective"],
     ["io", "images", "camera", "options"],  # these three read pixels together
-    ["lesson"],
+    ["lesson", "noise"],
     ["defects", "exchange", "weights"],
     ["results", "networks"],
     ["pipelines", "losses", "metrics"],

@@ -13,6 +13,8 @@ from numpy.random import Generator
 from indzoo.images import to_bytes, to_float
 from indzoo.networks.pixels import shrink
 
+_LENS_BLUR = 0.4  # the Gaussian that best explains City100's zoom lens, in low-resolution pixels
+
 
 def bicubic(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
     """Antialiased bicubic and nothing else, as in the literature."""
@@ -26,13 +28,13 @@ def paper(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255, noise
 
 def camera(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
     """A random camera: from perfect, to soft optics, square pixels, sensor noise and JPEG."""
-    if rng.random() < 0.06:
-        sharp = cv2.GaussianBlur(sharp, (0, 0), rng.uniform(0.1, 0.4) * scale)
+    if rng.random() < 0.08:
+        sharp = cv2.GaussianBlur(sharp, (0, 0), rng.triangular(0.1, _LENS_BLUR, 0.5) * scale)
     if rng.random() < 0.08:
         low = cv2.resize(sharp, (sharp.shape[1] // scale, sharp.shape[0] // scale), interpolation=cv2.INTER_AREA)
     else:
         low = _shrunk(sharp, scale)
-    if rng.random() < 0.7:
+    if rng.random() < 0.62:
         noise = _noise(low, rng) * ((rng.triangular(0, 4, 8) if rng.random() < 0.93 else rng.uniform(0, 16)) / 255)
         if rng.random() < 0.1:  # shot noise grows with the light
             noise *= np.sqrt(2 * low.clip(0.02, 1))

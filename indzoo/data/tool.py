@@ -1,6 +1,8 @@
 """ToolSR's data: sharp images that are degraded on the fly, or real low and high-resolution pairs."""
 
+import math
 import re
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,17 +11,20 @@ from typing import Any, Self
 import cv2
 import numpy as np
 from numpy.random import Generator
+from tqdm.auto import tqdm
 
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
-from indzoo.data.degrade import DEGRADATIONS, paper
+from indzoo.data.degrade import DEGRADATIONS, bicubic, paper
 from indzoo.data.examples import Example, by_split, split_of
 from indzoo.data.image_set import Roots
+from indzoo.data.registration import register
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all, suggest
 from indzoo.images import to_bytes
 from indzoo.io.files import find_files
+from indzoo.noise import noise_level, noise_of
 from indzoo.results.checking import Expected
 
 _SCORED_SIDE = 900  # validation and test score a centre crop of at most this size
@@ -33,12 +38,15 @@ class ToolExample(Example):
     """A sharp image, and its real low-resolution partner if it has one."""
 
     low: StoredImage | None = None
+    noise: float = 0.0
+    """What `noise_of` finds in the partner or else, before any is added, in the image made small."""
 
 
 class ToolDataModule(DataModule[ToolExample]):
-    """A folder of sharp images, or folders `low` and `high` with pairs of the same name.
+    """A folder of sharp images, or folders `low` and `high` with pairs of the same name, which it registers.
 
-    A batch is (low, high), both N x 1 x H x W in [0, 1]. A roi of pairs is in the pixels of `low`.
+    A batch is (low, high), both N x 1 x H x W in [0, 1]; for a model that reads it, a training batch also has the noise
+    of each patch's whole picture. A roi of pairs is in the pixels of `low`.
 
     Args:
         root: the data folder.
@@ -108,9 +116,14 @@ class ToolDataModule(DataModule[ToolExample]):
             raise InputError(f"No images found in {root}.")
         singles, lows, highs = _paired(paths, root)
         examples = [ToolExample(image) for image in store.read(singles)]
-        roi: Any = store.camera.roi and tuple(edge * self.scale for edge in store.camera.roi)
-        sharp = store.read(highs, replace(store.camera, roi=roi))
-        examples += [ToolExample(*pair) for pair in zip(sharp, store.read(lows), strict=True)]
+        pairs = list(zip(store.read(highs, replace(store.camera, roi=None)), store.read(lows), strict=True))
+        problems = []
+        for high, low in tqdm(pairs, "Matching", unit="pair", delay=2, leave=False, disable=None):
+            try:
+                examples.append(_registered(high, low, self.scale))
+            except InputError as error:
+                problems.append(f"{high} {error} {low}.")
+        raise_all("Some pairs can't be matched. Take them out, or give the scale that they have:", problems)
         return by_split(examples, [split_of(path, root) for path in singles + highs])
 
     def prepare(self, stage: str | None) -> None:
@@ -122,6 +135,11 @@ class ToolDataModule(DataModule[ToolExample]):
             # Patches go where there is something to learn, not to images that are mostly smooth backdrop.
             detail = [np.abs(np.diff(e.image.frame().grey()[::4])).sum() + 1e-6 for e in self.splits["train"]]
             self.cumulative_detail = np.cumsum(detail, dtype=np.float64)
+            for example in self.splits["train"] if self.needs.noise else ():
+                example.noise = noise_of(example.low.frame() if example.low else self._made_small(example.image))
+
+    def _made_small(self, image: StoredImage) -> Frame:
+        return Frame(bicubic(image.frame().grey(), self.scale, self.training_rng(0), image.white), white=1)
 
     def _size_problem(self, example: ToolExample) -> str | None:
         high, low = example.image, example.low
@@ -136,7 +154,11 @@ class ToolDataModule(DataModule[ToolExample]):
         degrade = partial(paper, noise=self.noise) if name == "paper" else DEGRADATIONS[name]
         return degrade(high, self.scale, rng, example.image.white)
 
-    def training_sample(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def training_sample(self, number: int) -> tuple[Any, ...]:
+        low, high, noise = self._patch(number)
+        return (low[None], high[None], np.float32(noise)) if self.needs.noise else (low[None], high[None])
+
+    def _patch(self, number: int) -> tuple[np.ndarray, np.ndarray, float]:
         rng, vary = self.training_rng(number), self.unless_in_paper(self.vary)
         chosen = np.searchsorted(self.cumulative_detail, rng.random() * self.cumulative_detail[-1])
         example = self.splits["train"][chosen]
@@ -154,13 +176,15 @@ class ToolDataModule(DataModule[ToolExample]):
 
         high = cut(example.image, self.scale)
         if example.low:
-            return cut(example.low, 1)[None], high[None]
+            return cut(example.low, 1), high, example.noise
         if zoomed:
             high = cv2.resize(high, (self.patch * self.scale,) * 2, interpolation=cv2.INTER_AREA)
-        if vary and rng.random() < 0.5:
-            mean = high.mean()
-            high = ((high - mean) * 2 ** rng.uniform(-1, 0.7) + mean + rng.uniform(-0.2, 0.3)).clip(0, 1)
-        return self._degraded(high, example, rng)[None], high[None]
+        if vary:
+            high = _relit(high, rng)
+        # The same camera, pointed at a blank wall, shows the noise that the calm parts of a whole picture would.
+        wall = self._degraded(np.full_like(high, high.mean().clip(0.1, 0.9)), example, deepcopy(rng))
+        noise = math.hypot(example.noise * rng.spawn(1)[0].uniform(0.6, 1.2), noise_level(wall[None])[0])
+        return self._degraded(high, example, rng), high, noise
 
     def evaluation_sample(self, example: ToolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         size = example.image.size
@@ -184,6 +208,29 @@ class ToolDataModule(DataModule[ToolExample]):
         if example.image.path is None:  # a drawn tool stands for the truth, not for a camera's picture
             return Frame(self.evaluation_sample(example, rng)[0][0], white=1)
         return (example.low or example.image).frame()
+
+
+def _registered(high: StoredImage, low: StoredImage, scale: int) -> ToolExample:
+    sharp, frame = high.frame(), low.frame()
+    part, placed = register(frame.grey(), sharp.grey(), scale, low.origin)
+    pixels = (placed if high.white == 1 else np.rint(placed.clip(0, 1) * high.white)).astype(sharp.pixels.dtype)
+    if not np.array_equal(pixels, sharp.pixels):
+        high = replace(high, pixels=pixels, size=pixels.shape)
+    if part != frame.whole:
+        cut = frame.pixels[part]
+        low = replace(low, pixels=cut, size=cut.shape[:2], origin=frame.box_of(part)[:2])
+    return ToolExample(high, low)
+
+
+def _relit(patch: np.ndarray, rng: Generator) -> np.ndarray:
+    """As it is, with other contrast and brightness, or so bright that its highlights clip, as on bare metal."""
+    kind, mean = rng.random(), patch.mean()
+    if kind < 0.35:
+        return ((patch - mean) * 2 ** rng.uniform(-1, 0.7) + mean + rng.uniform(-0.2, 0.3)).clip(0, 1)
+    if kind < 0.5:
+        highlight = float(np.quantile(patch[::3, ::3], rng.uniform(0.9, 1)))
+        return (patch * min(3.0, 1 / max(highlight, 0.1))).clip(0, 1)
+    return patch
 
 
 def _box(top: int, left: int, rows: int, columns: int, scale: int = 1) -> tuple[slice, slice]:

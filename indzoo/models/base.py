@@ -92,6 +92,10 @@ class Model(LightningModule, Inspector[ResultT]):
         """The parts of the network that the pipeline can run, by name."""
         return {MAIN: self.outputs}
 
+    def stage_channels(self) -> dict[str, int]:
+        """How many channels those of the stages take that are given more than a picture."""
+        return {}
+
     def run_network(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
         try:
             with self.inferring():

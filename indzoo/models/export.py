@@ -58,6 +58,7 @@ def write_onnx(model: Any, path: Path, channels: int) -> None:
 
 def _graph(model: Any, stage: str, channels: int) -> Any:
     """For any batch and image size."""
+    channels = model.stage_channels().get(stage, channels)
     example = torch.rand(2, channels, 75, 101, generator=torch.Generator().manual_seed(0))
     free = torch.export.Dim.DYNAMIC
     with _quietly(), torch.no_grad():

@@ -7,21 +7,25 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.networks.pixels import enlarge, luma
+from indzoo.noise import noise_level
 
 
 class DetailNet(nn.Module):
     """Enlarges grey or RGB images. `reach` is how many input pixels away an output pixel can be influenced from."""
 
+    reads_noise = False
+
     def __init__(self, scale: int, reach: int) -> None:
         super().__init__()
         self.scale, self.reach = scale, reach
 
-    def detail(self, grey: Tensor) -> Tensor:
+    def detail(self, grey: Tensor, noise: Tensor | None) -> Tensor:
         """N x scale² x H x W."""
         raise NotImplementedError
 
-    def forward(self, images: Tensor) -> Tensor:
-        return enlarge(images, self.scale, self.detail(luma(images)))
+    def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
+        """Images that are parts of larger ones come with the `noise_level` of each of those."""
+        return enlarge(images, self.scale, self.detail(luma(images), noise))
 
 
 class _PReLU(nn.PReLU):
@@ -80,7 +84,7 @@ class ResidualSRNet(DetailNet):
         nn.init.zeros_(deconv.get_parameter("bias"))
         self.to(memory_format=torch.channels_last)
 
-    def detail(self, grey: Tensor) -> Tensor:
+    def detail(self, grey: Tensor, noise: Tensor | None) -> Tensor:
         x = self.shrink(self.extract(((grey - 0.5) * 4).to(self.deconv.weight.dtype)))
         for block in self.blocks:
             x = x + block(x)
@@ -90,14 +94,18 @@ class ResidualSRNet(DetailNet):
 class PlainSRNet(DetailNet):
     """A plain stack of 3x3 convs, narrow enough to stay in cache, on the high-passed image.
 
-    It never sees the absolute grey level, so lighting can't mislead it and bfloat16 has digits to spare.
+    It never sees the absolute grey level, so lighting can't mislead it and bfloat16 has digits to spare. With `hints`
+    it is told two things more: how noisy the whole picture is, and where highlights come near to clipping.
     """
 
     GAIN = 8  # brings fine texture to about unit size
+    USUAL_NOISE, MOST_NOISE = 3 / 255, 24 / 255
+    HIGHLIGHT = 0.75
 
-    def __init__(self, scale: int = 3, features: int = 32, layers: int = 6) -> None:
+    def __init__(self, scale: int = 3, features: int = 32, layers: int = 6, hints: bool = True) -> None:
         super().__init__(scale, reach=layers + 4)
-        widths = [1, *[features] * (layers + 1)]
+        self.reads_noise = hints
+        widths = [3 if hints else 1, *[features] * (layers + 1)]
         self.convs = nn.ModuleList(nn.Conv2d(inputs, features, 3, padding=1) for inputs in widths[:-1])
         self.head = nn.Conv2d(features, scale**2, 3, padding=1)
         with torch.no_grad():
@@ -108,14 +116,33 @@ class PlainSRNet(DetailNet):
             for conv in (*self.convs, self.head):
                 conv.get_parameter("bias").zero_()
             self.head.weight.mul_(0.1)
+            self.convs[0].get_parameter("weight")[:, 1:].zero_()
         self.to(memory_format=torch.channels_last)
 
-    def detail(self, grey: Tensor) -> Tensor:
+    @torch.no_grad()
+    def start_from(self, other: "PlainSRNet") -> None:
+        """Takes on the weights of a network as wide and deep, which may have another scale and no hints."""
+        for own, theirs in zip(self.convs.parameters(), other.convs.parameters(), strict=True):
+            own.zero_()[tuple(slice(side) for side in theirs.shape)] = theirs
+        for own, theirs in zip(self.head.parameters(), other.head.parameters(), strict=True):
+            phases = theirs.reshape(other.scale**2, -1).T.reshape(1, -1, other.scale, other.scale)
+            phases = F.interpolate(phases, (self.scale, self.scale), mode="bicubic")
+            own.copy_(phases.reshape(-1, self.scale**2).T.reshape(own.shape))
+
+    def _with_hints(self, fine: Tensor, grey: Tensor, noise: Tensor | None) -> Tensor:
+        noise = noise_level(grey[:, 0]) if noise is None else noise
+        noisiness = (noise.float().clamp(max=self.MOST_NOISE) / self.USUAL_NOISE).sqrt() - 1
+        highlights = (grey - self.HIGHLIGHT).relu() * self.GAIN
+        planes = [fine, noisiness.view(-1, 1, 1, 1).expand_as(grey), highlights]
+        return torch.stack([plane[:, 0] for plane in planes], -1).permute(0, 3, 1, 2)  # channels last
+
+    def detail(self, grey: Tensor, noise: Tensor | None) -> Tensor:
         padded = F.pad(grey, (2, 2, 2, 2), mode="replicate")
         # A 5x5 mean from shifted sums, which is much faster than pooling a single channel.
         rows = reduce(torch.add, (padded.narrow(2, shift, grey.shape[2]) for shift in range(5)))
         local_mean = reduce(torch.add, (rows.narrow(3, shift, grey.shape[3]) for shift in range(5))) / 25
-        x = ((grey - local_mean) * self.GAIN).to(self.head.weight.dtype)
+        x = (grey - local_mean) * self.GAIN
+        x = (self._with_hints(x, grey, noise) if self.reads_noise else x).to(self.head.weight.dtype)
         for conv in self.convs:
             x = conv(x).relu_()
         return self.head(x) / self.GAIN

@@ -8,9 +8,12 @@ import numpy as np
 
 from indzoo.camera import Camera, Frame, Part
 from indzoo.images import swap_red_and_blue, to_float, to_grey
+from indzoo.noise import noise_of
 from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.tiling import tiles
 from indzoo.results.sharpened import Sharpened
+
+TILE = "tile"  # the stage that takes a tile's brightness and a plane of the whole picture's noise
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Sharpening(Pipeline[Sharpened]):
     reach: int
     """How many input pixels away an output pixel can be influenced from."""
     tile: int
+    reads_noise: bool = False
 
     def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterator[Sharpened]:
         pixel_size = camera.mm_per_pixel and camera.mm_per_pixel / self.scale
@@ -32,17 +36,22 @@ class Sharpening(Pipeline[Sharpened]):
         colours = 3 if channels >= 3 else 1
         opaque = 65535 if pixels.dtype == np.uint16 else frame.white  # alpha fills the file's depth, not the camera's
         image = np.empty((height * self.scale, width * self.scale, channels), pixels.dtype)
+        noise = noise_of(frame) if self.reads_noise else None
         for tile in tiles(height, width, self.tile, self.reach, self.scale):
             part, into = pixels[tile.read], image[tile.write]
-            sharp = self._sharpened(network, to_float(part[..., :colours], frame.white), tile.keep)
+            sharp = self._sharpened(network, to_float(part[..., :colours], frame.white), tile.keep, noise)
             _store(sharp, into[..., :colours], frame.white)
             if channels > colours:
                 _store(self._bicubic(to_float(part[..., colours], opaque))[tile.keep], into[..., colours:], opaque)
         return image[..., 0] if frame.pixels.ndim == 2 else image
 
-    def _sharpened(self, network: Network, part: np.ndarray, keep: Part) -> np.ndarray:
+    def _sharpened(self, network: Network, part: np.ndarray, keep: Part, noise: float | None) -> np.ndarray:
         grey = to_grey(part)
-        sharp = network(as_batch([grey]))["luma"][0, 0][keep]
+        if noise is None:
+            outputs = network(as_batch([grey]))
+        else:
+            outputs = network(np.stack([grey, np.full_like(grey, noise)])[None], TILE)
+        sharp = outputs["luma"][0, 0][keep]
         if part.shape[2] == 1:
             return sharp
         return cv2.merge([self._bicubic(channel - grey)[keep] + sharp for channel in cv2.split(part)])

@@ -10,7 +10,7 @@ from indzoo.weights.format import SUFFIX, read_header
 
 @dataclass(frozen=True)
 class Family:
-    """One paper: classes `model` and `Fast<model>`, weights `name` and `<name>-paper`, and a DataModule."""
+    """One job and its DataModule. A paper's has the classes `model` and `Fast<model>`, and weights for both."""
 
     name: str
     job: str
@@ -23,6 +23,17 @@ class Family:
     """The shipped weights know other classes than the simulator draws, so the demo must learn those first."""
     all_labelled: bool = True
     """Every image that it learns from has a label."""
+    from_paper: bool = True
+    """If not, it is the one class `model`, which ships no weights: it learns each user's own rig."""
+    more_weights: tuple[str, ...] = ()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (self.model, f"Fast{self.model}") if self.from_paper else (self.model,)
+
+    @property
+    def weights(self) -> tuple[str, ...]:
+        return (self.name, f"{self.name}-paper", *self.more_weights) if self.from_paper else ()
 
 
 FAMILIES = (
@@ -35,6 +46,7 @@ FAMILIES = (
         "tool",
         "tool",
         all_labelled=False,
+        more_weights=("tool-sr-x2", "tool-sr-x4"),
     ),
     Family(
         "sheet-defect-net",
@@ -57,17 +69,16 @@ FAMILIES = (
         "tyre",
         all_labelled=False,
     ),
+    Family(
+        "tool-wear", "measures flank wear", "ToolWear", "tool_wear", "WearDataModule", "wear", "wear", from_paper=False
+    ),
 )
 
-MODEL_CLASSES = {prefix + family.model: family for family in FAMILIES for prefix in ("", "Fast")}
+MODEL_CLASSES = {name: family for family in FAMILIES for name in family.classes}
 CLASS_MODULES = {name: f"indzoo.models.{family.model_module}" for name, family in MODEL_CLASSES.items()} | {
     family.data: f"indzoo.data.{family.data_module}" for family in FAMILIES
 }
-SHIPPED = {
-    name: Path(__file__).with_name(name + SUFFIX)
-    for family in FAMILIES
-    for name in (family.name, f"{family.name}-paper")
-}
+SHIPPED = {name: Path(__file__).with_name(name + SUFFIX) for family in FAMILIES for name in family.weights}
 
 
 def family_of(model_class: type) -> Family:

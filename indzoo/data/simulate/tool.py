@@ -39,3 +39,25 @@ def draw_tool(rng: Generator, size: int = 384) -> np.ndarray:
     outline = (radius - across.abs()).minimum(tip - along - chips)
     backdrop = float(rng.choice([0.08, 0.5, 0.8])) + 0.04 * c.clouds(4)
     return to_bytes(c.blurred(backdrop.lerp(tool, inside(outline)), c.uniform(0.5, 0.9))[0, 0].numpy())
+
+
+def draw_glints(rng: Generator, size: int = 384) -> np.ndarray:
+    """An 8-bit grey picture of rough metal under a hard light: facets that glitter, clip and fall out of focus."""
+    c = Canvas.single(rng, size, size)
+    picture = c.uniform(0.05, 0.3) * (1 + 0.25 * c.clouds(3))
+    for _ in range(4):
+        along, across = turned(c.x, c.y, c.uniform(0, math.pi))
+        grain, stretch = c.scale(1.2, 4), c.scale(1, 4) ** c.chance(0.6)
+        # Light from many small facets adds up as waves do, which gives a few very bright points.
+        waves = [c.texture(along / grain / stretch, across / grain) for _ in range(2)]
+        speckle = ((waves[0] ** 2 + waves[1] ** 2) / 1.5) ** c.uniform(0.6, 1.5) * (0.4 * c.mottle(9)).exp()
+        facet = c.uniform(0.05, 0.3) + c.scale(0.08, 0.9) * (0.7 * c.clouds(3)).exp() * speckle.lerp(
+            torch.tensor(1.0), c.uniform(0, 0.6)
+        )
+        ragged = c.wander(along / 6) * c.uniform(0, 2) + c.wander(along / 60) * c.uniform(0, 6)
+        half_width = size * c.scale(0.01, 0.3)
+        picture = picture.lerp(facet, inside(half_width - (across + size * c.uniform(-0.4, 0.4) + ragged).abs()))
+    picture = c.blurred(picture, c.uniform(0.6, 1.2)).lerp(
+        c.blurred(picture, c.uniform(1.2, 2.5)), inside(c.clouds(2) - 0.7)
+    )
+    return to_bytes((picture + c.grain() * c.uniform(0.002, 0.006))[0, 0].numpy())

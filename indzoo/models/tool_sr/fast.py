@@ -1,17 +1,22 @@
 """ToolSR's fast variant."""
 
+from typing import Any
+
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from indzoo.models.base import Loss
-from indzoo.models.optimisers import adam, scheduled
+from indzoo.models.muon import Muon
+from indzoo.models.optimisers import scheduled
 from indzoo.models.tool_sr.task import SharpeningTask
 from indzoo.networks.super_resolution import PlainSRNet
 
 
 def patch_rms(output: Tensor, target: Tensor) -> Tensor:
     """The root is taken a patch at a time, so that busy patches don't drown out smooth ones."""
-    return ((output - target).square().mean((1, 2, 3)) + 1e-10).sqrt().mean()
+    error = output - target
+    error = error.where(target < 1, error.clamp(max=0))  # above white, the output is clipped as the target was
+    return (error.square().mean((1, 2, 3)) + 1e-10).sqrt().mean()
 
 
 class FastToolSR(SharpeningTask):
@@ -21,9 +26,10 @@ class FastToolSR(SharpeningTask):
         scale: 2, 3 or 4.
         features: the channels of every conv.
         layers: the convs between the first and the last.
-        learning_rate: Adam's highest rate.
+        learning_rate: Muon's highest rate.
         lpips: whether `test` also scores LPIPS, which downloads VGG16.
         loss: in place of the root-mean-square error; called with (enlarged, sharp).
+        hints: whether the network is told the whole picture's noise, and where its highlights are.
     """
 
     cpu_tile = 480
@@ -36,11 +42,16 @@ class FastToolSR(SharpeningTask):
         learning_rate: float = 1e-3,
         lpips: bool = False,
         loss: Loss | None = None,
+        hints: bool = True,
     ) -> None:
         super().__init__(scale, lpips)
         self.save_hyperparameters(ignore="loss")
-        self.network = PlainSRNet(self.scale, features, layers)
+        self.network = PlainSRNet(self.scale, features, layers, hints)
         self.loss = loss or patch_rms
 
+    @classmethod
+    def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"hints": False} | arguments
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return scheduled(self, adam(self), warm_up=0.05)
+        return scheduled(self, Muon(self.parameters(), self.hparams["learning_rate"]), warm_up=0.05)

@@ -1,5 +1,6 @@
 """Enlarging images: the steps and scores that both variants share."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torch import Tensor
@@ -8,10 +9,10 @@ from torchmetrics import MetricCollection
 from indzoo.errors import InputError
 from indzoo.exchange import Needs
 from indzoo.metrics import LPIPS, PSNR, SSIM
-from indzoo.models.base import Model
+from indzoo.models.base import Model, Stage
 from indzoo.networks.pixels import enlarge, luma
 from indzoo.networks.super_resolution import DetailNet
-from indzoo.pipelines.tool import Sharpening
+from indzoo.pipelines.tool import TILE, Sharpening
 from indzoo.results.sharpened import Sharpened
 
 Pair = tuple[Tensor, Tensor]
@@ -20,7 +21,10 @@ _GPU_TILE = 1024
 
 
 class SharpeningTask(Model[Sharpened]):
-    """A batch is (low, high): NCHW in [0, 1], the second `scale` times as large. The loss gets (enlarged, high)."""
+    """A batch is (low, high): NCHW in [0, 1], the second `scale` times as large. The loss gets (enlarged, high).
+
+    Patches may come with a third item: the `noise_level` of the whole picture that each was cut from.
+    """
 
     monitor = "val_psnr"
     fit_epochs = 20
@@ -48,15 +52,30 @@ class SharpeningTask(Model[Sharpened]):
         enlarged = self(images)
         return {"enlarged": enlarged.clamp(0, 1), "luma": luma(enlarged)}
 
+    @property
+    def reads_noise(self) -> bool:
+        return getattr(self.network, "reads_noise", False)  # a user's own network need not say
+
+    def stages(self) -> dict[str, Stage]:
+        return super().stages() | ({TILE: self._tile} if self.reads_noise else {})
+
+    def stage_channels(self) -> dict[str, int]:
+        return {TILE: 2}
+
+    def _tile(self, planes: Tensor) -> dict[str, Tensor]:
+        """From a tile's brightness, and a plane that holds the whole picture's noise."""
+        return {"luma": self.network(planes[:, :1], planes[:, 1, 0, 0])}
+
     def pipeline(self) -> Sharpening:
-        return Sharpening(self.scale, self.network.reach, self.cpu_tile if self.device.type == "cpu" else _GPU_TILE)
+        tile = self.cpu_tile if self.device.type == "cpu" else _GPU_TILE
+        return Sharpening(self.scale, self.network.reach, tile, self.reads_noise)
 
     def needs(self) -> Needs:
-        return replace(super().needs(), scale=self.scale)
+        return replace(super().needs(), scale=self.scale, noise=self.reads_noise)
 
-    def training_step(self, batch: Pair, batch_idx: int) -> Tensor:
-        low, high = batch
-        loss = self.loss(self(low), high)
+    def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
+        low, high, *noise = batch
+        loss = self.loss(self.network(low, *noise) if noise else self(low), high)
         self.log("train_loss", loss, prog_bar=True)
         return loss
 

@@ -1,0 +1,106 @@
+"""ToolWear's result."""
+
+from dataclasses import InitVar, dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from indzoo.camera import Camera
+from indzoo.errors import InputError
+from indzoo.geometry import fill
+from indzoo.results.base import Result
+from indzoo.results.life import ToolLife
+
+_OUTLINE, _GAUGE, _WARNING = (0, 255, 90), (255, 60, 255), (255, 150, 0)
+
+
+@dataclass(eq=False, repr=False)
+class Wear(Result):
+    """A wear land and its sizes, in `unit`. A new tool's are 0. With a `reason` they are None and the mask is empty."""
+
+    outlines: list[np.ndarray]
+    """For each piece of the land, N x 2 sub-pixel (x, y) points in the frame."""
+    reason: str | None
+    """Why no figure is given."""
+    confidence: float
+    """How much of what might be wear is surely so, from 0 to 1. For a new tool, how little might be."""
+    camera: InitVar[Camera]
+    most: InitVar[float] = 0.0
+    mean: InitVar[float] = 0.0
+    worn_length: InitVar[float] = 0.0
+    gauge: np.ndarray | None = None
+    """2 x 2: the ends of the line along which `vb_max` was measured, the first on the cutting edge."""
+
+    def __post_init__(self, camera: Camera, most: float, mean: float, worn_length: float) -> None:
+        if camera.perspective:
+            raise InputError("ToolWear measures a flank that is seen square on. Give mm_per_pixel, not a rectangle.")
+        self.mm_per_pixel, self.limit = camera.mm_per_pixel, camera.wear_limit
+        self.unit = "mm" if camera.mm_per_pixel else "px"
+        self.vb_max: float | None = None
+        """The land's greatest width, square to the cutting edge."""
+        self.vb_mean: float | None = None
+        """Its mean width along the worn parts of the edge."""
+        self.length: float | None = None
+        """Of those parts."""
+        self.area: float | None = None
+        if self.reason is None:
+            scale = camera.mm_per_pixel or 1.0
+            self.vb_max, self.vb_mean, self.length = most * scale, mean * scale, worn_length * scale
+            self.area = sum(map(cv2.contourArea, self.outlines)) * scale**2
+
+    @property
+    def over_limit(self) -> bool | None:
+        """Whether `vb_max` has reached the `wear_limit`. None without either."""
+        return None if self.limit is None or self.vb_max is None else self.vb_max >= self.limit
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether the land runs out of the picture. The sizes are then those of the part in view."""
+        last = np.subtract(self.frame.size[::-1], 1)
+        return any((outline <= 0).any() or (outline >= last).any() for outline in self.outlines)
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """HxW bool: the wear land."""
+        mask = np.zeros(self.frame.size, bool)
+        for outline in self.outlines:
+            left, top = corner = np.floor(outline.min(0)).clip(0).astype(int)
+            right, bottom = np.ceil(outline.max(0)).astype(int) + 1
+            window = mask[top:bottom, left:right]
+            window |= fill(outline - corner, window.shape)
+        return mask
+
+    def figures(self) -> dict[str, Any]:
+        names = ("vb_max", "vb_mean", "length", "area", "unit", "over_limit", "cut_off", "confidence", "reason")
+        return {name: getattr(self, name) for name in names} | {"pieces": len(self.outlines)}
+
+    def new_summary(self) -> ToolLife:
+        return ToolLife()
+
+    def caption(self) -> str:
+        if self.reason:
+            return self.reason.split(",")[0]
+        if not self.outlines:
+            return "no wear"
+        return f"VB max {self.vb_max:.3g} {self.unit}, mean {self.vb_mean:.3g} {self.unit}"
+
+    def overlay(self) -> np.ndarray:
+        """The land is outlined in green, and the line of its greatest width is magenta."""
+        picture = self.frame.display()
+        zoom = max(self.frame.size) / 1000
+        thickness = max(1, round(zoom))
+        for lines, colour in ((self.outlines, _OUTLINE), ([] if self.gauge is None else [self.gauge], _GAUGE)):
+            points = [np.rint(line * 16).astype(np.int32) for line in lines]
+            cv2.polylines(picture, points, True, colour, thickness, cv2.LINE_AA, shift=4)
+        zoom = min(max(zoom, 0.5), self.frame.size[1] / (20 * len(self.caption())))  # a letter is under 20 pixels wide
+        corner, colour = (round(15 * zoom), round(40 * zoom)), _WARNING if self.reason or self.over_limit else _OUTLINE
+        cv2.putText(picture, self.caption(), corner, cv2.FONT_HERSHEY_SIMPLEX, zoom, colour, thickness, cv2.LINE_AA)
+        return picture
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        return {"wear": self.overlay(), "mask": self.mask.astype(np.uint8) * 255}
+
+    def panels(self) -> dict[str, np.ndarray]:
+        return {"input": self.frame.display(), self.caption(): self.overlay()}
