@@ -4,7 +4,7 @@ pool-hed first learns close-ups of arc welds. Those weights become its refiner, 
 which goes on to every process and to pictures of other things. DATA is described in docs/benchmarks.md.
 
 python examples/recipes/pool_hed.py pool-hed --data DATA --out first
-python examples/recipes/pool_hed.py pool-hed --data DATA --out second --start first/pool-hed.safetensors
+python examples/recipes/pool_hed.py pool-hed --data DATA --out second --start first/pool-hed.safetensors --epochs 96
 python examples/recipes/pool_hed.py pool-hed-paper --data DATA
 """
 
@@ -21,6 +21,7 @@ import indzoo
 from indzoo.data.simulate.pool import draw_pools
 from indzoo.images import to_grey
 from indzoo.io.files import find_files
+from indzoo.networks.precision import has_fast_bf16
 
 CLOSE_UP_CARD = {
     "recipe": "examples/recipes/pool_hed.py",
@@ -39,6 +40,7 @@ CARD = CLOSE_UP_CARD | {
     "overlay on a new camera, and fit on one or a few labelled frames if it is off or withheld. The real cameras "
     "that it was scored on also guided the simulator.",
 }
+SIDES = (128, 192, 192)
 PHOTOS = {"tools/train": 500, "x-sdd/train": 500, "optics/train/high": 900}  # and how many places each set takes
 
 
@@ -81,16 +83,14 @@ def train_on_close_ups(options) -> None:
 
 
 def widen(options) -> None:
-    """Small frames buy several times as many samples. Started from widened weights, it goes on at a lower rate."""
+    """Small frames buy several times as many samples."""
     start = indzoo.load(options.start)
-    rate = 5e-4 if start.refiner else 6e-4
-    model = indzoo.load(options.start, size=192, learning_rate=rate, refiner=False)
+    model = indzoo.load(options.start, size=192, learning_rate=6e-4, refiner=False)
     use_muon(model, weight_decay=0.02)
-    if not torch.cuda.is_available():  # most CPUs only emulate Muon's bfloat16, very slowly
+    if not torch.cuda.is_available() and not has_fast_bf16(torch.device("cpu")):  # it would be emulated, very slowly
         muon.zeropower_via_newtonschulz = partial(muon.zeropower_via_newtonschulz, dtype=torch.float32)
-    sides = (192,) if start.refiner else (128, 192)
     data = indzoo.PoolDataModule.simulated(
-        8, photos=read_photos(options.data), sides=sides, batch_size=16, epoch_samples=1600, seed=options.seed
+        8, photos=read_photos(options.data), sides=SIDES, batch_size=16, epoch_samples=1600, seed=options.seed
     )
 
     def add_refiner() -> None:

@@ -10,7 +10,7 @@ _CLEARANCE = 7  # the side, in cells, of the square round a defect in which an a
 
 
 def score_loss(logits: Tensor, defects: Tensor) -> Tensor:
-    """A finding is scored by its surest cells, so each layer's are taught: a speck then counts as much as a long gap."""
+    """A finding is scored by its surest cells, so each layer's are taught: a speck counts as much as a long gap."""
     flawed = _cells(defects)
     clear = F.max_pool2d(flawed.float(), _CLEARANCE, 1, _CLEARANCE // 2) == 0
     return _surest_loss(*(own.flatten(0, 1).flatten(1) for own in (logits, flawed, clear)))

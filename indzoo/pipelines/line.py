@@ -13,7 +13,7 @@ from indzoo.camera import Box, Camera, Frame, Part
 from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.exposure import Ranges, exposure_of, fault_of
 from indzoo.pipelines.finding import Evidence, gather, levelled, peaks_of, shrunk
-from indzoo.pipelines.regions import Piece, find_pieces, measure, outlined
+from indzoo.pipelines.regions import Piece, find_pieces, measure, outlined, with_faint_ridges
 from indzoo.pipelines.resizing import resized
 from indzoo.results.classified import UNFAMILIAR, Classified, Region, Verdict
 
@@ -135,8 +135,10 @@ class Finding(Pipeline[Classified]):
         if logit > limit:
             # The worst spot is always shown. Others must be plain, or a cautious limit would strew the part with them.
             least = min(max(limit, limits.sure), logit - 1e-3)
-            level = min(limits.outline, logit - _BELOW_PEAK)
-            spots += _outlines(evidence.flaw[KNOWN], peaks, evidence.kinds, level, least, size, not self.defects)
+            level = min(0.0, logit - _BELOW_PEAK)
+            # A known defect's outline takes in whatever else is flawed and touches it, such as the chip on a crack.
+            extent = with_faint_ridges(evidence.flaw.max(0)) if level == 0 else evidence.flaw[KNOWN]
+            spots += _outlines(extent, peaks, evidence.kinds, level, least, size, not self.defects)
         if not self.defects:
             return logit, spots
         peaks = peaks_of(evidence.flaw[ANY]) - by_chance

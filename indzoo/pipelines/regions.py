@@ -15,6 +15,8 @@ _OWN_CELLS, _OWN_SURENESS = 12, 0.8  # what a piece of a region needs, to count 
 _SLENDER = 4  # length over width, from which a piece is a line that may go on after a gap
 _LONGEST_GAP = 0.6  # of the two pieces' joint length
 _MOST_PIECES = 100
+_RIDGE_REACH = np.ones((5, 5), np.uint8)
+_BELOW_CREST, _FAINTEST_RIDGE = 1.0, -3.0
 
 
 class Sizes(NamedTuple):
@@ -47,6 +49,12 @@ def measure(mask: np.ndarray, mm_per_pixel: float | None = None) -> Sizes:
     width = 2 * float(cv2.distanceTransform(padded, cv2.DIST_L2, cv2.DIST_MASK_PRECISE).max()) - 0.5
     scale = mm_per_pixel or 1.0
     return Sizes(float(mask.sum()) * scale**2, length * scale, min(width, length) * scale)
+
+
+def with_faint_ridges(flaw: np.ndarray) -> np.ndarray:
+    """Logits that stay above 0 along a ridge as it fades. A crack's tail is fainter than the rim of its plain part."""
+    crest = cv2.dilate(flaw, _RIDGE_REACH)
+    return flaw - np.clip(crest - _BELOW_CREST, _FAINTEST_RIDGE, 0)
 
 
 def find_pieces(flaw: np.ndarray, peaks: np.ndarray, kinds: np.ndarray, level: float, least: float) -> list[Piece]:
