@@ -61,12 +61,14 @@ def simulated(data: Path) -> dict:
                 correlations[layer].update(plane(picture), truth)
                 ssim.update(plane(picture), truth)
                 copied.update(plane(picture), tyre.scans)
-            found.update(defects, tyre.defects[0, [LAYERS.index(layer) for layer in layers]], list(layers))
+            own = [LAYERS.index(layer) for layer in layers]
+            found.update(defects, tyre.defects[0, own], list(layers), tyre.kinds[0, own])
         row = {layer: correlations[layer].compute() for layer in layers}
         row |= {"SSIM to truth": ssim.compute(), "SSIM to input": copied.compute()}
         if method:
-            recall, false_alarms = found.compute().values()
+            recall, false_alarms, *right_kind = found.compute().values()
             row |= {"defects found": recall, "false alarms in 5 MP": 5 * false_alarms}
+            row |= {"right kind": right_kind[0]} if right_kind else {}
         rows[name] = {key: round(float(value), 3) for key, value in row.items()}
     table(rows)
     return {name: {"120 unseen tyres, 512x512 (simulated)": rows[name]} for name in NAMES}

@@ -218,16 +218,17 @@ def limit(model: str, /, pass_limit: float, out: str) -> None:
     print(f"Saved {out}")
 
 
-def export(model: str, file: str, /, channels: int | None = None) -> None:
+def export(model: str, file: str, /, channels: int | None = None, int8: str | None = None) -> None:
     """Write one ONNX file, which `predict` runs without PyTorch.
 
     Args:
         model: A name from `indzoo list`, a .safetensors file or a Lightning .ckpt.
         file: The .onnx file to write.
         channels: What the file's own graph takes: 1 for grey, 3 for RGB.
+        int8: A folder or video of usual images. Compute in 8 bits, if that changes no verdict or size on them.
     """
     refuse_exported(model)
-    indzoo.load(model).export_onnx(file, channels)
+    indzoo.load(model).export_onnx(file, channels, int8)
     print(f"Saved {file}")
 
 

@@ -19,7 +19,7 @@ from indzoo.models.sheet_defect_net.limits import exceeded_by, set_limits, what_
 from indzoo.networks.finder import pretrained_finder
 from indzoo.pipelines.exposure import exposure_of, fault_of, ranges_of
 from indzoo.pipelines.finding import gather, shrunk
-from indzoo.pipelines.regions import find_pieces, measure, outlined
+from indzoo.pipelines.regions import find_pieces, measure, outlined, with_faint_ridges
 
 
 @pytest.mark.parametrize("angle", [0, 30, 45, 90])
@@ -53,10 +53,10 @@ def test_a_limit_from_good_parts_stops_about_one_in_twenty(count):
 def test_overlapping_scores_keep_the_defects_out_and_say_so():
     rng = np.random.default_rng(0)
     good, defective = rng.normal(0, 1, (200, 2)), rng.normal(1, 1, (200, 2))
-    limits = set_limits(good, defective, good, 0)
+    limits = set_limits(good, defective, good)
     assert np.mean(defective[:, 0] <= limits.passing) <= 0.05
     assert "can't be separated" in what_to_expect(limits, good, defective)
-    limits = set_limits(good, defective + 25, good, 0)
+    limits = set_limits(good, defective + 25, good)
     assert good[:, 0].max() < limits.passing < 10 and "separated" not in what_to_expect(limits, good, defective + 20)
 
 
@@ -119,3 +119,13 @@ def test_muon_steps_along_the_nearest_orthogonal_matrix(shape):
     matrices = torch.randn(shape)
     left, _, right = torch.linalg.svd(matrices, full_matrices=False)
     assert torch.cosine_similarity(orthogonalised(matrices).flatten(1), (left @ right).flatten(1)).min() > 0.97
+
+
+def test_an_outline_follows_a_fading_ridge_and_gets_no_wider_where_it_is_plain():
+    rows, columns = np.indices((21, 80))
+    crest = np.interp(columns, [0, 79], [6, -2]).astype(np.float32)
+    flaw = crest - 4 * np.abs(rows - 10).astype(np.float32)
+    followed = with_faint_ridges(flaw) > 0
+    assert followed[10].all() and not (flaw > 0)[10, -10:].any()
+    assert np.array_equal(followed[:, :40], flaw[:, :40] > 0)
+    assert not (with_faint_ridges(np.full((9, 9), -4, np.float32)) > 0).any()

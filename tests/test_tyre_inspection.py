@@ -211,3 +211,23 @@ def test_a_box_of_unclear_meaning_is_named():
 def test_a_trainer_predicts_a_tyre_with_defects():
     [[result]] = trainer().predict(indzoo.load("belt-cyclegan"), torch.utils.data.DataLoader([tyre(gap=True)[None]]))
     assert result.verdict == "defect" and result.defects[0].layer == "carcass"
+
+
+def test_a_gap_and_a_speck_are_named_and_weights_without_a_namer_name_nothing():
+    scan = tyre(gap=True)
+    cv2.ellipse(scan, (60, 210), (9, 5), 30, 0, 360, 25, -1)
+    result = inspect(scan)
+    assert sorted(row["kind"] for row in result.findings() if row["verdict"] == "defect") == ["foreign_matter", "gap"]
+    assert result.view().label == result.defects[0].kind
+    unnamed = indzoo.load("belt-cyclegan")
+    unnamed.namer = None
+    assert [(own.box, own.kind) for own in unnamed.predict(scan).defects] == [(own.box, None) for own in result.defects]
+
+
+def test_cords_wound_straight_round_leave_the_carcass_alone():
+    scan, columns = tyre() / 255, np.arange(448)
+    strip = (0.5 + 0.5 * np.cos(2 * np.pi * columns / 4.4)) * ((columns > 140) & (columns < 190))
+    plain, wound = (
+        inspect(to_bytes(own)).layers["carcass"] for own in (scan, 0.08 + (scan - 0.08) * (1 - 0.6 * strip))
+    )
+    assert (wound - plain)[:, 140:190].std() < 0.15 * plain[:, 140:190].std()

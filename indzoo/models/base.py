@@ -170,11 +170,15 @@ class Model(LightningModule, Inspector[ResultT]):
             tensors |= {name: parameter.half() for name, parameter in self.named_parameters()}
         write_weights(weights_path(path), self.header(), _without_loss(tensors))
 
-    def export_onnx(self, path: PathLike, channels: int | None = None) -> None:
-        """Writes one ONNX file that `indzoo.load` runs without PyTorch. Its graph takes grey, or 3 `channels`."""
+    def export_onnx(self, path: PathLike, channels: int | None = None, int8: PathLike | None = None) -> None:
+        """Writes one ONNX file that `indzoo.load` runs without PyTorch. Its graph takes grey, or 3 `channels`.
+
+        `int8` is a folder or video of usual images. The file then computes in 8 bits, if that changes no verdict or
+        size on them; otherwise this raises InputError, and writes nothing.
+        """
         from indzoo.models.export import write_onnx
 
-        write_onnx(self, user_path(path), channels or (3 if self.hparams.get("colour") else 1))
+        write_onnx(self, user_path(path), channels or (3 if self.hparams.get("colour") else 1), int8)
 
     def metadata(self) -> dict[str, Any]:
         """What a program without indzoo needs to know to read `outputs`."""

@@ -11,12 +11,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from indzoo.errors import InputError
-from indzoo.io.files import replacing
+from indzoo.io.files import PathLike, replacing
+from indzoo.models.calibrating import Calibration
+from indzoo.models.quantising import quantised
 from indzoo.pipelines.base import MAIN
+from indzoo.pipelines.exported import Exported
 from indzoo.weights.checksum import BLANK, sealed
 
 
@@ -29,16 +33,34 @@ class _Stage(nn.Module):
         return tuple(self.model.stages()[self.stage](images).values())
 
 
-def write_onnx(model: Any, path: Path, channels: int) -> None:
-    """The graph is `model.outputs`. The metadata describes the model, and holds the graphs of any further stages."""
+def write_onnx(model: Any, path: Path, channels: int, int8: PathLike | None = None) -> None:
     if path.suffix != ".onnx":
         raise InputError(f"An ONNX file's name must end in .onnx, which {path} does not.")
     if channels not in (1, 3):
         raise InputError(f"channels must be 1 (grey) or 3 (RGB), not {channels}.")
+    calibration = None if int8 is None else Calibration(model, int8)
     model = deepcopy(model, {id(model.loss): None, id(model.pictures): {}}).cpu().float().eval()
     model._jit_is_scripting = True  # or else Lightning raises when the exporter looks at the `trainer` property
+    graphs = {stage: _graph(model, stage, channels) for stage in model.stages()}
+    data = _file(model, graphs)
+    if calibration:
+        original = Exported(path, data)
+        for stage, batches in calibration.batches(original).items():
+            with _quietly():
+                graphs[stage] = quantised(graphs[stage], [original.as_input(own, stage) for own in batches])
+        data = _file(model, graphs)
+        drift = calibration.drift(original, Exported(path, data))
+        if drift.moved:
+            raise InputError(f"8 bits would change this model's answers, so export it without int8. {drift}")
+        print(f"8 bits, against float32. {drift}")
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def _file(model: Any, graphs: dict[str, onnx.ModelProto]) -> bytes:
+    """The graph is `model.outputs`. The metadata describes the model, and holds the graphs of any further stages."""
     header, pipeline = model.header(), model.pipeline()
-    further = {stage: _graph(model, stage, channels).SerializeToString() for stage in model.stages() if stage != MAIN}
+    further = {stage: graph.SerializeToString() for stage, graph in graphs.items() if stage != MAIN}
     described = {
         "model": header["class"],
         "bit_depth": model.bit_depth,
@@ -49,14 +71,13 @@ def write_onnx(model: Any, path: Path, channels: int) -> None:
         "stages": {stage: base64.b64encode(graph).decode() for stage, graph in further.items()},
         "checksum": BLANK,
     }
-    graph = _graph(model, MAIN, channels)
+    graph = deepcopy(graphs[MAIN])
     for key, value in described.items():
         graph.metadata_props.add(key=key, value=json.dumps(value, default=lambda number: number.tolist()))
-    with replacing(path) as partial:
-        partial.write_bytes(sealed(graph.SerializeToString()))
+    return sealed(graph.SerializeToString())
 
 
-def _graph(model: Any, stage: str, channels: int) -> Any:
+def _graph(model: Any, stage: str, channels: int) -> onnx.ModelProto:
     """For any batch and image size."""
     channels = model.stage_channels().get(stage, channels)
     example = torch.rand(2, channels, 75, 101, generator=torch.Generator().manual_seed(0))
@@ -80,12 +101,14 @@ def _graph(model: Any, stage: str, channels: int) -> Any:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of its own internals."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    """The exporter warns of its own internals. The quantiser logs advice, which would set up the root logger."""
+    root, muffler = logging.getLogger(), logging.NullHandler()
+    disabled = root.manager.disable
+    root.addHandler(muffler)
+    logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logger.setLevel(level)
+        logging.disable(disabled)
+        root.removeHandler(muffler)

@@ -26,6 +26,8 @@ class Pipeline(Generic[ResultT]):
 
     batch_size: ClassVar[int] = 1
     """How many frames `stream` gives to `run` at a time."""
+    looks_for_flaws: ClassVar[bool] = False
+    """What matters most is then rare among a user's images, and an export in 8 bits must leave room for it."""
 
     def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterable[ResultT]:
         """One result a frame. The frames may differ in size."""

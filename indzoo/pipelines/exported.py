@@ -22,11 +22,12 @@ _LOAD_ERRORS = (runtime.InvalidProtobuf, runtime.InvalidGraph, runtime.InvalidAr
 class Exported(Inspector[Any]):
     """What `indzoo.load` gives for an .onnx file. It has `predict`, `stream` and `card`, and needs no PyTorch."""
 
-    def __init__(self, path: Path) -> None:
-        if not path.is_file():
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        """`data` are the bytes of a file that is not written yet."""
+        if data is None and not path.is_file():
             raise InputError(f"There is no exported file {path}.")
         self.path = path
-        data = path.read_bytes()
+        data = data or path.read_bytes()
         try:
             main = _session(data)
         except _LOAD_ERRORS:
@@ -45,12 +46,14 @@ class Exported(Inspector[Any]):
     def pipeline(self) -> Pipeline[Any]:
         return self._pipeline
 
-    def run_network(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
-        session = self._sessions[stage]
-        channels = session.get_inputs()[0].shape[1]
+    def as_input(self, images: np.ndarray, stage: str) -> np.ndarray:
+        channels = self._sessions[stage].get_inputs()[0].shape[1]
         if images.shape[1] > channels:
             raise InputError(f"This model learnt from colour, but {self.path} takes grey. Export it with channels=3.")
-        batch = np.ascontiguousarray(np.broadcast_to(images, (len(images), channels, *images.shape[2:])))
+        return np.ascontiguousarray(np.broadcast_to(images, (len(images), channels, *images.shape[2:])))
+
+    def run_network(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
+        session, batch = self._sessions[stage], self.as_input(images, stage)
         try:
             values = session.run(None, {"images": batch})
         except (runtime.Fail, runtime.RuntimeException) as error:

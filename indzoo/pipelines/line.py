@@ -46,7 +46,6 @@ class Limits(NamedTuple):
     """The same on the ANY map."""
     sure: float = 0.0
     """Hardly a good part reaches this. Between `passing` and here, a defect goes to review."""
-    outline: float = 0.0
     headroom: float = 0.0
     """How far `passing` could rise before it let known defects through."""
 
@@ -82,6 +81,8 @@ class Finding(Pipeline[Classified]):
     """The `centre` of the training frames' mean features, and the `reach` of each."""
     naming_side: int | None
     """If given, a classifier names each defect from the `window` round it, which it sees at this side."""
+
+    looks_for_flaws = True
 
     @property
     def defects(self) -> list[str]:

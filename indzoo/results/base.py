@@ -67,6 +67,10 @@ class Result:
         """What the report page shows of it: verdict, findings, further pictures, and sizes to follow as curves."""
         return View(facts=self.figures())
 
+    def sizes(self) -> dict[str, float | None]:
+        """What it measured of the whole image, by name."""
+        return {reading.name: reading.value for reading in self.view().readings}
+
     def new_summary(self) -> Summary | None:
         """An empty summary, if the series that starts with this result has one. A video then gets a film too."""
         return None

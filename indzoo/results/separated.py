@@ -66,6 +66,11 @@ class Separated(Result):
             **measures_of(self.geometry),
         }
 
+    def sizes(self) -> dict[str, float | None]:
+        """Each layer's usual ones. A single stretch can tip the others, which are the extremes along the tyre."""
+        measures = measures_of(self.geometry)
+        return {name: value for name, value in measures.items() if name.endswith(("pitch", "angle", "width"))}
+
     def _numbered(self) -> list[tuple[int, Verdict, Defect]]:
         defects = self.defects or []
         return [(n, "defect" if n <= len(defects) else "review", d) for n, d in enumerate(defects + self.doubts, 1)]

@@ -13,7 +13,7 @@ _NOVEL_REJECTS = 0.015  # the further share that is stopped for marks of no know
 # Later defects are often fainter than the first few, so the limit stays down among the worst good parts: at this
 # share of them. Only a gap of many logits between good and defective parts moves it up, by a part of the excess.
 _CAUTIOUS_REJECTS, _WIDE_GAP, _INTO_THE_GAP = 0.075, 8.0, 0.3
-_LEAST_SPREAD = 0.3  # logits
+_LEAST_SPREAD, _LEAST_SURE = 0.3, 1.0  # logits
 _TOO_MANY_REJECTS = 0.2
 _FEW_GOOD, _FEW_DEFECTS = 20, 10
 
@@ -32,19 +32,19 @@ def exceeded_by(peaks: np.ndarray, share: float) -> float:
     return float(falling[0] - spread * np.log(rank))
 
 
-def set_limits(good: np.ndarray, defective: np.ndarray, clean: np.ndarray, outline: float) -> Limits:
+def set_limits(good: np.ndarray, defective: np.ndarray, clean: np.ndarray) -> Limits:
     """From N x 2 peaks of the KNOWN and ANY maps: of good parts, of defective ones, and of all that is marked clean."""
     if not len(defective):
         passing = exceeded_by(good[:, 0], FALSE_REJECTS)
-        return Limits(passing, passing, passing, outline, _WIDE_GAP)
+        return Limits(passing, passing, passing, _WIDE_GAP)
     safe = float(np.quantile(defective[:, 0], ESCAPES)) - 1e-3
     if len(good):
         cautious, sure = (exceeded_by(good[:, 0], share) for share in (_CAUTIOUS_REJECTS, FALSE_REJECTS))
         passing = min(safe, cautious + _INTO_THE_GAP * max(0, safe - cautious - _WIDE_GAP))
-        return Limits(passing, exceeded_by(good[:, 1], _NOVEL_REJECTS), max(passing, sure), outline, safe - passing)
+        return Limits(passing, exceeded_by(good[:, 1], _NOVEL_REJECTS), max(passing, sure), safe - passing)
     # What lies round the marked defects stands in for good parts, but often holds faint ones that nobody marked.
-    sure = max(outline + 1, float(np.median(clean[:, 0])))
-    return Limits(min(safe, sure), exceeded_by(clean[:, 1], _NOVEL_REJECTS), sure, outline)
+    sure = max(_LEAST_SURE, float(np.median(clean[:, 0])))
+    return Limits(min(safe, sure), exceeded_by(clean[:, 1], _NOVEL_REJECTS), sure)
 
 
 def _share(count: int, total: int) -> str:

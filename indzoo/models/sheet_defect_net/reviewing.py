@@ -15,7 +15,6 @@ _TRUSTED_AT_FIRST, _TRUSTED = 0.95, 0.85  # a guessed defect must be more suspec
 _BELOW_PEAK = 1.5
 _SUSPECTS, _SUSPECTS_APART = 2, 24  # of each picture, and in cells of the map
 _NEAR_A_FLAW = np.ones((9, 9), np.uint8)
-_OUTLINE_LEVELS = np.arange(-3, 2.1, 0.5)
 _LOOK_MARGIN, _LEAST_LOOK_SPREAD = 1.6, 0.35  # the latter as a share of the spread that is usual among all features
 _NEVER = -30.0
 
@@ -34,8 +33,6 @@ class _Seen(NamedTuple):
     clean_peaks: np.ndarray
     """The same, away from all flaws."""
     look: np.ndarray
-    overlaps: np.ndarray
-    """The IoU with its outlines at each of the levels; NaN if it has none."""
 
 
 def review(line: Course, examine: Callable[[Lesson, int | None], Evidence], untrained: bool) -> Review:
@@ -48,32 +45,21 @@ def review(line: Course, examine: Callable[[Lesson, int | None], Evidence], untr
     good = np.array([own.peaks for own in seen if not own.lesson.is_flawed])
     defective = np.array([own.peaks for own in seen if own.lesson.is_flawed])
     clean = np.array([own.clean_peaks for own in seen if not own.lesson.somewhere])
-    overlaps = [own.overlaps for own in seen if np.isfinite(own.overlaps).all()]
-    # Where the outlines tell little, the level stays near even odds.
-    merit = np.sum(overlaps, 0) - 0.02 * _OUTLINE_LEVELS**2
-    limits = set_limits(good, defective, clean, float(_OUTLINE_LEVELS[merit.argmax()]))
+    limits = set_limits(good, defective, clean)
     return Review(limits, _usual_look(np.array([own.look for own in seen])), what_to_expect(limits, good, defective))
 
 
 def _seen(lesson: Lesson, evidence: Evidence) -> _Seen:
     """Also guesses anew where its defects lie, if they are not outlined, and notes where the head was wrong."""
     peaks = np.stack([peaks_of(flaw) for flaw in evidence.flaw])
-    logits = cv2.resize(evidence.flaw[KNOWN], lesson.target.shape[::-1])
-    overlaps = np.full(len(_OUTLINE_LEVELS), np.nan)
     if lesson.somewhere:
         # Not from the KNOWN map, whose probe also answers to whatever else a class's pictures have in common.
         lesson.guess_somewhere(_worst_spot(peaks[ANY], cv2.resize(evidence.flaw[ANY], lesson.target.shape[::-1])))
     elif lesson.boxes:
-        lesson.guess_in_boxes(logits)
-    elif lesson.is_flawed:
-        true = lesson.target > CLEAN
-        inside, outside = (
-            np.array([(own > level).sum() for level in _OUTLINE_LEVELS]) for own in (logits[true], logits[~true])
-        )
-        overlaps = inside / (true.sum() + outside)
+        lesson.guess_in_boxes(cv2.resize(evidence.flaw[KNOWN], lesson.target.shape[::-1]))
     clean = np.where(cv2.dilate((lesson.target[::2, ::2] != CLEAN).view(np.uint8), _NEAR_A_FLAW), _NEVER, peaks)
     lesson.suspects = _highest_points(clean.max(0))
-    return _Seen(lesson, peaks.max((1, 2)), clean.max((1, 2)), evidence.look, overlaps)
+    return _Seen(lesson, peaks.max((1, 2)), clean.max((1, 2)), evidence.look)
 
 
 def _worst_spot(peaks: np.ndarray, logits: np.ndarray) -> np.ndarray:

@@ -27,6 +27,8 @@ class Separating(Pipeline[Separated]):
     tile: int
     names_kinds: bool = field(default=False, kw_only=True)
 
+    looks_for_flaws = True
+
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         """A whole scan's layers, and their defect maps if the model has a detector."""
         raise NotImplementedError

@@ -1,0 +1,142 @@
+"""Exported files: what 8 bits cost, and their speed beside release 0.1.0. Run the timings on an idle machine.
+
+python benchmarks/exported.py DATA
+
+It takes that release from this clone's history.
+"""
+
+import atexit
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pool_hed
+import tool_sr
+from belt_cyclegan import boxed
+from common import run, table
+from speed_inference import SIZES, picture
+from timing import seconds
+from tyre_inspection import SOUND_ROWS, scans
+
+import indzoo
+from indzoo.camera import Camera
+from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.images import to_grey, write_image
+from indzoo.io.sources import read_frames
+from indzoo.metrics import DefectScores
+
+RELEASE = "76eb395"
+NAMES = ("tool-sr", "pool-hed", "belt-cyclegan")
+SCRATCH = Path(tempfile.mkdtemp())
+atexit.register(shutil.rmtree, SCRATCH)
+
+# It runs under either release. For each model and source it prints the seconds an image, and the peak memory so far.
+TIMER = """
+import resource, statistics, sys, time
+import cv2, indzoo
+model = indzoo.load(sys.argv[1])
+model.mixed_precision = sys.argv[2] == "bf16"
+for source in sys.argv[3:]:
+    image, times = None if source.endswith(".mp4") else cv2.imread(source, 0), []
+    while len(times) < 3 and sum(times) < 3 or sum(times) < 1:
+        start = time.perf_counter()
+        count = sum(1 for _ in model.stream(source)) if image is None else bool(model.predict(image))
+        times.append(time.perf_counter() - start)
+    print(statistics.median(times[1:] or times) / count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
+
+
+def usual_images(data: Path, name: str) -> list[np.ndarray]:
+    """To calibrate on. None is scored, and the tyres have no defect."""
+    if name == "tool-sr":
+        return [low for noise in (0, 4) for low, _ in tool_sr.pairs(data / "tools/val", noise)]
+    if name == "pool-hed":
+        frames = read_frames(data / "pool/weld_a.mp4", Camera())
+        return [frame.pixels for frame in frames if frame.index % 10 == 3]
+    return [scan[slice(*SOUND_ROWS[number][-1])] for number, scan in scans(data).items()]
+
+
+@cache
+def exported(data: Path, name: str, int8: bool) -> Path:
+    path, folder = SCRATCH / f"{name}-{int8}.onnx", SCRATCH / name
+    folder.mkdir(exist_ok=True)
+    for number, image in enumerate(usual_images(data, name) if int8 else ()):
+        write_image(folder / f"{number}.png", image)
+    indzoo.load(name).export_onnx(path, int8=folder if int8 else None)
+    return path
+
+
+def cost(data: Path) -> None:
+    rows: dict[str, dict] = {}
+    tyres = [draw_tyres(seed, 1, 512, flawed=0.5) for seed in range(60)]
+    for column, int8 in (("float32", False), ("8 bits", True)):
+        tool, pool, belt = (indzoo.load(exported(data, name, int8)) for name in NAMES)
+        figures = {}
+        for kind, noise in (("clean", 0), ("noisy", 4)):
+            pairs = tool_sr.pairs(data / "tools/test", noise)
+            decibels = [cv2.PSNR(tool.predict(low).image[3:-3, 3:-3], sharp[3:-3, 3:-3]) for low, sharp in pairs]
+            figures[f"tools/test, {kind}: dB"] = float(np.mean(decibels))
+        figures["weld_a, weld_b: IoU"] = pool_hed.score(pool, pool_hed.frames_of(data / "pool/labelled"))["IoU"]
+        ious = [pool_hed.score(pool, frames)["IoU"] for frames in pool_hed.camera_frames(data).values()]
+        figures["five other cameras: IoU"] = float(np.mean(ious))
+        for number, scan in scans(data).items():
+            figures |= boxed([(defect.layer, defect.box) for defect in belt.predict(scan).defects], number)
+        found = DefectScores()
+        for tyre in tyres:
+            found.update(belt.predict(tyre.scans[0]).defects, tyre.defects[0])
+        figures |= {f"60 simulated tyres: {name}": float(value) for name, value in found.compute().items()}
+        for name, value in figures.items():
+            rows.setdefault(name, {})[column] = value
+    table(rows)
+
+
+def speed(data: Path) -> None:
+    """Milliseconds an image through the whole pipeline, each in a process of its own."""
+    today, release = Path(indzoo.__file__).parents[1], SCRATCH / "release"
+    release.mkdir()
+    subprocess.run(["tar", "x", "-C", release], input=subprocess.check_output(["git", "archive", RELEASE], cwd=today))
+    rows: dict[str, dict] = {}
+    for name in NAMES:
+        sources = {f"{name}, weld_a.mp4": data.absolute() / "pool/weld_a.mp4"} if name == "pool-hed" else {}
+        for height, width in SIZES[name]:
+            sources[f"{name}, {width}x{height}"] = path = SCRATCH / f"{name}-{width}.png"
+            write_image(path, to_grey(picture(data, name, (height, width))))
+        ways = {
+            "0.1.0": (release, name, "float32"),
+            "0.1.0, bf16": (release, name, "bf16"),
+            "today": (today, name, "float32"),
+            "today, bf16": (today, name, "bf16"),
+            "exported": (today, exported(data, name, False), "float32"),
+            "8 bits": (today, exported(data, name, True), "float32"),
+        }
+        for way, (tree, *arguments) in ways.items():
+            command = [sys.executable, "-c", TIMER, *arguments, *sources.values()]
+            lines = subprocess.check_output(command, cwd=tree, env=os.environ | {"PYTHONPATH": str(tree)}).splitlines()
+            for source, line in zip(sources, lines, strict=True):
+                took, megabytes = map(float, line.split())
+                rows.setdefault(source, {})[way] = 1000 * took
+            print(f"{name}, {way}: at most {megabytes:.0f} MB")
+    for row in rows.values():
+        row |= {"times faster": row["0.1.0"] / row["8 bits"], "than bf16": row["0.1.0, bf16"] / row["8 bits"]}
+    table(rows, 1)
+
+
+def start_up(data: Path) -> None:
+    """A whole `indzoo predict x.onnx` of one small image, with its picture and report."""
+    rows = {"import lightning": {"s": seconds(lambda: subprocess.run([sys.executable, "-c", "import lightning"]))}}
+    for name in (*NAMES, "sheet-defect-net"):
+        write_image(image := SCRATCH / "one.png", picture(data, name, SIZES[name][0]))
+        command = [sys.executable, "-m", "indzoo", "predict", exported(data, name, name in NAMES), image]
+        command += ["--out", SCRATCH / "out"]
+        rows[name] = {"s": seconds(lambda own=command: subprocess.run(own, check=True, capture_output=True))}
+    table(rows, 2)
+
+
+if __name__ == "__main__":
+    run(__doc__, cost=cost, speed=speed, start_up=start_up)

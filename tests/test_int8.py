@@ -1,0 +1,100 @@
+"""An export in 8 bits is checked against the original, and is written only if it answers alike."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from skimage.metrics import peak_signal_noise_ratio as psnr
+from test_tyre_inspection import tyre
+from zoo import example, shipped
+
+import indzoo
+from indzoo.cli import run
+from indzoo.data.simulate.tool import draw_tool
+from indzoo.models.rounding import STEPS, rounded
+from indzoo.results.drift import Drift
+
+
+def saved(images, folder="usual"):
+    Path(folder).mkdir()
+    for number, image in enumerate(images):
+        cv2.imwrite(f"{folder}/{number}.png", image)
+    return folder
+
+
+def drift_of(original, copy):
+    drift = Drift()
+    drift.add(original, copy)
+    return drift.moved
+
+
+def test_sharpening_in_8_bits_costs_little_on_a_picture_that_it_was_not_calibrated_on(capsys):
+    sharps = [np.atleast_3d(draw_tool(np.random.default_rng(seed)))[:300, :300, 0] for seed in range(5)]
+    lows = [cv2.resize(sharp, None, fx=1 / 3, fy=1 / 3, interpolation=cv2.INTER_AREA) for sharp in sharps]
+    handlers = list(logging.getLogger().handlers)
+    run(["export", "tool-sr", "a.onnx", "--int8", saved(lows[1:])])
+    assert "Results move on none of 4 images" in capsys.readouterr().out
+    assert logging.getLogger().handlers == handlers and logging.getLogger().isEnabledFor(logging.WARNING)
+
+    original, copy = (
+        psnr(sharps[0], own.predict(lows[0]).image) for own in (shipped("tool-sr"), indzoo.load("a.onnx"))
+    )
+    assert copy > original - 0.1
+    stored = onnx.load("a.onnx").graph.initializer
+    kernels = [onnx.numpy_helper.to_array(own) for own in stored if own.data_type == onnx.TensorProto.INT8]
+    assert sum(kernel.ndim == 4 for kernel in kernels) == 6
+    assert max(np.abs(kernel).max() for kernel in kernels) <= 64  # or two products overflow 16 bits without VNNI
+
+
+def test_a_tyre_model_that_was_calibrated_on_sound_scans_still_finds_a_gap():
+    shipped("belt-cyclegan").export_onnx("a.onnx", int8=saved([tyre()]))
+    original, copy = (own.predict(tyre(gap=True)) for own in (shipped("belt-cyclegan"), indzoo.load("a.onnx")))
+    assert copy.verdict == "defect" and drift_of(original, copy) == []
+    assert [own.kind for own in copy.defects] == ["gap"]
+
+
+def test_a_model_that_8_bits_would_change_is_refused_and_the_old_file_stays():
+    model = indzoo.load("tool-sr")
+    with torch.no_grad():  # the same function, but one channel now takes all 256 levels
+        for weights in model.network.convs[2].parameters():
+            weights[:4] *= 1000
+        model.network.convs[3].weight[:, :4] /= 1000
+    Path("a.onnx").write_text("earlier")
+    noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
+    with pytest.raises(indzoo.InputError, match=r"(?s)without int8.*0\.png: the picture"):
+        model.export_onnx("a.onnx", int8=saved([noise]))
+    assert Path("a.onnx").read_text() == "earlier"
+
+
+def test_a_folder_without_images_is_named():
+    with pytest.raises(indzoo.InputError, match="empty"):
+        shipped("tool-sr").export_onnx("a.onnx", int8=saved([], "empty"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_stays_on_the_steps_and_errs_less_than_the_nearest_step(seed):
+    rng = np.random.default_rng(seed)
+    filters, patches = rng.normal(size=(8, 40)).astype(np.float32), rng.normal(size=(2000, 40)).cumsum(1)
+    step = np.abs(filters).max(1, keepdims=True) / STEPS
+    ours, nearest = rounded(filters, patches[:1000].T @ patches[:1000]), np.rint(filters / step) * step
+    np.testing.assert_allclose(ours / step, np.rint(ours / step), atol=1e-4)
+    np.testing.assert_allclose(np.abs(ours).max(1), np.abs(filters).max(1))
+    assert (patches[1000:] @ (ours - filters).T).std() < 0.6 * (patches[1000:] @ (nearest - filters).T).std()
+
+
+def test_each_kind_of_change_is_noticed():
+    pool = shipped("pool-hed").predict(example("pool-hed"))
+    larger = shipped("pool-hed").predict(cv2.resize(example("pool-hed"), None, fx=1.1, fy=1.1))
+    assert drift_of(pool, pool) == [] and "width goes from" in drift_of(pool, larger)[0]
+    assert "verdict goes from measured to review" in drift_of(pool, shipped("pool-hed").predict(np.zeros((64, 64))))[0]
+
+    flawed = shipped("belt-cyclegan").predict(tyre(gap=True))
+    [gap] = flawed.defects
+    shorter = replace(gap, box=(*gap.box[:2], gap.box[2] // 2, gap.box[3]))
+    assert "is lost, or has another size" in drift_of(flawed, replace(flawed, defects=[shorter]))[0]
+    assert "is new" in drift_of(flawed, replace(flawed, defects=[gap, replace(gap, box=(0, 200, 20, 220))]))[0]
