@@ -24,6 +24,49 @@ class PlainToolSR(nn.Module):
         return self.tail(x) + F.interpolate(image, scale_factor=3, mode="bicubic")
 
 
+class IMDN(nn.Module):
+    """After Hui et al. (ACM Multimedia 2019), at x3: the usual choice of a light network for super-resolution."""
+
+    def __init__(self, width: int = 64, blocks: int = 6) -> None:
+        super().__init__()
+        self.head, self.blocks = (
+            nn.Conv2d(1, width, 3, padding=1),
+            nn.ModuleList(_Distilling(width) for _ in range(blocks)),
+        )
+        self.fuse = nn.Sequential(
+            nn.Conv2d(blocks * width, width, 1), nn.LeakyReLU(0.05), nn.Conv2d(width, width, 3, padding=1)
+        )
+        self.tail = nn.Sequential(nn.Conv2d(width, 9, 3, padding=1), nn.PixelShuffle(3))
+
+    def forward(self, image: Tensor) -> Tensor:
+        maps = [self.head(image)]
+        for block in self.blocks:
+            maps.append(block(maps[-1]))
+        return self.tail(self.fuse(torch.cat(maps[1:], 1)) + maps[0])
+
+
+class _Distilling(nn.Module):
+    """Each conv sets a quarter of its channels aside, and passes the rest on."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.kept, rest = width // 4, width - width // 4
+        self.convs = nn.ModuleList(nn.Conv2d(inputs, width, 3, padding=1) for inputs in (width, rest, rest))
+        self.last, self.fuse = nn.Conv2d(rest, self.kept, 3, padding=1), nn.Conv2d(width, width, 1)
+        self.attention = nn.Sequential(nn.Conv2d(width, 4, 1), nn.ReLU(), nn.Conv2d(4, width, 1), nn.Sigmoid())
+
+    def forward(self, x: Tensor) -> Tensor:
+        rest, kept = x, []
+        for conv in self.convs:
+            maps = F.leaky_relu(conv(rest), 0.05, inplace=True)
+            kept.append(maps[:, : self.kept])
+            rest = maps[:, self.kept :]
+        maps = torch.cat([*kept, self.last(rest)], 1)
+        mean = maps.mean((2, 3), keepdim=True)
+        contrast = (maps - mean).square().mean((2, 3), keepdim=True).sqrt()
+        return x + self.fuse(maps * self.attention(mean + contrast))
+
+
 class PlainHED(nn.Module):
     def __init__(self, width: float = 1.0) -> None:
         super().__init__()
@@ -45,7 +88,7 @@ class PlainHED(nn.Module):
 
 
 class PlainCycleGenerator(nn.Module):
-    def __init__(self, blocks: int = 9, width: int = 64) -> None:
+    def __init__(self, blocks: int = 6, width: int = 64) -> None:
         super().__init__()
 
         def normed(conv: nn.Module) -> list[nn.Module]:

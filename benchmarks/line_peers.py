@@ -5,9 +5,11 @@ with anomalib's defaults, because anomalib and indzoo need different versions of
 """
 
 import math
+from collections.abc import Callable
 
 import cv2
 import numpy as np
+import onnxruntime
 import timm
 import torch
 from common import QUIET
@@ -31,17 +33,33 @@ def fastest_precision() -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=has_fast_bf16(torch.device("cpu")))
 
 
-class PatchCore:
+def in_onnx_runtime(network: torch.nn.Module, prepare: Callable[[], Tensor]) -> Callable[[], object]:
+    """Prepares an input, and runs the network's export on it."""
+    program = torch.onnx.export(network.eval(), (prepare().contiguous(),), input_names=["images"], verbose=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    return lambda: session.run(None, {"images": prepare().contiguous().numpy()})
+
+
+class PatchCore(torch.nn.Module):
     """wide_resnet50_2 at 256x256, and a greedy 10% coreset of the good parts' patches."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.body = timm.create_model("wide_resnet50_2", pretrained=True, features_only=True, out_indices=(2, 3))
         self.body.eval().to(memory_format=torch.channels_last)
         self.bank = torch.empty(0, 1536)
 
+    def forward(self, image: Tensor) -> Tensor:
+        """Each patch's squared distance to the nearest good one, which is nearly all of the work."""
+        patches = self.features(image)
+        return (self.bank.square().sum(1) - 2 * patches @ self.bank.T).amin(1) + patches.square().sum(1)
+
     @torch.no_grad()
     def patches(self, frame: Frame) -> Tensor:
-        fine, coarse = (F.avg_pool2d(maps, 3, 1, 1) for maps in self.body(as_input(frame, 256, 256)))
+        return self.features(as_input(frame, 256, 256))
+
+    def features(self, image: Tensor) -> Tensor:
+        fine, coarse = (F.avg_pool2d(maps, 3, 1, 1) for maps in self.body(image))
         return torch.cat([fine, F.interpolate(coarse, fine.shape[2:], mode="bilinear")], 1)[0].flatten(1).T
 
     def fit(self, good: list[SheetExample]) -> None:

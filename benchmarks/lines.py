@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from common import run, table
 from lightning import seed_everything
-from line_peers import PatchCore, UNet
+from line_peers import PatchCore, UNet, as_input, in_onnx_runtime
 from timing import seconds
 
 import indzoo
@@ -148,9 +148,11 @@ def speed(data: Path) -> None:
         exported = indzoo.load(Path(scratch, "line.onnx"))
     works = {
         "sheet-defect-net, regions included": lambda: model.predict(frame.pixels),
-        "the same, exported": lambda: exported.predict(frame.pixels),
         "PatchCore": lambda: patchcore.score(frame),
-        "U-Net, the network alone": lambda: unet.logits(frame),
+        "U-Net, the network alone, in bf16 if the processor has it": lambda: unet.logits(frame),
+        "sheet-defect-net, exported": lambda: exported.predict(frame.pixels),
+        "PatchCore, exported": in_onnx_runtime(patchcore, lambda: as_input(frame, 256, 256)),
+        "U-Net, exported": in_onnx_runtime(unet.network, lambda: unet.prepared(frame)),
     }
     rows = {}
     for name, work in works.items():

@@ -40,7 +40,7 @@ from indzoo.results.checking import Expected
 from indzoo.results.view import Marking
 
 _LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
-_LINE_BATCH, _LINE_STEPS = 16, 200
+_LINE_BATCH, _LINE_STEPS = 16, 400
 
 
 class SheetDataModule(DataModule[SheetExample]):

@@ -59,6 +59,6 @@ def _values(model: onnx.ModelProto, names: list[str], batches: list[np.ndarray])
 def _patches(maps: np.ndarray, kernel: Iterable[int], count: int, rng: np.random.Generator) -> np.ndarray:
     """What the conv sees at `count` random places, a row each."""
     padded = np.pad(maps, [(0, 0), (0, 0), *((side // 2,) * 2 for side in kernel)])
-    windows = sliding_window_view(padded, tuple(kernel), (2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, tuple(kernel), (2, 3))
     image, row, column = (rng.integers(windows.shape[axis], size=count) for axis in (0, 2, 3))
     return windows[image, :, row, column].reshape(count, -1)

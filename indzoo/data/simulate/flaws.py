@@ -146,17 +146,18 @@ def _ground(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: fl
     """The parallel marks of a grinder, a brush or a roll. They mostly run with the part's own grain."""
     grey = picture[..., 0]
     along_rows = np.abs(np.diff(grey, axis=0)).mean() > np.abs(np.diff(grey, axis=1)).mean()
-    grain, length = log_uniform(rng, 1, 4), log_uniform(rng, 40, 400)
+    (height, width), grain, length = cover.shape, log_uniform(rng, 1, 4), log_uniform(rng, 40, 400)
     if along_rows == (rng.random() < 0.8):
-        marks = mottle(rng, *cover.shape, grain, length / grain)
+        marks = mottle(rng, height, width, grain, length / grain)
     else:
-        marks = mottle(rng, *cover.shape, length, grain / length)
+        marks = mottle(rng, height, width, length, grain / length)
     return picture + strength * (rng.uniform(0.5, 1.5) * marks[..., None] + rng.uniform(-1, 1.5)) * 2 * picture
 
 
 def _broken_off(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     """A rough face of fracture in shadow, or the backdrop behind it."""
-    rough = mottle(rng, *cover.shape, log_uniform(rng, 2, 12), log_uniform(rng, 0.3, 3))[..., None]
+    height, width = cover.shape
+    rough = mottle(rng, height, width, log_uniform(rng, 2, 12), log_uniform(rng, 0.3, 3))[..., None]
     return picture * rng.uniform(0.1, 0.7) * (1 + rng.uniform(0, 0.4) * rough)
 
 

@@ -98,8 +98,8 @@ class ToolWear(Model[Wear]):
     def pipeline(self) -> Measuring:
         return Measuring(asdict(self._known_rig()), asdict(self.sharpener.pipeline()) if self.sharpener else None)
 
-    def export_onnx(self, path: Any, channels: int | None = None) -> None:
-        super().export_onnx(path, channels or (3 if self._known_rig().colour else 1))
+    def export_onnx(self, path: Any, channels: int | None = None, int8: Any = None) -> None:
+        super().export_onnx(path, channels or (3 if self._known_rig().colour else 1), int8)
 
     # Saving
 
