@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import os
 import re
 import statistics
 import time
@@ -15,6 +16,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
+clock = time.process_time if os.environ.get("CLOCK") == "cpu" else time.perf_counter  # for a busy computer
 _PRELOADED = ["__main__", "timm", *(f"indzoo.models.{name}" for name in ("loading", "tool_sr", "pool_hed"))]
 
 
@@ -23,11 +25,11 @@ def seconds(work: Callable[[], object], budget: float = 1.0, long: float = math.
     times: list[float] = []
     with torch.no_grad():
         while not times or ((times[0] < long or DEVICE == "cuda") and (len(times) < 3 or sum(times[1:]) < budget)):
-            start = time.perf_counter()
+            start = clock()
             work()
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
+            times.append(clock() - start)
     return statistics.median(times[1:] or times)
 
 

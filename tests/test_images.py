@@ -25,6 +25,14 @@ def noise(*shape, dtype=np.uint8):
     return np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (700, 401), (700, 401, 2), (300, 401, 3), (2, 90_000, 4)])
+def test_pillow_reads_our_png_files_of_many_strips(shape):
+    pixels = noise(*shape)[::-1]
+    write_image(Path("a.png"), pixels)
+    Image.open("a.png").verify()  # the checksums
+    np.testing.assert_array_equal(Image.open("a.png"), pixels)
+
+
 def png_chunk(kind, data):
     return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 

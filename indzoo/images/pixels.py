@@ -110,10 +110,14 @@ def to_bytes(image: np.ndarray) -> np.ndarray:
     return np.rint(image.clip(0, 1) * 255).astype(np.uint8)
 
 
-def to_display(pixels: np.ndarray, white: int = 1) -> np.ndarray:
-    """A new 8-bit RGB copy, to show or draw on."""
+def to_shown(pixels: np.ndarray, white: int = 1) -> np.ndarray:
+    """8-bit grey or RGB, which may be the input itself."""
     pixels = np.atleast_3d(pixels)
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    if pixels.dtype != np.uint8:
-        pixels = to_bytes(to_float(pixels, white))
+    return pixels if pixels.dtype == np.uint8 else to_bytes(to_float(pixels, white))
+
+
+def to_display(pixels: np.ndarray, white: int = 1) -> np.ndarray:
+    """A new 8-bit RGB copy, to show or draw on."""
+    pixels = to_shown(pixels, white)
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels.copy()

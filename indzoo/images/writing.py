@@ -8,6 +8,7 @@ from PIL import Image
 
 from indzoo.errors import InputError
 from indzoo.images.pixels import swap_red_and_blue
+from indzoo.images.png import write_png
 from indzoo.io.files import replacing, user_path
 
 
@@ -21,11 +22,14 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
     has_alpha = pixels.ndim == 3 and pixels.shape[2] in (2, 4)
     if (pixels.dtype == np.uint16 or has_alpha) and path.suffix.lower() not in (".png", ".tif", ".tiff"):
         raise InputError(f"{path} would lose the image's 16 bits or alpha. Save it as .png or .tif.")
-    if has_alpha and pixels.shape[2] == 2:
-        if pixels.dtype == np.uint8:  # only Pillow writes grey with alpha
-            with replacing(path) as partial:
-                return Image.fromarray(pixels).save(partial)
+    if has_alpha and pixels.shape[2] == 2 and pixels.dtype == np.uint16:  # few programs read that as it is
         pixels = pixels[..., [0, 0, 0, 1]]
+    if path.suffix.lower() == ".png" and pixels.dtype in (np.uint8, np.uint16):
+        with replacing(path) as partial, partial.open("wb") as file:
+            return write_png(file, pixels)
+    if has_alpha and pixels.shape[2] == 2:  # only Pillow writes grey with alpha
+        with replacing(path) as partial:
+            return Image.fromarray(pixels).save(partial)
     encoded, data = cv2.imencode(path.suffix, swap_red_and_blue(pixels))
     if not encoded:
         raise InputError(f"{path}: this format can't hold an image of shape {pixels.shape}.")

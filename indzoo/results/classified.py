@@ -131,7 +131,7 @@ class Classified(Result):
             self.reason,
             facts,
             markings=[self._marking(region) for region in self.regions],
-            pictures={"evidence": self._heated()} if self.regions and not self.outlines_defects else {},
+            pictures={"evidence": self._heated} if self.regions and not self.outlines_defects else {},
             choices=Choices(defects, "box" if self.outlines_defects else None, self.normal_class or GOOD_NAMES[0]),
         )
 
@@ -153,12 +153,15 @@ class Classified(Result):
             return UNFAMILIAR if region.unfamiliar else "to review", _REVIEW
         return region.label, _CLASS_COLOURS[list(self.probabilities).index(region.label) % len(_CLASS_COLOURS)]
 
+    @cached_property
     def _heated(self) -> np.ndarray:
-        heat = cv2.applyColorMap((self.heatmap * 255).astype(np.uint8), cv2.COLORMAP_AUTUMN)[..., ::-1]
+        green = cv2.convertScaleAbs(self.heatmap, alpha=255)
+        heat = cv2.merge([np.full_like(green, 255), green, np.zeros_like(green)])  # from red to yellow
         return cv2.blendLinear(self.frame.display(), heat, 1 - 0.6 * self.heatmap, 0.6 * self.heatmap)
 
     def overlay(self) -> np.ndarray:
-        picture = self._heated() if any(region.mask is None for region in self.regions) else self.frame.display()
+        is_heated = any(region.mask is None for region in self.regions)
+        picture = self._heated.copy() if is_heated else self.frame.display()
         pen = 1 + max(self.frame.size) // 800
         for region in self.regions:
             first, last = np.reshape(region.box, (2, 2)) - self.frame.origin

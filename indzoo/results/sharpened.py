@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from indzoo.images import swap_red_and_blue, to_display
+from indzoo.images.pixels import to_shown
 from indzoo.results.base import Result
 from indzoo.results.view import View
 
@@ -32,7 +33,7 @@ class Sharpened(Result):
 
     def view(self) -> View:
         height, width = self.image.shape[:2]
-        sharpened = {f"sharpened x{self.scale}": to_display(self._rgb(), self.frame.white)}
+        sharpened = {f"sharpened x{self.scale}": to_shown(self._rgb(), self.frame.white)}
         return View(words=f"{width} x {height} px", facts={"mm per pixel": self.mm_per_pixel}, pictures=sharpened)
 
     def _rgb(self) -> np.ndarray:

@@ -8,14 +8,15 @@ from urllib.parse import quote
 
 import cv2
 import numpy as np
+from simplejpeg import encode_jpeg
 
 from indzoo.camera import Frame
-from indzoo.images import swap_red_and_blue, write_image
+from indzoo.images import write_image
 from indzoo.io.files import free_paths, mark_as_output
 
 _FOLDER = "report-pictures"
-_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 92]
-_THUMBNAIL_SIDE = 360
+_QUALITY = 92
+_LARGEST_THUMBNAIL = 520
 _LONGEST_SIDE, _MOST_PIXELS = 32_000, 64_000_000  # what browsers still show
 
 
@@ -34,17 +35,18 @@ class Pictures:
         """Stores 8-bit grey or RGB, and gives the link to it."""
         height, width = picture.shape[:2]
         factor = min(_LONGEST_SIDE / max(height, width), math.sqrt(_MOST_PIXELS / (height * width)))
-        encoded, data = cv2.imencode(".jpg", swap_red_and_blue(_shrunk(picture, factor)), _QUALITY)
-        if not encoded:
-            raise ValueError(f"a picture of {width}x{height} can't be stored as JPEG")
+        pixels = np.ascontiguousarray(np.atleast_3d(_shrunk(picture, factor)))
+        data = encode_jpeg(pixels, _QUALITY, *(("RGB", "420") if picture.ndim == 3 else ("GRAY", "Gray")))
         path = self._next(".jpg")
         path.write_bytes(data)  # no page names it until it is whole
         return self.link(path)
 
     def add_thumbnail(self, picture: np.ndarray) -> str | None:
         """None for a picture that is small enough to be its own."""
-        factor = _THUMBNAIL_SIDE / max(picture.shape[:2])
-        return self.add(_shrunk(picture, factor)) if factor < 0.7 else None
+        small = picture
+        while max(small.shape[:2]) > _LARGEST_THUMBNAIL:
+            small = _halved(small)
+        return None if small is picture else self.add(small)
 
     def add_original(self, frame: Frame) -> Path:
         """A file to learn from, for a frame that has none. It is black above and before the roi, so that fits again."""
@@ -65,6 +67,12 @@ class Pictures:
             mark_as_output(folder)
             self.folder = folder
         return self.folder / f"{next(self.numbers)}{suffix}"
+
+
+def _halved(picture: np.ndarray) -> np.ndarray:
+    """By exactly two, which OpenCV does many times faster than by any other factor."""
+    height, width = (max(1, side // 2) for side in picture.shape[:2])
+    return cv2.resize(picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _shrunk(picture: np.ndarray, factor: float) -> np.ndarray:
