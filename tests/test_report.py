@@ -190,6 +190,18 @@ def test_corrections_by_keyboard_survive_a_reload_and_are_read_back(show):
     assert x1 - x0 > y1 - y0 and y0 + y1 < 120
 
 
+def test_the_closest_calls_come_before_the_worst_images(show):
+    verdicts = ["ok"] * 12 + ["review", "defect"] * 6
+    report([part(f"{number}.png", verdict, number / 25) for number, verdict in enumerate(verdicts)])
+    page = show()
+    assert set(names(page, "#close-calls")) == {f"{number}.png" for number in range(7, 17)}
+    assert names(page)[0] == "23.png"
+    page.locator(".card").first.click()
+    press(page, "g g Escape")
+    expect(page.locator("#close-calls .done")).to_have_count(2)
+    assert saved(page).keys() == {"11.png", "12.png"}
+
+
 def test_names_stay_text(show):
     name, label = "<img src=x onerror=alert(1)> #%20&划.png", '</script><script>throw 1</script>"=1+1'
     failures = [indzoo.InputError("<b>bad.png</b> is cut off.")]
@@ -233,6 +245,10 @@ def test_a_tests_page_has_the_wrong_images_the_matrix_and_the_limit(show):
     assert 0.6 < float(page.inner_text("#command").removeprefix("store ")) < 0.8
     page.get_by_title("crack, called good").click()
     assert names(page) == ["escaped.png", "nearly.png"]
+    page.locator("#gallery .card").first.click()
+    press(page, "Enter")  # it would turn a true crack into a good part
+    expect(page.locator("#said")).to_contain_text("disagree")
+    assert page.inner_text("#corrected") == "0 images checked"
 
 
 def test_a_welds_curve_follows_its_film_and_a_frame_can_be_outlined(show):
@@ -250,6 +266,7 @@ def test_a_welds_curve_follows_its_film_and_a_frame_can_be_outlined(show):
     assert names(page) == [f"weld.mp4, frame {number}" for number in (4, 7, 0, 8)]
 
     page.locator(".card").first.click()
+    assert "70 px: too large (limit 50)" in page.inner_text("#about")
     press(page, "g Enter")  # there is no outline to confirm
     expect(page.locator("#said")).to_contain_text("no answer")
     press(page, "b")
@@ -278,11 +295,13 @@ def test_a_long_curve_keeps_its_spikes():
 
 def test_a_tyres_layers_move_in_step_and_a_tablet_can_correct_it(show):
     layers = dict.fromkeys(LAYERS, np.ones((120, 160), np.float32))
-    report([Separated(frame("a.png"), layers, [Defect("carcass", BOX, 0.9)], [], {}, "defect", "1 defect", "px")])
+    defects = [Defect("carcass", BOX, 0.9, kind="gap")]
+    report([Separated(frame("a.png"), layers, defects, [], {}, "defect", "1 defect", "px")])
     page = show(viewport={"width": 768, "height": 1024}, has_touch=True, is_mobile=True)
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
     page.locator(".card").tap()
     assert page.locator("figcaption").all_inner_texts() == ["input", *LAYERS]
+    assert page.inner_text("#about button b") == "1 gap in carcass" and "gap" in page.text_content("#by-class")
 
     def views():
         return {pane.get_attribute("viewBox") for pane in page.locator("#panes svg").all()}

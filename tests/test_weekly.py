@@ -85,8 +85,40 @@ def test_corrections_alone_are_refused_and_with_the_earlier_data_lose_nothing(cl
     assert "--data new week1.xml line3" in cli("fit next.safetensors --out a.safetensors --data line3")[0]
 
 
-def test_a_worse_model_is_called_so(last_week, capsys):
+def test_a_few_good_parts_do_not_turn_a_classifier_into_a_line():
+    draw("line/dent", "dent", 2), draw("line/scratch", "scratch", 2), draw("today", None, 10)
+    for good, learnt in (9, 0), (10, 10):
+        corrections("a.xml", {f"today/{number}.png": "good" for number in range(good)})
+        splits, words = read("line", "a.xml")
+        assert list(splits["train"].values()).count("good") == learnt
+        assert ("Left out: 9 good parts" in words) == (not learnt)
 
+
+def test_shipped_weights_say_which_of_their_classes_are_left_behind():
+    model = shipped("sheet-defect-net")
+    for folder, classes in ("same", model.classes[:2]), ("other", ["dent", "scratch"]):
+        for name in classes:
+            draw(f"{folder}/{name}", "dent", 2)
+        data = indzoo.SheetDataModule(folder)
+        data.needs, data.may_forget = model.needs(), False
+        data.setup("fit")
+        assert (f"will not know {', '.join(sorted(model.classes[2:]))}" in data.summary("fit")) == (folder == "same")
+
+
+def test_a_lens_that_was_learnt_from_pairs_is_not_forgotten():
+    for folder in ("pairs/high", "pairs/low", "photos"):
+        Path(folder).mkdir(parents=True)
+    cv2.imwrite("pairs/high/a.png", sharp := cv2.resize(example("tool-sr"), (192, 192)))
+    cv2.imwrite("pairs/low/a.png", cv2.resize(sharp, (64, 64), interpolation=cv2.INTER_AREA))
+    cv2.imwrite("photos/b.png", sharp.T)
+    model = SMALL_MODELS["tool-sr"]()
+    for data in ("photos", "pairs"):
+        indzoo.fit(model, data, f"{data}.safetensors", **QUICK)
+    with pytest.raises(indzoo.InputError, match="--data pairs photos"):
+        indzoo.fit(model, "photos", "c.safetensors", **QUICK)
+
+
+def test_a_worse_model_is_called_so(last_week, capsys):
     swapped = {f"line3/train/{a}/{n}.png": b for a, b in (("dent", "scratch"), ("scratch", "dent")) for n in range(5)}
     corrections("slip.xml", swapped)
     model = indzoo.load("line3.safetensors")
@@ -118,7 +150,7 @@ def test_forgetting_on_purpose_is_told_and_then_done_with(last_week, capsys):
     ("name", "shape", "figure"),
     [
         ("pool-hed", '<polygon label="pool" points="40,40;150,40;150,120"/>', "mean IoU"),
-        ("belt-cyclegan", '<box label="false_alarm" xtl="40" ytl="40" xbr="70" ybr="70"/>', "(simulated)"),
+        ("belt-cyclegan", '<box label="false_alarm" xtl="40" ytl="40" xbr="70" ybr="70"/>', "with a missed defect"),
     ],
 )
 def test_other_models_keep_their_labels_too(name, shape, figure, capsys, monkeypatch):

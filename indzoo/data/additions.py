@@ -77,6 +77,14 @@ def forgetting(taught: Mapping[str, str], present: Mapping[str, str], classes: C
     return Forgetting(f"The data lacks what this model learnt from: {'; and '.join(lacks)}.", is_grave)
 
 
+def left_behind(shipped: Collection[str], present: Collection[str]) -> Forgetting | None:
+    """Shipped weights start a new line. But one who gives some of their classes may think that the rest are kept."""
+    lost = sorted(set(shipped) - set(present))
+    if not 0 < len(lost) < len(shipped):
+        return None
+    return Forgetting(f"This starts anew, so the new model will not know {', '.join(lost)}. The data has none.", False)
+
+
 def refusal(lost: Forgetting, earlier: Sequence[str], given: Sequence[str]) -> InputError:
     data = " ".join([*([name for name in earlier if name not in given] or ["EARLIER_DATA"]), *given])
     return InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 from indzoo.camera import Box, Camera
-from indzoo.data.additions import check_spellings, forgetting, merged, refusal
+from indzoo.data.additions import check_spellings, forgetting, left_behind, merged, refusal
 from indzoo.data.examples import Example, ExampleT, Splitter, describe, to_score
 from indzoo.data.labels import is_corrections
 from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
@@ -124,7 +124,7 @@ class ImageSet(Generic[ExampleT]):
     def _check_nothing_is_forgotten(self) -> None:
         taught, classes, examples = self.needs.taught, self.needs.classes, self.splits["train"] + self.splits["val"]
         present = {e.image.digest: self.stratum(e) for e in examples if self.has_label(e) or e.image.corrected}
-        lost = None if taught is None else forgetting(taught, present, classes)
+        lost = left_behind(classes, present.values()) if taught is None else forgetting(taught, present, classes)
         if lost and lost.is_grave and not self.may_forget:
             raise refusal(lost, self.needs.taught_from, self._names())
         self.forgotten = lost.words if lost else None

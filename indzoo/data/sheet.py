@@ -41,6 +41,7 @@ from indzoo.results.view import Marking
 
 _LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
 _LINE_BATCH, _LINE_STEPS = 16, 400
+_ENOUGH_GOOD = 10
 
 
 class SheetDataModule(DataModule[SheetExample]):
@@ -96,6 +97,8 @@ class SheetDataModule(DataModule[SheetExample]):
         """How many images of each root have no label."""
         self.set_aside: tuple[list[SheetExample], list[SheetExample]] | None = None
         """The training and validation images, while a line learns from both."""
+        self.early_good: list[SheetExample] = []
+        """Corrections to good that wait until there are enough of them."""
         self.classes: list[str] = []
         self.members: list[list[SheetExample]] = []
         self.augmentation = A.Compose(
@@ -150,8 +153,17 @@ class SheetDataModule(DataModule[SheetExample]):
         twins = [(first.setdefault(e.image.digest, e), e) for examples in [*given.values(), added] for e in examples]
         clashes = [f"{a.image.path} ({a.label}) and {b.image.path} ({b.label})" for a, b in twins if a.label != b.label]
         raise_all("The same image has two labels:", clashes)
-        super().use_splits(given, added)
+        self.early_good = self._too_few_for_a_line([example for _, example in twins])
+        super().use_splits(given, [example for example in added if example not in self.early_good])
         self.set_aside = None
+
+    def _too_few_for_a_line(self, examples: list[SheetExample]) -> list[SheetExample]:
+        """An inspector's first good parts would turn a classifier into a line whose pass limit rests on nothing."""
+        names = {example.label for example in examples}
+        good_name = self._good_among(names)
+        good = [example for example in examples if example.label == good_name]
+        was_classifier = len(names) > 2 and all(e.image.corrected for e in good) and not any(e.shapes for e in examples)
+        return good if was_classifier and len(good) < _ENOUGH_GOOD and not self.normal_class else []
 
     def prepare(self, stage: str | None) -> None:
         examples = self.splits["train"] or self.test_examples()
@@ -233,6 +245,9 @@ class SheetDataModule(DataModule[SheetExample]):
         lines = [super().summary(stage)]
         if stage == "fit" and self.line:
             lines = [line for line in lines[0].splitlines() if "too few images" not in line] + [self.line.in_words()]
+        if stage == "fit" and self.early_good:
+            waiting = counted(len(self.early_good), "good part")
+            lines.append(f"Left out: {waiting}. Once there are {_ENOUGH_GOOD}, the model learns to pass good parts.")
         if unlabelled := sum(self.unlabelled.values()):
             lines.append(
                 f"Left out: {counted(unlabelled, 'image')} with no label. Put good parts in a folder named good."

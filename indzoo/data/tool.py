@@ -198,7 +198,7 @@ class ToolDataModule(DataModule[ToolExample]):
         return self._degraded(high, example, rng)[None], high[None]
 
     def has_label(self, example: ToolExample) -> bool:
-        return False
+        return example.low is not None  # a real pair teaches a lens, which sharp images alone would unteach
 
     def test_case(self, example: ToolExample, rng: Generator) -> tuple[Frame, Expected]:
         low, high = self.evaluation_sample(example, rng)

@@ -87,7 +87,7 @@ class Separated(Result):
         markings = []
         for _, verdict, own in self._numbered():
             size = f"{own.length:.4g} x {own.width:.3g} {self.unit}, score {own.score:.2f}"
-            markings.append(Marking(own.layer, own.box, verdict, f"{own.kind}, {size}" if own.kind else size))
+            markings.append(Marking(own.layer, own.box, verdict, size, kind=own.kind))
         chief = next((own for _, _, own in self._numbered()), None)
         return View(
             self.verdict,
@@ -132,8 +132,9 @@ class Separated(Result):
         """Each layer's pitch, angle, width and centre along the tyre, as departures from their usual values."""
         from indzoo.results.figure import NotebookFigure
 
-        figure = NotebookFigure(figsize=(10, 8), layout="constrained")
-        panels = figure.subplots(4, sharex=True)
+        figure = NotebookFigure(figsize=(10, 8))
+        margins = {"left": 0.09, "right": 0.78, "top": 0.98, "bottom": 0.07, "hspace": 0.1}  # quicker than finding them
+        panels = figure.subplots(4, sharex=True, gridspec_kw=margins)
         for layer, own in self.geometry.items():
             series = {"pitch": own.pitches, "angle": own.angles, "width": own.right - own.left, "centre": own.centre}
             for axes, (name, values) in zip(panels, series.items(), strict=True):
@@ -141,7 +142,8 @@ class Separated(Result):
                 colour = np.divide(_COLOURS[layer], 255)
                 axes.plot(own.along, values - usual, color=colour, linewidth=1, label=f"{layer}: {usual:.4g}")
                 axes.set_ylabel(f"{name} ({unit})")
-                axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-                axes.grid(True, alpha=0.3)
+        for axes in panels if self.geometry else ():
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+            axes.grid(alpha=0.3)
         panels[-1].set_xlabel(f"along the tyre ({self.unit})")
         return figure

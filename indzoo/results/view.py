@@ -28,6 +28,8 @@ class Marking:
     """Such as its size."""
     outlines: Sequence[np.ndarray] = ()
     """Closed lines of N x 2 points (x, y), counted from a pixel's corner as labels are."""
+    kind: str | None = None
+    """What it is, where the `label` says only where it lies: a gap, in the carcass."""
 
     @classmethod
     def of_outline(cls, label: str, outline: np.ndarray, origin: tuple[int, int]) -> "Marking":
@@ -73,6 +75,23 @@ class Reading:
     def state(self) -> str | None:
         """None, "too small", "too large" or "not measured"."""
         return Size(self.limits).state(self.value, self.cut_off)
+
+    @property
+    def broken_limit(self) -> float | None:
+        low, high = self.limits or (None, None)
+        return {"too small": low, "too large": high}.get(str(self.state))
+
+    @property
+    def excess(self) -> float:
+        """How far outside its limits it is, from 0 to 1."""
+        limit = self.broken_limit
+        return 0 if limit is None or self.value is None else abs(self.value - limit) / (abs(self.value) + abs(limit))
+
+    def in_words(self) -> str | None:
+        if self.value is None:
+            return None
+        words = f"{'over ' * self.cut_off}{self.value:.4g} {self.unit}"
+        return words if self.broken_limit is None else f"{words}: {self.state} (limit {self.broken_limit:g})"
 
 
 def verdict_of(readings: Sequence[Reading]) -> Verdict | None:

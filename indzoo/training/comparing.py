@@ -9,7 +9,7 @@ from indzoo.data.base import DataModule
 from indzoo.errors import InputError, counted
 from indzoo.metrics.verdicts import auroc, escapes_at
 from indzoo.models.base import Model
-from indzoo.results.checking import Check, check
+from indzoo.results.checking import ESCAPE, FALSE_REJECT, Check, check
 
 _MOST_IMAGES, _SIMULATED_IMAGES = 500, 40
 _FEW_IMAGES = 30
@@ -126,16 +126,17 @@ def _figures(answers: list[_Answer]) -> dict[str, tuple[float, bool]]:
         return {f"mean {merits[0][0]}": (float(np.mean([value for _, value in merits])), False)}
     figures = {"wrong images": (float(np.mean([bool(own.check.fault) for own in answers])), True)}
     judged = [own for own in answers if own.check.said]
+    if not judged:  # its findings are held against marked places
+        for name, fault in ("with a missed defect", ESCAPE), ("with a false alarm", FALSE_REJECT):
+            figures[name] = float(np.mean([own.check.fault == fault for own in answers])), True
     good, defective = ([own for own in judged if own.is_good is side] for side in (True, False))
     if defective:
         figures["escapes"] = float(np.mean([own.passes for own in defective])), True
     if good:
         figures["false rejects"] = float(np.mean([not own.passes for own in good])), True
     if good and defective:
-        scores = [np.array([own.score for own in side]) for side in (good, defective)]
-        figures[f"escapes at {_FIXED_REJECTS:.0%} false rejects"] = (
-            escapes_at(scores[0], scores[1], _FIXED_REJECTS),
-            True,
-        )
-        figures["AUROC"] = auroc(*scores), False
+        of_good, of_defective = (np.array([own.score for own in side]) for side in (good, defective))
+        escapes = escapes_at(of_good, of_defective, _FIXED_REJECTS)
+        figures[f"escapes at {_FIXED_REJECTS:.0%} false rejects"] = escapes, True
+        figures["AUROC"] = auroc(of_good, of_defective), False
     return figures

@@ -73,7 +73,11 @@ def what_to_expect(limits: Limits, good: np.ndarray, defective: np.ndarray) -> s
             "stops many good parts to hold the defects. It would help to outline the defects, "
             "to add more of the faint ones, to check the labels, or to light the defects better."
         )
-    elif 0 < len(good) < _FEW_GOOD or 0 < len(defective) < _FEW_DEFECTS:
-        have = f"{counted(len(good), 'good part')} and {counted(len(defective), 'defective one')}"
-        lines.append(f"The limit rests on only {have}. {_FEW_GOOD} and {_FEW_DEFECTS} would make it firmer.")
+    else:
+        for count, enough, part in (
+            (len(good), _FEW_GOOD, "good part"),
+            (len(defective), _FEW_DEFECTS, "defective part"),
+        ):
+            if 0 < count < enough:
+                lines.append(f"The limit rests on only {counted(count, part)}. {enough} would make it firmer.")
     return "\n".join(lines)

@@ -172,23 +172,26 @@ function saveCorrections() {
 // ---- Markings and cards
 
 // `unit` is the size of a screen pixel in the picture. Without a `caption` it is for a thumbnail.
-function drawMarking(entry, marking, kind, unit, caption) {
+function drawMarking(entry, marking, style, unit, caption) {
   const [x0, y0, x1, y1] = marking.box;
   const [left, top, width, height] = entry.frame;
   const clear = marking.outlines.length ? 4 * unit : 0; // of a small defect, which the box would hide
-  const isBoxed = !marking.outlines.length || (marking.verdict && kind !== "true");
-  const y = kind === "true" ? Math.min(y1 + clear + 15 * unit, top + height - 4 * unit) : Math.max(y0 - clear - 6 * unit, top + 14 * unit);
+  const isBoxed = !marking.outlines.length || (marking.verdict && style !== "true");
+  const above = Math.max(y0 - clear - 6 * unit, top + 14 * unit);
+  const below = Math.min(y1 + clear + 15 * unit, top + height - 4 * unit);
+  const y = style === "true" ? below : above; // so that the truth's caption and the finding's stay apart
   const x = Math.max(left, Math.min(x0 - clear, left + width - 8 * unit * (caption?.length ?? 0)));
   return svg(
     "g",
-    { class: `marking ${kind} ${marking.dismissed ? "dismissed" : ""}` },
+    { class: `marking ${style} ${marking.dismissed ? "dismissed" : ""}` },
     isBoxed && svg("rect", { x: x0 - clear, y: y0 - clear, width: x1 - x0 + 2 * clear, height: y1 - y0 + 2 * clear }),
     marking.outlines.map((outline) => svg("polygon", { points: outline.join(" ") })),
     caption && svg("text", { x, y, "font-size": 14 * unit }, caption),
   );
 }
 
-const kindOf = (marking) => (marking.drawn ? "drawn" : (marking.verdict ?? ""));
+const styleOf = (marking) => (marking.drawn ? "drawn" : (marking.verdict ?? ""));
+const nameOf = (marking) => (marking.kind ? `${marking.kind} in ${marking.label}` : marking.label);
 
 function picture(entry, href) {
   const [x, y, width, height] = entry.frame;
@@ -209,7 +212,7 @@ function card(entry, among) {
       { viewBox: entry.frame.join(" "), "aria-hidden": true },
       picture(entry, entry.thumbnail),
       (truth?.markings ?? []).map((marking) => drawMarking(entry, marking, "true", unit)),
-      standing(markingsOf(entry)).map((marking) => drawMarking(entry, marking, kindOf(marking), unit)),
+      standing(markingsOf(entry)).map((marking) => drawMarking(entry, marking, styleOf(marking), unit)),
     ),
     html("span", {}, verdict, " ", isWrong(entry) && truth.label && !truth.good ? truth.label : words),
     html("span", {}, fileName(entry)),
@@ -242,7 +245,7 @@ function filter() {
   redrawGallery();
 }
 
-const labelsOf = (entry) => [entry.label, entry.truth?.label, ...entry.markings.map((marking) => marking.label)];
+const labelsOf = (entry) => [entry.label, entry.truth?.label, ...entry.markings.flatMap((marking) => [marking.label, marking.kind])];
 
 function redrawGallery() {
   cards.clear();
@@ -313,17 +316,17 @@ function ticks([low, high], count) {
 }
 
 // Axes with a grid, and the ways from values to pixels.
-function chart(width, height, xs, ys, unit = "", whole = false) {
+function chart(width, height, xs, ys, { xUnit = "", yUnit = "", whole = false }) {
   const [left, right, top, bottom] = [56, width - 16, 8, height - 22];
   const x = (value) => left + ((value - xs[0]) / (xs[1] - xs[0])) * (right - left);
   const y = (value) => bottom - ((value - ys[0]) / (ys[1] - ys[0])) * (bottom - top);
   const element = svg("svg", { class: "chart", width, height, role: "img" });
   for (const tick of ticks(ys, height / 36)) {
     element.append(svg("line", { class: "grid", x1: left, x2: right, y1: y(tick), y2: y(tick) }));
-    element.append(svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, String(tick)));
+    element.append(svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, tick + yUnit));
   }
   for (const tick of ticks(xs, width / 90).filter((own) => !whole || Number.isInteger(own))) {
-    element.append(svg("text", { x: x(tick), y: height - 5, "text-anchor": "middle" }, tick + unit));
+    element.append(svg("text", { x: x(tick), y: height - 5, "text-anchor": "middle" }, tick + xUnit));
   }
   const cursor = svg("line", { class: "cursor", y1: top, y2: bottom, visibility: "hidden" });
   element.append(cursor);
@@ -358,7 +361,7 @@ function drawCurve(curve, series, width) {
   const [start, end] = [points[0][0], Math.max(points.at(-1)[0], curve.spans.at(-1)?.end ?? -Infinity)];
   const half = (end - start) / (series.count - 1) / 2 || 0.5;
   const height = series.curves.length > 1 ? 150 : 240;
-  const plot = chart(width, height, [start - half, end + half], [low - room, high + room], series.seconds ? " s" : "", !series.seconds);
+  const plot = chart(width, height, [start - half, end + half], [low - room, high + room], series.seconds ? { xUnit: " s" } : { whole: true });
   const { element, x, y, left, right, top, bottom } = plot;
   element.setAttribute("aria-label", `${curve.name} in ${curve.unit}`);
   for (const isUnmeasured of [true, false]) {
@@ -408,6 +411,25 @@ function listSeries() {
   fill(byId("series-choice"), names.map((name, place) => option(place, name)));
   byId("series-choice").value = Math.max(0, report.series.findIndex(isOutside));
   byId("series-choice").hidden = names.length < 2;
+}
+
+// ---- The closest calls. A plain defect teaches a model little; the parts on both sides of its limit teach it most.
+
+const CLOSE_CALLS = 10;
+
+function closeCalls() {
+  const parts = worstFirst.filter((entry) => !entry.truth && choicesOf(entry)?.good && choicesOf(entry).shape);
+  if (parts.length <= CLOSE_CALLS) return [];
+  parts.sort((a, b) => b.score - a.score);
+  const sides = [parts.findLast((entry) => entry.verdict !== "ok"), parts.find((entry) => entry.verdict === "ok")].filter(Boolean);
+  const limit = (sides[0].score + sides.at(-1).score) / 2;
+  return parts.sort((a, b) => Math.abs(a.score - limit) - Math.abs(b.score - limit)).slice(0, CLOSE_CALLS);
+}
+
+function showCloseCalls() {
+  const calls = closeCalls();
+  byId("close-calls").hidden = !calls.length;
+  fill(byId("close-calls").querySelector(".strip"), calls.map((entry) => card(entry, calls)));
 }
 
 // ---- A test's answer
@@ -466,7 +488,7 @@ function showLimit() {
 
   byId("limit").hidden = false;
   byId("limit-chart").replaceChildren();
-  const plot = chart(byId("limit-chart").clientWidth, 150, [min, max], [0, 100]);
+  const plot = chart(byId("limit-chart").clientWidth, 150, [min, max], [0, 100], { yUnit: "%" });
   const limits = Array.from({ length: 300 }, (_, place) => min + ((max - min) * place) / 299);
   for (const [count, total, kind] of [[escapes, defective.length, "line"], [rejects, good.length, "line second"]]) {
     const points = limits.map((limit) => `${plot.x(limit)} ${plot.y((100 * count(limit)) / total)}`);
@@ -564,8 +586,9 @@ function look() {
       own.lastChild,
       (entry.truth?.markings ?? []).map((marking) => drawMarking(entry, marking, "true", unit, `true ${marking.label}`)),
       markingsOf(entry).map((marking, place) => {
-        const kind = kindOf(marking) + (place === viewer.selected ? " selected" : "");
-        return drawMarking(entry, marking, kind, unit, `${place + 1} ${marking.label}${kindOf(marking) === "review" ? "?" : ""}`);
+        const style = styleOf(marking) + (place === viewer.selected ? " selected" : "");
+        const caption = `${place + 1} ${marking.kind ?? marking.label}${marking.verdict === "review" ? "?" : ""}`;
+        return drawMarking(entry, marking, style, unit, caption);
       }),
       draft?.length > 0 && drawMarking(entry, drawn(draft), "drawn", unit),
     );
@@ -581,10 +604,19 @@ function zoomBy(factor, around = viewer.centre) {
   look();
 }
 
+function goToSelected() {
+  const box = markingsOf(viewer.entry)[viewer.selected]?.box;
+  if (box) viewer.centre = [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2];
+}
+
+function zoomIn() {
+  if (viewer.zoom === 1) goToSelected();
+  zoomBy(1.5);
+}
+
 function select(place) {
   viewer.selected = place;
-  const box = markingsOf(viewer.entry)[place]?.box;
-  if (box && viewer.zoom > 1) viewer.centre = [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2];
+  if (viewer.zoom > 1) goToSelected();
   look();
   showAbout();
 }
@@ -596,7 +628,7 @@ function showAbout() {
     html(
       "button",
       { class: marking.dismissed ? "dismissed" : "", "aria-pressed": place === selected, click: () => select(place === selected ? null : place) },
-      html("b", {}, `${place + 1} ${marking.label}`),
+      html("b", {}, `${place + 1} ${nameOf(marking)}`),
       html("span", { class: "quiet" }, marking.dismissed ? "false alarm" : [marking.verdict, marking.words].filter(Boolean).join(", ")),
     );
   fill(
@@ -646,9 +678,12 @@ function hint(words) {
 
 function confirmIt() {
   const { entry } = viewer;
-  const hasAnswer = corrections.has(entry.number) || entry.verdict === "ok" || entry.markings.length;
-  if (hasAnswer) correct(() => {}, true);
-  else hint("The model gave no answer to confirm. Say what this image shows.");
+  if (!corrections.has(entry.number)) {
+    // One key, pressed in passing, must not replace a true label by the model's mistake.
+    if (isWrong(entry)) return hint("The model and the label disagree. Say what this image shows.");
+    if (entry.verdict !== "ok" && !entry.markings.length) return hint("The model gave no answer to confirm. Say what this image shows.");
+  }
+  correct(() => {}, true);
 }
 
 function callItGood() {
@@ -742,8 +777,8 @@ const LOOKING = {
   ArrowUp: () => selectNext(-1),
   ArrowDown: () => selectNext(1),
   Escape: () => (viewer.draft ? toggleDrawing() : byId("viewer").close()),
-  "+": () => zoomBy(1.5),
-  "=": () => zoomBy(1.5),
+  "+": zoomIn,
+  "=": zoomIn,
   "-": () => zoomBy(1 / 1.5),
   0: () => zoomBy(0),
   h: () => byId("toggle").setAttribute("aria-pressed", !panes.classList.toggle("plain")),
@@ -848,6 +883,7 @@ function afterViewing() {
   if (byId("by-verdict").value.endsWith("checked")) filter();
   else redrawGallery();
   showWrong();
+  showCloseCalls();
   if (among !== listed) return;
   if (!cards.has(place)) {
     const gallery = byId("gallery").getBoundingClientRect();
@@ -896,6 +932,7 @@ fill(byId("scores").querySelector("dl"), terms(report.scores));
 loadCorrections();
 showCounts();
 showWrong();
+showCloseCalls();
 showConfusion();
 listSeries();
 filter();

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
+from indzoo.images.pixels import to_shown
 from indzoo.io.files import fingerprint
 from indzoo.io.sources import is_video
 from indzoo.results.base import Result
@@ -91,11 +92,13 @@ class Section:
         return self.series[key]
 
     def _entry(self, result: Result, view: View) -> dict[str, Any]:
-        frame, shown = result.frame, result.frame.display()
+        frame = result.frame
+        shown = to_shown(frame.pixels, frame.white)
         pictures = [[title, self.pictures.add(own)] for title, own in {"input": shown, **view.pictures}.items()]
         thumbnail = self.pictures.add_thumbnail(shown) or pictures[0][1]
         self.cover = self.cover or thumbnail
-        readings = {own.name: f"{own.value:.5g} {own.unit}" for own in view.readings if own.value is not None}
+        readings = {own.name: own.in_words() for own in view.readings}
+        how_bad = max((own.excess for own in view.readings), default=0) or view.score or 0
         entry = {
             "name": _name_of(result),
             "frame": [*frame.origin, *frame.size[::-1]],
@@ -104,7 +107,7 @@ class Section:
             "verdict": view.verdict,
             "label": view.label,
             "score": view.score,
-            "rank": _WORST_LAST.index(view.verdict) * 2 + (view.score or 0),
+            "rank": _WORST_LAST.index(view.verdict) * 2 + how_bad,
             "words": view.words,
             "facts": {name: value for name, value in {**readings, **view.facts}.items() if value is not None},
             "markings": [_marking(marking) for marking in view.markings],
@@ -173,8 +176,7 @@ def _name_of(result: Result) -> str:
 
 
 def _marking(marking: Marking) -> dict[str, Any]:
-    outlines = [np.round(outline, 1).tolist() for outline in marking.outlines]
-    return vars(marking) | {"outlines": outlines}
+    return vars(marking) | {"outlines": [np.round(outline.astype(float), 1) for outline in marking.outlines]}
 
 
 def _as_json(data: Any) -> str:
@@ -190,4 +192,4 @@ def _plain(value: Any) -> Any:
         return [_plain(own) for own in value]
     if isinstance(value, float | np.floating):
         return round(float(value), 7) if math.isfinite(value) else None
-    return value.item() if isinstance(value, np.generic) else value
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
