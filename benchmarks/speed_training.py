@@ -1,18 +1,26 @@
-"""A training step of `indzoo.fit`, beside the same network and loss in a plain eager float32 loop."""
+"""A training step of `indzoo.fit`, beside the same network and loss in a plain eager float32 loop.
 
+python benchmarks/speed_training.py DATA
+
+Run by itself, it gives the share of each job's step that is spent waiting for data, at the default settings.
+CLOCK=cpu in the environment counts CPU time. JOBS="pool-hed line" picks some jobs.
+"""
+
+import io
+import os
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from itertools import chain
 from pathlib import Path
 
 import torch
 from baselines import PlainCycleGenerator, PlainHED, PlainToolSR, plain_patchgan
-from common import quieten
+from common import quieten, run, table
 from lightning.pytorch.callbacks import LambdaCallback
-from lightning.pytorch.profilers import SimpleProfiler
-from timing import DEVICE, flops, megabytes
+from lightning.pytorch.profilers import Profiler
+from timing import DEVICE, apart, clock, flops, megabytes
 from torch import nn
 from torch.nn import functional as F
 
@@ -25,6 +33,14 @@ from indzoo.networks.precision import has_fast_bf16
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
 FOLDERS = {"tool-sr": "tools", "sheet-defect-net": "x-sdd", "pool-hed": "pool/labelled", "belt-cyclegan": "tyre"}
+JOBS = {  # the model that a user starts from, and the data
+    "tool-sr": ("tool-sr", "tools"),
+    "classifier": ("sheet-defect-net", "x-sdd"),
+    "line": ("sheet-defect-net", "lines/tile"),
+    "pool-hed": ("pool-hed", "pool/labelled"),
+    "belt-cyclegan": ("belt-cyclegan", "tyre"),
+    "ToolWear": ("ToolWear", "wear/flute"),
+} | {f"{name}-paper": (f"{name}-paper", folder) for name, folder in FOLDERS.items()}
 POOL_BATCH = 12 if DEVICE == "cuda" else 4  # the paper's, and the fast variant's
 Step = Callable[[], object]
 
@@ -102,12 +118,12 @@ PLAIN_STEPS: dict[str, Callable[[], Step]] = {
 }
 
 
-def plain_step_seconds(name: str) -> float:
+def plain_step_seconds(name: str, budget: float = 6) -> float:
     step, times = PLAIN_STEPS[name](), []
-    while len(times) < 2 or sum(times) < 6:
-        start = time.perf_counter()
+    while len(times) < 2 or sum(times) < budget:
+        start = clock()
         step()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times[1:])
 
 
@@ -115,30 +131,63 @@ class _Enough(Exception):
     pass
 
 
-def fit_figures(data: Path, name: str) -> dict[str, float]:
-    """The mean step over the second half of about twelve seconds, from batch to batch, and so with its data."""
+class _Waits(Profiler):
+    """How long the Trainer waited for each batch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seconds: list[float] = []
+
+    def start(self, action_name: str) -> None:
+        if action_name.endswith("train_dataloader_next"):
+            self.began = clock()
+
+    def stop(self, action_name: str) -> None:
+        if action_name.endswith("train_dataloader_next"):
+            self.seconds.append(clock() - self.began)
+
+
+def fit_figures(data: Path | None, name: str, budget: float = 12, folder: str | None = None) -> dict[str, float]:
+    """The mean step over the last three quarters of `budget` seconds, from batch to batch, and so with its data.
+
+    Without `data`, the images are simulated. Given its `folder`, the batches are the default ones; else they are like
+    the plain loop's.
+    """
     quieten()
     keep_freed_memory(everything=True)  # as the command line does
     before = megabytes("VmRSS")
     model = getattr(indzoo, name)() if name in MODEL_CLASSES else indzoo.load(name)
-    family, profiler, starts, arithmetic = family_of(type(model)), SimpleProfiler(), [], []
-    options = {"batch_size": POOL_BATCH, "augmentation": "wide"} if family.name == "pool-hed" else {}
-    module = getattr(indzoo, family.data)(data / FOLDERS[family.name], epoch_samples=10**6, **options)
+    family, profiler, starts, arithmetic = family_of(type(model)), _Waits(), [], []
+    options = {"batch_size": POOL_BATCH, "augmentation": "wide"} if family.name == "pool-hed" and not folder else {}
+    kind, options = getattr(indzoo, family.data), options | {"epoch_samples": 10**6}
+    module = kind(data / (folder or FOLDERS[family.name]), **options) if data else kind.simulated(**options)
 
     def watch(trainer: object, _: object, batch: object, number: int) -> None:
-        starts.append(time.perf_counter())
-        if number >= 4 and starts[-1] - starts[0] > 12:
+        starts.append(clock())
+        if number >= 4 and starts[-1] - starts[0] > budget:
             with trainer.precision_plugin.forward_context():
-                arithmetic.append(flops(lambda: model.training_step(batch, 0).backward()))
+                arithmetic.append(flops(lambda: model.training_step(batch, 0).backward()) if not folder else 0)
             raise _Enough
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
         try:
             watching = {"callbacks": [LambdaCallback(on_train_batch_start=watch)], "profiler": profiler}
-            indzoo.fit(model, module, Path(folder, "a.safetensors"), enable_progress_bar=False, **watching)
+            indzoo.fit(model, module, Path(out, "a.safetensors"), enable_progress_bar=False, **watching)
         except _Enough:
-            steps = len(starts) // 2
+            steps = len(starts) * 3 // 4
     step = (starts[-1] - starts[-1 - steps]) / steps
-    waits = profiler.recorded_durations["[_TrainingEpochLoop].train_dataloader_next"][-steps:]
-    figures = {"step": step, "waiting": statistics.mean(waits) / step, "MB": megabytes() - before}
+    figures = {"step": step, "waiting": statistics.mean(profiler.seconds[-steps:]) / step, "MB": megabytes() - before}
     return figures | {"FLOP": arithmetic[0], "bf16": has_fast_bf16(torch.device(DEVICE))}
+
+
+def waiting(data: Path) -> None:
+    rows = {}
+    for job in os.environ.get("JOBS", "").split() or JOBS:
+        name, folder = JOBS[job]
+        own = apart(fit_figures, data, name, 6, folder)
+        rows[job] = {"data": folder, "step, ms": own["step"] * 1e3, "waiting for data": f"{own['waiting']:.0%}"}
+    table(rows, 0)
+
+
+if __name__ == "__main__":
+    run(__doc__, waiting=waiting)
