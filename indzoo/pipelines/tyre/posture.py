@@ -46,9 +46,7 @@ class Posture:
         pixels = to_grey(frame.pixels)
         pixels = pixels.astype(np.float32, copy=False) if pixels.dtype.kind == "f" else pixels
         if self.sideways:
-            pixels = cv2.rotate(
-                pixels, cv2.ROTATE_90_CLOCKWISE
-            )  # a turn keeps each belt's hand, and a mirror would not
+            pixels = cv2.rotate(pixels, cv2.ROTATE_90_CLOCKWISE)  # a mirror would swap the two belts
         if self.shrink > 1:
             below, beside = (-side % self.shrink for side in pixels.shape)
             pixels = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REPLICATE)
@@ -100,7 +98,7 @@ def find_posture(frame: Frame) -> Posture:
     if on_carcass.mean() < _SHARE_WITH_CARCASS:
         return Posture()
     oblique = _oblique(side)
-    belted = power[:, oblique].sum(1) > _BELTED
+    belted = (power * oblique).sum((1, 2)) > _BELTED
     positiveness, belt_pitch = 1.0, np.inf  # a scan that shows no belt is left as it is, and goes to review
     if belted.any():
         positiveness = _positiveness(patches[belted], carcass_pitch)
@@ -114,7 +112,8 @@ def find_posture(frame: Frame) -> Posture:
 def _uprightness(grid: np.ndarray, power: np.ndarray) -> float:
     """Above 0 if the tyre runs down: its carcass lies along the rows, and its brightness changes only across."""
     upright = near_upright(power.shape[1], 10)
-    along_rows, along_columns = power[:, upright].sum(), power[:, upright.T].sum()
+    total = power.sum(0)
+    along_rows, along_columns = total[upright].sum(), total[upright.T].sum()
     across, along = (grid.mean(axes).std() + 1e-4 for axes in ((0, 2), (1, 3)))
     cords = (along_rows - along_columns) / (along_rows + along_columns + 1e-9)
     return float(cords + 0.3 * np.log(across / along).clip(-3.5, 3.5))

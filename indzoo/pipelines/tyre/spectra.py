@@ -34,9 +34,12 @@ def power_of(patches: np.ndarray) -> np.ndarray:
     """N x side x side, with nothing where no cord could be."""
     side = patches.shape[1]
     window = np.outer(np.hanning(side), np.hanning(side)).astype(np.float32)
-    transforms = (cv2.dft((patch - patch.mean()) * window, flags=cv2.DFT_COMPLEX_OUTPUT) for patch in patches)
-    power = np.stack([own[..., 0] ** 2 + own[..., 1] ** 2 for own in transforms])
-    return power * (np.hypot(*frequencies(side)) * side * _WIDEST_PITCH >= 1)
+    power = np.empty(patches.shape, np.float32)
+    for patch, own in zip(patches, power, strict=True):
+        transform = cv2.dft((patch - patch.mean()) * window, flags=cv2.DFT_COMPLEX_OUTPUT)
+        own[:] = transform[..., 0] ** 2 + transform[..., 1] ** 2
+    power[:, np.hypot(*frequencies(side)) * side * _WIDEST_PITCH < 1] = 0
+    return power
 
 
 def near_upright(side: int, degrees: float) -> np.ndarray:
