@@ -13,12 +13,14 @@ plugins:
             docstring_style: null
 nav:
   - index.md
+  - getting-started.md
   - Models: [tool-sr.md, sheet-defect-net.md, pool-hed.md, belt-cyclegan.md]
   - reviewing.md
   - your-data.md
   - labels.md
   - training.md
   - deployment.md
+  - terms.md
   - papers.md
   - losses.md
   - benchmarks.md

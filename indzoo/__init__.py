@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from indzoo.results.weld import Weld
     from indzoo.training import fit, test
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # ONNX Runtime reports to its maker unless this is set before it is imported, which Lightning can do unasked.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
