@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import indzoo
+from indzoo.demo import simulated_job
 from indzoo.images import to_bytes, write_image
 from indzoo.io.film import video_writer
 from indzoo.io.sources import list_files
@@ -32,13 +33,16 @@ line = Path(sys.argv[1])
 assert subprocess.run([line / "python", "-c", "import torch"], capture_output=True).returncode != 0
 for family in FAMILIES:
     today, exported = Path(family.name), f"{family.name}.onnx"
-    image = to_bytes(getattr(indzoo, family.data).simulated(1).sample_frame().grey())
+    if family.weights:
+        model, data = indzoo.load(family.name), getattr(indzoo, family.data).simulated(1)
+    else:
+        model, data = simulated_job(family)
+    image = to_bytes(data.sample_frame().grey())
     write_image(today / "a.png", image)
     write_image(today / "b.tif", cv2.resize(image, (700, 500)).astype(np.uint16) * 257)
     write_image(today / "c.jpg", image)
     with video_writer(today / "d.mp4", 10, image.shape) as add_frame:
         add_frame(np.dstack([image] * 3))
-    model = indzoo.load(family.name)
     model.mixed_precision, model.bit_depth = False, 16
     model.export_onnx(exported)
     write_report(model.stream(today), Path("weights", today), list_files(today))

@@ -3,15 +3,20 @@
 python benchmarks/tool_sr.py DATA
 """
 
+import tempfile
+import time
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from common import run, table
+from lightning import seed_everything
 from torch.nn import functional as F
 
 import indzoo
+from indzoo.images import write_image
 from indzoo.io.files import find_files
 from indzoo.metrics import LPIPS, PSNR, SSIM
 from indzoo.networks.pixels import shrink
@@ -29,15 +34,15 @@ def methods() -> dict:
     return bicubic | {name: lambda low, model=model: model.predict(low).image for name, model in models.items()}
 
 
-def pairs(folder: Path, noise: float) -> list[tuple[np.ndarray, np.ndarray]]:
+def pairs(paths: list[Path], noise: float, scale: int = 3) -> list[tuple[np.ndarray, np.ndarray]]:
     """8-bit grey, a centre crop of at most 900x900, antialiased bicubic, Gaussian noise, and rounding."""
     rng, found = np.random.default_rng(0), []
-    for path in find_files(folder):
+    for path in paths:
         sharp = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-        rows, columns = (min(side, 900) // 3 * 3 for side in sharp.shape)
+        rows, columns = (min(side, 900) // scale * scale for side in sharp.shape)
         top, left = (sharp.shape[0] - rows) // 2, (sharp.shape[1] - columns) // 2
         sharp = sharp[top : top + rows, left : left + columns]
-        low = shrink(tensor(sharp), 3)[0, 0].numpy() * 255
+        low = shrink(tensor(sharp), scale)[0, 0].numpy() * 255
         found.append((np.rint(low + rng.normal(0, noise, low.shape)).clip(0, 255).astype(np.uint8), sharp))
     return found
 
@@ -45,7 +50,7 @@ def pairs(folder: Path, noise: float) -> list[tuple[np.ndarray, np.ndarray]]:
 def quality(data: Path) -> dict:
     rows, gains, enlargers = {}, {}, methods()
     for kind, noise in (("clean", 0), ("noisy", 4)):
-        images = pairs(data / "tools/test", noise)
+        images = pairs(find_files(data / "tools/test"), noise)
         psnr = {}
         for name, enlarge in enlargers.items():
             outputs = [(tensor(enlarge(low)), tensor(sharp)) for low, sharp in images]
@@ -60,6 +65,70 @@ def quality(data: Path) -> dict:
     print("Gain over bicubic in dB, image by image:\n")
     table(gains, 2)
     return {name: {"tools/test (real, 6 images of 3 unseen tools)": rows[name]} for name in NAMES}
+
+
+def decibels(images: list[tuple[np.ndarray, np.ndarray]], model: Any, border: int) -> float:
+    """The mean PSNR of (low, sharp) pairs; with no model, bicubic's."""
+    scores = []
+    for low, sharp in images:
+        made = model.predict(low).image if model else cv2.resize(low, sharp.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        scores.append(float(PSNR(border)(tensor(made), tensor(sharp))))
+    return round(float(np.mean(scores)), 3)
+
+
+def scales(data: Path) -> dict:
+    rows = {}
+    for name, scale in {"tool-sr-x2": 2, "tool-sr-x4": 4}.items():
+        for kind, noise in (("clean", 0), ("noisy", 4)):
+            images = pairs(find_files(data / "tools/test"), noise, scale)
+            for row, model in ((f"bicubic x{scale}", None), (name, indzoo.load(name))):
+                rows.setdefault(row, {})[f"{kind} dB"] = decibels(images, model, scale)
+    table(rows)
+    return {name: {"tools/test (real, 6 images of 3 unseen tools)": rows[name]} for name in rows if "tool" in name}
+
+
+def lens_pairs(folder: Path) -> list[tuple[np.ndarray, ...]]:
+    names = [path.name for path in find_files(folder / "low")]
+    return [
+        tuple(cv2.imread(str(folder / side / name), cv2.IMREAD_GRAYSCALE) for side in ("low", "high")) for name in names
+    ]
+
+
+def other_rigs(data: Path) -> dict:
+    """As shipped: on every ninth picture of the flute made small, and through a real lens."""
+    flute = sorted(data.glob("wear/flute/*/images/*.jpg"), key=lambda path: path.name)[::9]
+    sets = {"wear/flute, clean": (pairs(flute, 0), 3), "optics/test": (lens_pairs(data / "optics/test"), 8)}
+    models = {"bicubic": None} | {name: indzoo.load(name) for name in NAMES}
+    rows = {
+        name: {title: decibels(images, model, border) for title, (images, border) in sets.items()}
+        for name, model in models.items()
+    }
+    table(rows)
+    return {"tool-sr": {"other rigs, dB (real, development)": rows["tool-sr"]}}
+
+
+def as_people_shoot(sharp: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shifted by up to 25 px, turned by a degree and 5% off scale."""
+    centre = np.array(sharp.shape[::-1]) / 2
+    matrix = cv2.getRotationMatrix2D(centre, rng.choice([-1.0, 1.0]), rng.choice([0.95, 1.05]))
+    matrix[:, 2] += rng.uniform(-25, 25, 2)
+    return cv2.warpAffine(sharp, matrix, sharp.shape[::-1], flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
+
+
+def lens(data: Path) -> None:
+    """`fit` on the lens's training pairs, by its defaults. The test pairs stay as they are."""
+    rows, rng = {}, np.random.default_rng(0)
+    for name, spoil in {"aligned": lambda sharp, _: sharp, "as people shoot them": as_people_shoot}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            for number, (low, sharp) in enumerate(lens_pairs(data / "optics/train")):
+                write_image(Path(folder, f"pairs/train/low/{number}.png"), low)
+                write_image(Path(folder, f"pairs/train/high/{number}.png"), spoil(sharp, rng))
+            seed_everything(0, verbose=False)
+            model, started = indzoo.load("tool-sr"), time.process_time()
+            indzoo.fit(model, Path(folder, "pairs"), Path(folder, "lens.safetensors"), enable_progress_bar=False)
+        seconds = round(time.process_time() - started)
+        rows[name] = {"dB": decibels(lens_pairs(data / "optics/test"), model, 8), "fit, s": seconds}
+    table(rows)
 
 
 def set5_pairs(folder: Path) -> list[tuple[torch.Tensor, torch.Tensor]]:
@@ -83,4 +152,4 @@ def set5(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, quality=quality, set5=set5)
+    run(__doc__, quality=quality, scales=scales, other_rigs=other_rigs, lens=lens, set5=set5)

@@ -9,6 +9,8 @@ import numpy as np
 from indzoo.camera import Box, Frame
 from indzoo.lesson import Course
 
+Sharpen = Callable[[Frame], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -40,7 +42,7 @@ class Needs:
     """Whether it learns from simulated tyres with their truth."""
     whole_frames: bool = False
     """Validation and test give frames as they are, for the model to resize and cut up as `predict` does."""
-    sharpen: Callable[[Frame], np.ndarray] | None = None
+    sharpen: Sharpen | None = None
     """It enlarges every picture with this before it looks."""
 
 
@@ -51,12 +53,13 @@ class Rig:
     shrink: float = 1
     """Of a picture, to that resolution: a whole number, or one over a whole number."""
     colour: bool = False
-    edge_area: float = 0
-    """The usual area of the land with a rim round it, which is how much of the cutting edge is in view."""
     least_land: float = 200
     least_light: float = 0
     most_white: float = 1
     """The greatest share of a picture that is burnt out."""
+    needed_edge: float = 0
+    """The area that must be recognised as cutting edge. The model sets this and the next from its labelled pictures."""
+    needed_confidence: float = 0
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,8 @@ class Found:
     line: Course | None = None
     """What a finder of defects learns from, if the data is a line's."""
     rig: Rig | None = None
+    rehearse: Callable[[Callable[[np.ndarray], Any]], None] | None = None
+    """Shows a rig's pictures to the function given; see `WearDataModule.rehearse`."""
 
 
 @runtime_checkable

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import indzoo  # noqa: F401 (it switches ONNX Runtime's telemetry off)
+from indzoo.weights.catalogue import SHIPPED
 
 
 @pytest.fixture(autouse=True)
@@ -18,3 +19,12 @@ def seeded_and_offline(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", local_only)
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def wear_by_name(request, monkeypatch):
+    """A test of every model finds a fitted ToolWear by its name, as it does the shipped ones."""
+    if hasattr(request.node, "callspec") and request.node.callspec.params.get("name") == "tool-wear":
+        from zoo import wear_weights
+
+        monkeypatch.setitem(SHIPPED, "tool-wear", wear_weights())

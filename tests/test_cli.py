@@ -66,9 +66,10 @@ def test_predict_imports_nothing_that_only_training_needs():
 
 def test_demo_makes_pictures_for_every_model(cli):
     code, printed = cli("demo --out d")
+    jobs = {*FAST_NAMES, "tool-wear"}
     assert code == 0 and printed.rstrip().endswith(str(Path("d/report.html")))
-    assert all(f"<b>{name}</b>" in Path("d/report.html").read_text("utf-8") for name in FAST_NAMES)
-    assert {path.stem.rsplit("_", 1)[0] for path in Path("d").glob("*.png")} == set(FAST_NAMES)
+    assert all(f"<b>{name}</b>" in Path("d/report.html").read_text("utf-8") for name in jobs)
+    assert {path.stem.rsplit("_", 1)[0] for path in Path("d").glob("*.png")} == jobs
 
 
 @pytest.mark.parametrize("name", NAMES)

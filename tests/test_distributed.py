@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
-from zoo import NAMES, SMALL_MODELS, small_data, trainer
+from zoo import NAMES, SMALL_MODELS, WITH_WEAR, small_data, trainer
 
 import indzoo
 
@@ -21,8 +21,8 @@ def empty_labels_on_the_second_rank(run, model, batch, _):
 
 
 def train_every_model():
-    for name in NAMES:
-        model, seen = SMALL_MODELS[name](), []
+    for name in WITH_WEAR:
+        model, seen = SMALL_MODELS[name]() if name in NAMES else indzoo.ToolWear(), []
         data = small_data(model, epoch_samples=16)
         watch = LambdaCallback(on_train_batch_start=lambda _, __, batch, ___, seen=seen: seen.append(batch))
         blank = LambdaCallback(on_train_batch_start=empty_labels_on_the_second_rank)
@@ -41,7 +41,7 @@ def runs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", WITH_WEAR)
 def test_ranks_see_different_samples_and_agree(runs, name):
     first, second = (indzoo.load(runs / f"{name}-{rank}.safetensors") for rank in (0, 1))
     torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from zoo import NAMES, SMALL_MODELS, example, numbers, shipped, small_data, trainer
+from zoo import SMALL_MODELS, WITH_WEAR, example, numbers, shipped, small_data, trainer
 
 import indzoo
 
-pytestmark = pytest.mark.parametrize("name", NAMES)
+pytestmark = pytest.mark.parametrize("name", WITH_WEAR)
 
 
 def test_learns_a_small_batch(name):
@@ -27,7 +27,7 @@ def test_learns_a_small_batch(name):
     model.log = model.log_dict = lambda *args, **kwargs: None
     optimizer = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], 3e-3)
     losses = []
-    for _ in range(150 if "tool" in name else 30):  # these start at bicubic, which is hard to beat
+    for _ in range(150 if "tool-sr" in name else 30):  # these start at bicubic, which is hard to beat
         optimizer.zero_grad()
         loss = model.training_step(batch, 0)
         loss.backward()

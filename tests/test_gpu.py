@@ -5,14 +5,14 @@ import os
 import numpy as np
 import pytest
 import torch
-from zoo import NAMES, SMALL_MODELS, example, numbers, shipped, small_data, trainer
+from zoo import SMALL_MODELS, WITH_WEAR, example, numbers, shipped, small_data, trainer
 
 import indzoo
 
 DEVICE = os.environ.get("TEST_DEVICE", "cuda")
 pytestmark = [
     pytest.mark.skipif(DEVICE == "cuda" and not torch.cuda.is_available(), reason="needs a GPU"),
-    pytest.mark.parametrize("name", NAMES),
+    pytest.mark.parametrize("name", WITH_WEAR),
 ]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from zoo import NAMES, example, shipped, small_data
+from zoo import WITH_WEAR, example, shipped, small_data
 
 import indzoo
 from indzoo.camera import Camera, Frame
@@ -358,7 +358,7 @@ def test_a_stopped_run_says_so_and_an_earlier_page_keeps_its_pictures(show):
     assert {path.parent.name for path in find_files(Path())} == {"in"}
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", WITH_WEAR)
 def test_predict_and_test_write_a_page_for_every_model(show, name):
     write_image(Path("in/a.png"), example(name))
     run(["predict", name, "in", "--out", "out"])

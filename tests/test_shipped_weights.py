@@ -23,7 +23,7 @@ def outputs(name, image):
     return {key: (out[..., ::7, ::7] if out.ndim == 4 else out).float().numpy() for key, out in named.items()}
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", list(SHIPPED))
 def test_outputs_are_the_stored_ones(name):
     stored = np.load(STORED / f"{name}.npz")
     today = outputs(name, stored["input"])
@@ -33,7 +33,7 @@ def test_outputs_are_the_stored_ones(name):
 
 def test_cards_and_sizes():
     cards = indzoo.list_weights()
-    assert list(cards) == NAMES
+    assert list(cards) == list(SHIPPED)
     for card in cards.values():
         assert all(card[key] for key in ("data", "terms", "limits", "training", "scores"))
         assert (STORED.parents[1] / card["recipe"]).is_file()

@@ -8,11 +8,14 @@ from torch.nn import functional as F
 from zoo import shipped, trainer
 
 import indzoo
+from indzoo.camera import Frame
 from indzoo.data.degrade import DEGRADATIONS
-from indzoo.data.simulate.tool import draw_tool
+from indzoo.data.registration import register
+from indzoo.data.simulate.tool import draw_glints, draw_tool
 from indzoo.images import to_bytes
 from indzoo.networks.pixels import enlarge
 from indzoo.networks.super_resolution import SubPixelDeconv
+from indzoo.noise import noise_of
 
 both = pytest.mark.parametrize("name", ["tool-sr", "tool-sr-paper"])
 scales = pytest.mark.parametrize("scale", [2, 3, 4])
@@ -88,5 +91,44 @@ def test_real_pairs_stay_aligned_and_wrong_sizes_are_named():
     data.setup("fit")
     low, high = next(iter(data.train_dataloader()))
     assert torch.equal(low, high[..., ::2, ::2]) and torch.equal(low, high[..., 1::2, 1::2])
-    with pytest.raises(indzoo.InputError, match=r"high.0\.png \(64x64\) is not 3 times .*low.0_LR\.png"):
+    with pytest.raises(indzoo.InputError, match=r"high.1\.png \(64x64\) is not 3 times .*low.1_LR\.png"):
         trainer().fit(indzoo.FastToolSR(), indzoo.ToolDataModule("."))
+
+
+@pytest.mark.parametrize("scale", [2, 4])
+def test_the_other_scales_beat_bicubic(scale):
+    sharp = tool(99)
+    low = to_bytes(DEGRADATIONS["bicubic"](sharp / np.float32(255), scale, np.random.default_rng(0)))
+    bicubic = cv2.resize(low, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
+    assert cv2.PSNR(shipped(f"tool-sr-x{scale}").predict(low).image, sharp) > cv2.PSNR(bicubic, sharp) + 0.5
+
+
+@pytest.mark.parametrize("noise", [1, 4, 12])
+def test_the_noise_is_read_from_the_calm_part_of_a_picture(noise):
+    rng, picture = np.random.default_rng(noise), np.full((384, 384), 0.4)
+    picture[:, :192] = draw_glints(rng)[:, :192] / 255
+    assert 0.6 * noise < 255 * noise_of(Frame(to_bytes(rng.normal(picture, noise / 255)))) < 1.2 * noise
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pair_is_registered_whatever_its_shift_turn_scale_and_light(seed):
+    rng = np.random.default_rng(seed)
+    sharp = sum(cv2.GaussianBlur(rng.standard_normal((360, 420), np.float32), (0, 0), s) * s for s in (2, 8)) / 4 + 0.5
+    low = cv2.resize(sharp, (140, 120), interpolation=cv2.INTER_AREA)
+    matrix = cv2.getRotationMatrix2D((210, 180), rng.uniform(-2, 2), rng.uniform(0.94, 1.06))
+    matrix[:, 2] += rng.uniform(-25, 25, 2)
+    shot = cv2.warpAffine(sharp, matrix, (410, 355), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
+    (rows, columns), placed = register(low, shot * np.float32(rng.uniform(0.7, 0.9)), 3)
+    truth = sharp[rows.start * 3 : rows.stop * 3, columns.start * 3 : columns.stop * 3]
+    assert truth.size > 0.6 * sharp.size and np.sqrt(np.square(placed - truth).mean()) < 1.5 / 255
+
+
+def test_a_pair_of_two_views_is_named():
+    Path("low").mkdir(), Path("high").mkdir()
+    for name, other in {"right": 0, "wrong": 1}.items():
+        sharp = [draw_glints(np.random.default_rng(seed), 192) for seed in (0, other)]
+        cv2.imwrite(f"high/{name}.png", sharp[0])
+        cv2.imwrite(f"low/{name}.png", cv2.resize(sharp[1], (64, 64), interpolation=cv2.INTER_AREA))
+    with pytest.raises(indzoo.InputError, match=r"wrong\.png .* same view as .*wrong\.png") as raised:
+        indzoo.ToolDataModule(".").setup("fit")
+    assert "right.png" not in str(raised.value)

@@ -13,10 +13,11 @@ from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
-from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example, numbers, small_data, trainer
+from zoo import FAST_NAMES, SMALL_MODELS, WITH_WEAR, example, numbers, small_data, trainer
 
 import indzoo
 from indzoo.data.degrade import DEGRADATIONS
+from indzoo.data.simulate.mill import Rig
 from indzoo.data.simulate.pool import draw_pools
 from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.data.simulate.tool import draw_tool
@@ -25,7 +26,7 @@ from indzoo.images import to_bytes
 from indzoo.networks.device import choose_device
 from indzoo.networks.pixels import shrink
 
-every_model = pytest.mark.parametrize("name", NAMES)
+every_model = pytest.mark.parametrize("name", WITH_WEAR)
 QUICK = {"accelerator": "cpu", "precision": "32-true", "enable_progress_bar": False, "logger": False}
 
 
@@ -221,6 +222,10 @@ def test_degradations_keep_16_bits(degradation):
 def plain_batches(name):
     """What a user would make with no DataModule: tensors at a size of their own."""
     rng = np.random.default_rng(0)
+    if name == "tool-wear":
+        mills = [Rig(size=100).draw(rng, wear) for wear in (0, 0.5, 0.8, 1)]
+        pictures, masks = (torch.from_numpy(np.stack([own[part] for own in mills]))[:, None] for part in (0, 1))
+        return pictures / 255, masks
     if "tool" in name:
         high = torch.stack([torch.from_numpy(draw_tool(rng, 48))[None] / 255 for _ in range(4)])
         return shrink(high, 3), high

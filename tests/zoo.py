@@ -1,16 +1,21 @@
 """Every model and variant, small enough to train in a test. A new model joins the suite by adding itself here."""
 
+import tempfile
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import torch
 from lightning import Trainer
 
 import indzoo
+from indzoo.demo import simulated_job
 from indzoo.images import to_bytes
-from indzoo.weights.catalogue import SHIPPED, family_of
+from indzoo.weights.catalogue import FAMILIES, family_of
 
-NAMES = list(SHIPPED)
+NAMES = [family.name + ending for family in FAMILIES if family.weights for ending in ("", "-paper")]
 FAST_NAMES = [name for name in NAMES if not name.endswith("-paper")]
+WITH_WEAR = [*NAMES, "tool-wear"]  # it ships no weights: see `wear_weights`
 
 SMALL_MODELS = {
     "tool-sr": lambda: indzoo.FastToolSR(features=16, layers=2),
@@ -21,15 +26,27 @@ SMALL_MODELS = {
     "pool-hed-paper": lambda: indzoo.PoolHED(size=64, width=0.06, learning_rate=2e-3),
     "belt-cyclegan": lambda: indzoo.FastBeltCycleGAN(width=16, tile=48),
     "belt-cyclegan-paper": lambda: indzoo.BeltCycleGAN(width=4, blocks=1, tile=32, history=2, learning_rate=2e-3),
+    "tool-wear": lambda: indzoo.load(wear_weights()),
 }
 SMALL_DATA = {
     "ToolDataModule": {"images": 4, "size": 72, "patch": 16},
     "SheetDataModule": {"images": 2},
     "PoolDataModule": {"images": 2, "size": 96},
     "BeltDataModule": {"images": 2, "size": 64},
+    "WearDataModule": {"images": 2, "size": 96, "crop": 32},
 }
 
 shipped = cache(indzoo.load)  # for tests that leave the model as it is
+
+
+@cache
+def wear_weights():
+    """The file of a ToolWear that has learnt the demo's rig."""
+    wear_weights.folder = tempfile.TemporaryDirectory()
+    path = Path(wear_weights.folder.name, "tool-wear.safetensors")
+    with torch.random.fork_rng():
+        simulated_job(family_of(indzoo.ToolWear))[0].save(path)
+    return path
 
 
 def small_data(model, **options):
@@ -45,6 +62,8 @@ def trainer(**options):
 @cache
 def example(name):
     """An 8-bit grey picture of what this model is for."""
+    if name == "tool-wear":
+        return indzoo.WearDataModule.simulated(1, 256, seed=2).sample_frame().pixels
     data = getattr(indzoo, family_of(type(shipped(name))).data)
     options = {"sheet": {}, "pool": {"size": 192, "seed": 1}}.get(name.split("-")[0], {"size": 192})
     frame = next(iter(data.simulated(1, **options).predict_dataloader()))[0]
@@ -55,6 +74,8 @@ def numbers(result):
     """A result's main array, on the scale of [0, 1]."""
     if hasattr(result, "image"):
         return np.atleast_3d(result.image)[..., 0] / result.frame.white
+    if hasattr(result, "vb_max"):
+        return result.mask * np.float32(result.confidence)
     if hasattr(result, "layers"):
         return np.stack(list(result.layers.values()))
     return result.probability if hasattr(result, "found") else np.array(list(result.probabilities.values()))

@@ -3,8 +3,8 @@
 python examples/recipes/tool_sr.py tool-sr --data DATA --start earlier.safetensors
 python examples/recipes/tool_sr.py tool-sr-x2 --data DATA --start out/tool-sr.safetensors
 
-The shipped tool-sr went on from that of indzoo 0.1.0, and x2 and x4 went on from it in turn. From scratch, give
---epochs 250.
+The shipped tool-sr went on from that of indzoo 0.1.0, and then once more with --epochs 4 --seed 2. x2 and x4 went on
+from it. From scratch, give --epochs 250.
 """
 
 from itertools import chain
@@ -32,7 +32,8 @@ CARD = {
     "Symmetry 13(4):706, 2021). Simulated: 48 end mills and 96 glinting surfaces. Made small by random cameras: blur, "
     "noise and JPEG.",
     "terms": "Weights: Apache-2.0. Milling tools: repositories MIT (copyright 2024 hubtru), Nonastreda reported as "
-    "CC BY 4.0. Inserts: Apache-2.0. City100: repository MIT. X-SDD: repository Apache-2.0.",
+    "CC BY 4.0; a third-party listing gives Mudestreda's own record as GPL-3.0-or-later. Inserts: Apache-2.0. "
+    "City100: repository MIT. X-SDD: repository Apache-2.0.",
     "limits": "It restores edges and texture that the input hints at, and leaves out what it does not. It does not "
     "undo defocus or motion blur. Through a real lens it gains less than on pictures that software made small, until "
     "it is fitted on pairs from that lens.",

@@ -182,8 +182,10 @@ class ToolDataModule(DataModule[ToolExample]):
         if vary:
             high = _relit(high, rng)
         # The same camera, pointed at a blank wall, shows the noise that the calm parts of a whole picture would.
+        # A picture is calm only in part, and so reads a little noisier than the wall.
         wall = self._degraded(np.full_like(high, high.mean().clip(0.1, 0.9)), example, deepcopy(rng))
-        noise = math.hypot(example.noise * rng.spawn(1)[0].uniform(0.6, 1.2), noise_level(wall[None])[0])
+        own, added = rng.spawn(1)[0].uniform((0.6, 1.1), (1.2, 1.5))
+        noise = math.hypot(example.noise * own, noise_level(wall[None])[0] * added)
         return self._degraded(high, example, rng), high, noise
 
     def evaluation_sample(self, example: ToolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:

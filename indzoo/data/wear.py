@@ -1,33 +1,36 @@
 """ToolWear's data: pictures from one rig, with the wear land outlined."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
 
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.examples import Example, by_split
+from indzoo.data.image_set import Roots
 from indzoo.data.labels import Shape, read_labelled
 from indzoo.data.labels.wear import wear_lands
 from indzoo.data.simulate import mill
 from indzoo.data.stored import ImageStore, StoredImage
-from indzoo.data.wear_views import EDGE, Worn, directions_vary, view
+from indzoo.data.wear_views import Worn, directions_vary, view
 from indzoo.errors import InputError
 from indzoo.exchange import Found, Rig
-from indzoo.io.files import PathLike
+from indzoo.images import to_bytes
 from indzoo.pipelines.exposure import exposure_of
-from indzoo.pipelines.finding import STRIDE
+from indzoo.pipelines.finding import STRIDE, Evidence, levelled, shrunk
 from indzoo.pipelines.land import width_of_mask
-from indzoo.pipelines.wear import at_working_size, levelled
+from indzoo.pipelines.wear import BRIGHTEST, at_working_size
+from indzoo.results.checking import Expected
 
 _LAND_PIXELS = 24  # pictures are resized until the usual land is one to two times this wide, at its widest
-_NARROW_PIXELS, _MOST_ENLARGED = 12, 3  # but enlarged only where it is under this
-_MOST_PIXELS = 6e6  # that enlarging may lead to
+_MOST_ENLARGED, _MOST_PIXELS = 3, 4e6  # how far that may enlarge them, and to what size
+_MOST_REHEARSED = 20
 
 
 @dataclass(eq=False)
@@ -57,7 +60,7 @@ class WearDataModule(DataModule[WearExample]):
 
     def __init__(
         self,
-        root: PathLike | None,
+        root: Roots | None,
         land: str | Sequence[str] | None = None,
         any_direction: bool | None = None,
         crop: int = 128,
@@ -79,10 +82,10 @@ class WearDataModule(DataModule[WearExample]):
 
     @classmethod
     def simulated(cls, images: int = 10, size: int = 384, **options: Any) -> Self:
-        """A drawn end mill through its life in `images` pictures to learn from, and another in four to test."""
+        """A drawn end mill through its life in `images` pictures to learn from, and another in half as many to test."""
         data = cls(None, **options)
         rig, rng = mill.Rig(data.seed, size), np.random.default_rng(data.seed)
-        lives = {"train": np.linspace(1, 0, images), "val": [0.6], "test": [0, 0.3, 0.6, 0.9]}
+        lives = {"train": np.linspace(1, 0, images), "val": [0.6], "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5}
         drawn = {split: [rig.draw(rng, wear) for wear in life] for split, life in lives.items()}
         data.use_splits(
             {split: [_example(StoredImage.of(Frame(m.picture)), m.mask) for m in drawn[split]] for split in drawn}
@@ -93,7 +96,7 @@ class WearDataModule(DataModule[WearExample]):
         return 6, 1200
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[WearExample]]:
-        records = read_labelled(root)
+        records = [record for record in read_labelled(root) if not record.passed_over]
         masks = wear_lands(records, [self.land] if isinstance(self.land, str) else self.land)
         images = store.read(records)
         examples = [_example(image, mask[image.part]) for image, mask in zip(images, masks, strict=True)]
@@ -114,10 +117,9 @@ class WearDataModule(DataModule[WearExample]):
         self.pictures, exposures = [], []
         for example in examples:
             picture = at_working_size(example.image.frame(), shrink, colour, self.needs.sharpen)
-            how = cv2.INTER_AREA if shrink >= 1 else cv2.INTER_LINEAR
-            cover = cv2.resize(example.mask().view(np.uint8) * 255, picture.shape[1::-1], interpolation=how)
+            cover = to_bytes(shrunk(Frame(example.mask().view(np.uint8) * 255), shrink, colour=False)[..., 0])
             exposures.append(exposure_of(picture))
-            self.pictures.append(Worn(levelled(picture).astype(np.float16), cover))
+            self.pictures.append(Worn(levelled(picture, BRIGHTEST).astype(np.float16), cover))
         worn = [picture for picture in self.pictures if len(picture.points)]
         if not worn:
             raise InputError(
@@ -127,14 +129,21 @@ class WearDataModule(DataModule[WearExample]):
         self.rig = Rig(
             shrink=shrink,
             colour=colour,
-            edge_area=float(np.median([np.count_nonzero(picture.edge == EDGE) for picture in worn])),
             least_land=float(min(len(picture.points) for picture in worn)),
             least_light=min(exposure.light for exposure in exposures),
             most_white=max(exposure.white for exposure in exposures),
         )
 
     def found(self) -> Found:
-        return replace(super().found(), rig=self.rig)
+        return replace(super().found(), rig=self.rig, rehearse=self.rehearse)
+
+    def rehearse(self, look_at: Callable[[np.ndarray], Evidence]) -> None:
+        """Notes what the model now makes of whole pictures, so that more crops go where it is wrong."""
+        for own in self.pictures[:: -(-len(self.pictures) // _MOST_REHEARSED)]:
+            own.note(look_at(own.picture))
+
+    def _workers(self, device: torch.device) -> int:
+        return self.num_workers or 0  # loader processes would never hear of the false alarms
 
     def training_sample(self, number: int) -> tuple[np.ndarray, ...]:
         picture, cover, edge = view(self.training_rng(number), self.pictures, self.crop, self.turns)
@@ -143,6 +152,9 @@ class WearDataModule(DataModule[WearExample]):
     def evaluation_sample(self, example: WearExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         frame = example.image.frame()
         return frame.rgb().transpose(2, 0, 1) if example.image.is_colour else frame.grey()[None], example.mask()[None]
+
+    def test_case(self, example: WearExample, rng: Generator) -> tuple[Frame, Expected]:
+        return example.image.frame(), Expected(mask=example.mask())
 
     def sample_frame(self) -> Frame:
         """Whole, as the middle of a picture may not hold the edge."""
@@ -154,6 +166,6 @@ def _example(image: StoredImage, mask: np.ndarray) -> WearExample:
 
 
 def _shrink_for(width: float, pixels: float) -> float:
-    if width >= _NARROW_PIXELS:
-        return max(1, int(width / _LAND_PIXELS))
-    return 1 / max(1, min(_MOST_ENLARGED, round(_LAND_PIXELS / width), int((_MOST_PIXELS / pixels) ** 0.5)))
+    if width >= _LAND_PIXELS:
+        return int(width / _LAND_PIXELS)
+    return 1 / max(1, min(_MOST_ENLARGED, math.ceil(_LAND_PIXELS / width), int((_MOST_PIXELS / pixels) ** 0.5)))

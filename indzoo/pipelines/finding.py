@@ -27,17 +27,18 @@ class Evidence(NamedTuple):
     """The picture's mean features."""
 
 
-def working_size(size: tuple[int, int], shrink: int) -> tuple[int, int]:
+def working_size(size: tuple[int, int], shrink: float) -> tuple[int, int]:
     height, width = (max(2, round(side / shrink / STRIDE)) * STRIDE for side in size)
     return height, width
 
 
-def shrunk(frame: Frame, shrink: int, colour: bool) -> np.ndarray:
-    """HxWxC float32 at the finder's resolution."""
+def shrunk(frame: Frame, shrink: float, colour: bool) -> np.ndarray:
+    """HxWxC float32 at the finder's resolution. A `shrink` under 1 enlarges."""
     pixels = frame.rgb() if colour else frame.grey()
-    height, width = (side // shrink for side in frame.size)
-    if shrink > 1 and min(height, width) > 0:  # by a whole factor first, which is several times faster
-        pixels = cv2.resize(pixels[: height * shrink, : width * shrink], (width, height), interpolation=cv2.INTER_AREA)
+    whole = max(1, int(shrink))
+    height, width = (side // whole for side in frame.size)
+    if whole > 1 and min(height, width) > 0:  # by a whole factor first, which is several times faster
+        pixels = cv2.resize(pixels[: height * whole, : width * whole], (width, height), interpolation=cv2.INTER_AREA)
     return np.atleast_3d(cv2.resize(pixels, working_size(frame.size, shrink)[::-1], interpolation=cv2.INTER_CUBIC))
 
 
@@ -46,16 +47,16 @@ def brightness(picture: np.ndarray) -> float:
     return float(np.square(picture).sum() / max(float(picture.sum()), 1e-6))
 
 
-def levelled(picture: np.ndarray) -> np.ndarray:
+def levelled(picture: np.ndarray, brightest: float = 1) -> np.ndarray:
     """The picture as if at one exposure."""
-    return np.clip(picture * (LEVEL / max(brightness(picture), LEVEL / MOST_GAIN)), 0, 1)
+    return np.clip(picture * (LEVEL / max(brightness(picture), LEVEL / MOST_GAIN)), 0, brightest)
 
 
-def gather(run: Callable[[np.ndarray], Mapping[str, np.ndarray]], picture: np.ndarray) -> Evidence:
+def gather(run: Callable[[np.ndarray], Mapping[str, np.ndarray]], picture: np.ndarray, side: int = _TILE) -> Evidence:
     """Runs a network with the outputs `flaw`, `kinds` and `look` over a levelled picture."""
     height, width, _ = picture.shape
     whole: dict[str, np.ndarray] = {}
-    for tile in tiles(height, width, _TILE, _HALO, multiple=STRIDE):
+    for tile in tiles(height, width, side, _HALO, multiple=STRIDE):
         outputs = run(as_batch([picture[tile.read].astype(np.float32)]))
         for name, stride in (("flaw", 2), ("kinds", 8), ("look", STRIDE)):
             [maps], part = outputs[name], tile.shrunk(stride)

@@ -15,7 +15,7 @@ from numpy.polynomial import Polynomial
 from indzoo.geometry import trace_region
 
 _SLENDER = 3.0  # length over width, from which a piece shows the edge's direction by itself
-_CURVED = 6.0  # and from which it shows the edge's curve
+_CURVED = 4.0  # and from which it shows the edge's curve
 _MOST_TURN = math.radians(25)  # an edge that turns by more, as round a nose radius, is measured in parts
 _MOST_CUTS = 3
 _CHIP_PIXELS, _CHIP_SHARE = 2.0, 0.12  # how deep a gap in the edge must be to count as a chip, and of the width
@@ -143,7 +143,7 @@ def _along_the_edge(piece: np.ndarray, cuts: int) -> Iterator[Width]:
 def _edge_of(piece: np.ndarray, axis: np.ndarray) -> tuple[Sides, Polynomial]:
     """The curve through the smoother side."""
     sides = sides_of(piece, axis)
-    degree = 1 if sides.slenderness < _CURVED else 2 if sides.slenderness < 3 * _CURVED else 3
+    degree = 1 if sides.slenderness < _CURVED else 2 if sides.slenderness < 4 * _CURVED else 3
     fits = [_fitted(sides.along, side, degree) for side in (sides.near, sides.far)]
     return sides, min(fits, key=lambda fit: fit[1])[0]
 

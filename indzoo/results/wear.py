@@ -12,8 +12,10 @@ from indzoo.errors import InputError
 from indzoo.geometry import fill
 from indzoo.results.base import Result
 from indzoo.results.life import ToolLife
+from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
 
 _OUTLINE, _GAUGE, _WARNING = (0, 255, 90), (255, 60, 255), (255, 150, 0)
+_AT_BORDER = 1.0  # pixels
 
 
 @dataclass(eq=False, repr=False)
@@ -21,7 +23,7 @@ class Wear(Result):
     """A wear land and its sizes, in `unit`. A new tool's are 0. With a `reason` they are None and the mask is empty."""
 
     outlines: list[np.ndarray]
-    """For each piece of the land, N x 2 sub-pixel (x, y) points in the frame."""
+    """For each piece of the land, N x 2 sub-pixel (x, y) points of `mask`, which covers the roi."""
     reason: str | None
     """Why no figure is given."""
     confidence: float
@@ -58,8 +60,11 @@ class Wear(Result):
     @property
     def cut_off(self) -> bool:
         """Whether the land runs out of the picture. The sizes are then those of the part in view."""
+        return any(self._at_border(outline).any() for outline in self.outlines)
+
+    def _at_border(self, points: np.ndarray) -> np.ndarray:
         last = np.subtract(self.frame.size[::-1], 1)
-        return any((outline <= 0).any() or (outline >= last).any() for outline in self.outlines)
+        return ((points < _AT_BORDER) | (points > last - _AT_BORDER)).any(1)
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -76,12 +81,29 @@ class Wear(Result):
         names = ("vb_max", "vb_mean", "length", "area", "unit", "over_limit", "cut_off", "confidence", "reason")
         return {name: getattr(self, name) for name in names} | {"pieces": len(self.outlines)}
 
+    def view(self) -> View:
+        # Under a microscope nearly every land leaves the picture lengthwise. That takes nothing from its width.
+        width_is_cut = self.gauge is not None and self._at_border(self.gauge).sum() == 1
+        readings = [
+            Reading("VB max", self.vb_max, self.unit, (None, self.limit) if self.limit else None, bool(width_is_cut)),
+            Reading("VB mean", self.vb_mean, self.unit),
+        ]
+        return View(
+            verdict_of(readings),
+            score=1 - self.confidence,
+            words=self.reason or self.caption(),
+            facts={f"area ({self.unit}²)": self.area, "confidence": self.confidence},
+            markings=[Marking.of_outline("wear", outline, self.frame.origin) for outline in self.outlines],
+            readings=readings,
+            choices=Choices(("wear",), "polygon", nothing="No wear"),
+        )
+
     def new_summary(self) -> ToolLife:
         return ToolLife()
 
     def caption(self) -> str:
         if self.reason:
-            return self.reason.split(",")[0]
+            return self.reason.split(", ")[0]
         if not self.outlines:
             return "no wear"
         return f"VB max {self.vb_max:.3g} {self.unit}, mean {self.vb_mean:.3g} {self.unit}"

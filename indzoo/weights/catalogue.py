@@ -20,7 +20,7 @@ class Family:
     data_module: str
     pipeline_module: str
     demo_fits: bool = False
-    """The shipped weights know other classes than the simulator draws, so the demo must learn those first."""
+    """No shipped weights know what the simulator draws, so the demo must learn that first."""
     all_labelled: bool = True
     """Every image that it learns from has a label."""
     from_paper: bool = True
@@ -70,7 +70,15 @@ FAMILIES = (
         all_labelled=False,
     ),
     Family(
-        "tool-wear", "measures flank wear", "ToolWear", "tool_wear", "WearDataModule", "wear", "wear", from_paper=False
+        "tool-wear",
+        "measures flank wear",
+        "ToolWear",
+        "tool_wear",
+        "WearDataModule",
+        "wear",
+        "wear",
+        demo_fits=True,
+        from_paper=False,
     ),
 )
 

@@ -24,10 +24,13 @@ def wear_lands(labelled: list[Labelled], wanted: Sequence[str] | None = None) ->
 
     Every label is checked before this returns. The masks are then unpacked one at a time.
     """
-    pictures_with = Counter(name for record in labelled for name in {_name(shape, record) for shape in record.shapes})
-    lands = _land_names([name for name in pictures_with if name], wanted)
-    # Something that is outlined in most pictures, such as the tool, may stand alone on a new one.
-    harmless = {name for name, count in pictures_with.items() if wanted or 2 * count >= len(labelled)}
+    # A report page offers one class, so its corrections say nothing of what the user's own labels mean.
+    named = [{_name(shape, record) for shape in record.shapes} for record in labelled if not record.corrected]
+    lands = _land_names(sorted(filter(None, set().union(*named))), wanted) if named else []
+    # Something that is outlined beside most lands, such as the tool, may stand alone on a new one.
+    worn = [names for names in named if names.intersection(lands)]
+    beside = Counter(name for names in worn for name in names)
+    harmless = set().union(*named) if wanted else {name for name, count in beside.items() if 2 * count >= len(worn)}
     masks, problems = [], []
     for record in labelled:
         size = record.size or (1, 1)
@@ -38,7 +41,7 @@ def wear_lands(labelled: list[Labelled], wanted: Sequence[str] | None = None) ->
             continue
         with noting(problems, record.annotation or record.path, record.path.name):
             mask = np.zeros(size, bool)
-            for shape in _land_shapes(record, lands, harmless):
+            for shape in record.shapes if record.corrected else _land_shapes(record, lands, harmless):
                 mask |= _inside(shape, size)
             masks.append((Shape.of_mask(None, mask), size))
     raise_all("Some labels can't be used:", problems)

@@ -21,14 +21,17 @@ from indzoo.models.optimisers import scheduled
 from indzoo.models.tool_sr import SharpeningTask
 from indzoo.networks.finder import pretrained_finder
 from indzoo.networks.pixels import luma, resize
-from indzoo.pipelines.finding import LEVEL, MOST_GAIN
+from indzoo.pipelines.base import MAIN
+from indzoo.pipelines.finding import LEVEL, MOST_GAIN, Evidence
 from indzoo.pipelines.land import width_of_mask
-from indzoo.pipelines.wear import BRIGHTEST, FIND, SHARPEN, Measuring
+from indzoo.pipelines.wear import BRIGHTEST, FIND, SHARPEN, Measuring, confidence_of, edge_in_view, evidence_of
 from indzoo.results.wear import Wear
 from indzoo.weights.format import Header
 
 _PIXEL_WEIGHT, _EDGE_WEIGHT = 4.0, 0.3
 _TRUNK_RATE = 0.3  # of the head's
+# A picture gets a figure if it shows these shares of what the labelled ones do.
+_OF_LEAST_EDGE, _OF_USUAL_EDGE, _OF_LEAST_CONFIDENCE = 0.5, 0.25, 0.7
 
 
 def land_loss(logits: Tensor, cover: Tensor) -> Tensor:
@@ -69,7 +72,7 @@ class ToolWear(Model[Wear]):
         return self.rig
 
     def find(self, pictures: Tensor) -> dict[str, Tensor]:
-        """Of pictures that are resized and levelled already. The finder's flaw is the land, and its kind the edge."""
+        """Of pictures that are resized and levelled already."""
         features = self.network.trunk((pictures if self._known_rig().colour else luma(pictures)).to(self.dtype))
         maps = self.network.head(features)
         return {"flaw": maps.flaw, "kinds": maps.kinds, "look": features[-1][:, :1]}
@@ -81,7 +84,7 @@ class ToolWear(Model[Wear]):
         height, width = ((side * times // over + 15) // 16 * 16 + 16 * (over > 1) for side in images.shape[2:])
         pictures = resize(images if rig.colour else luma(images), (height, width))
         light = pictures.square().sum((1, 2, 3), keepdim=True) / pictures.sum((1, 2, 3), keepdim=True).clamp_min(1e-6)
-        wear = self.find((pictures * LEVEL / light.clamp_min(LEVEL / MOST_GAIN)).clamp(0, BRIGHTEST))["flaw"]
+        wear = self.find((pictures * LEVEL / light.clamp_min(LEVEL / MOST_GAIN)).clamp(0.0, BRIGHTEST))["flaw"]
         return F.interpolate(wear, images.shape[2:], mode="bilinear")
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
@@ -93,13 +96,11 @@ class ToolWear(Model[Wear]):
 
     def stage_channels(self) -> dict[str, int]:
         sharpening = self.sharpener.stage_channels() if self.sharpener else {}
-        return {SHARPEN + name: count for name, count in sharpening.items()}
+        own = {MAIN: 3, FIND: 3} if self._known_rig().colour else {}
+        return own | {SHARPEN + name: count for name, count in sharpening.items()}
 
     def pipeline(self) -> Measuring:
         return Measuring(asdict(self._known_rig()), asdict(self.sharpener.pipeline()) if self.sharpener else None)
-
-    def export_onnx(self, path: Any, channels: int | None = None, int8: Any = None) -> None:
-        super().export_onnx(path, channels or (3 if self._known_rig().colour else 1), int8)
 
     # Saving
 
@@ -145,6 +146,34 @@ class ToolWear(Model[Wear]):
     def setup(self, stage: str) -> None:
         self._load_sharpener()
         super().setup(stage)
+
+    def on_train_epoch_start(self) -> None:
+        if self.current_epoch:
+            self._rehearse()
+
+    def on_train_end(self) -> None:
+        self._rehearse()
+
+    @torch.compiler.disable
+    def _rehearse(self) -> None:
+        """Whole labelled pictures show the data where the false alarms are, and the model how sure it usually is."""
+        if not (self.found and self.found.rehearse):
+            return
+        edges, confidences = [], []
+
+        def look_at(picture: np.ndarray) -> Evidence:
+            evidence = evidence_of(self.run_network, picture)
+            edges.append(edge_in_view(evidence))
+            confidences.append(confidence_of(evidence))
+            return evidence
+
+        self.found.rehearse(look_at)
+        sure = [own for own in confidences if own >= max(confidences) / 2]  # a new tool has no outline to be sure of
+        self.rig = replace(
+            self._known_rig(),
+            needed_edge=max(1.0, _OF_LEAST_EDGE * min(edges), _OF_USUAL_EDGE * float(np.median(edges))),
+            needed_confidence=_OF_LEAST_CONFIDENCE * min(sure),
+        )
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
         pictures, cover, *edge = batch
