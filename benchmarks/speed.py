@@ -37,6 +37,7 @@ from indzoo.io.film import video_writer
 from indzoo.io.video import read_video
 from indzoo.weights.catalogue import SHIPPED
 
+TIMED = [name for name in SHIPPED if family(name) in SIZES]  # the other scales of tool-sr are the same network
 WITHOUT_BF16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
@@ -58,7 +59,7 @@ def share_of_matmul(figures: dict, took: float) -> str:
 def headline(data: Path) -> None:
     """Times faster than the baseline, from memory and from a folder of PNG files. A classifier's has batches of 32."""
     rows = {}
-    for name in SHIPPED:
+    for name in TIMED:
         size = SIZES[family(name)][1]
         own = apart(predict_figures, data, name, size, False)
         with tempfile.TemporaryDirectory() as folder:
@@ -92,7 +93,7 @@ def interfaces(data: Path) -> None:
     """Milliseconds an image. The CLI reads, predicts and writes; ONNX is `predict` of the exported file."""
     print(*(f"{kind}: {matmul_rate(kind) / 1e9:.0f} GFLOP/s" for kind in (torch.float32, torch.bfloat16)), end="\n\n")
     rows = {}
-    for name in SHIPPED:
+    for name in TIMED:
         with tempfile.TemporaryDirectory() as folder:
             apart(export, name, path := Path(folder, "a.onnx"))
             for size in SIZES[family(name)][: 2 if name == "belt-cyclegan-paper" else 3]:  # its third takes minutes

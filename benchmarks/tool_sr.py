@@ -57,14 +57,24 @@ def quality(data: Path) -> dict:
             psnr[name] = np.array([float(PSNR(3)(*pair)) for pair in outputs])
             row = rows.setdefault(name, {})
             row[f"{kind} dB"] = round(float(psnr[name].mean()), 3)
-            for metric in (SSIM(3), LPIPS()):
-                row[f"{kind} {type(metric).__name__}"] = round(float(np.mean([metric(*pair) for pair in outputs])), 4)
+            row[f"{kind} SSIM"] = round(float(np.mean([SSIM(3)(*pair) for pair in outputs])), 4)
         for name in NAMES:
             gains[f"{name}, {kind}"] = dict(zip(map(str, range(1, 99)), psnr[name] - psnr["bicubic"], strict=False))
     table(rows)
     print("Gain over bicubic in dB, image by image:\n")
     table(gains, 2)
     return {name: {"tools/test (real, 6 images of 3 unseen tools)": rows[name]} for name in NAMES}
+
+
+def lpips(data: Path) -> None:
+    """It downloads VGG16."""
+    rows, metric = {}, LPIPS()
+    for kind, noise in (("clean", 0), ("noisy", 4)):
+        images = pairs(find_files(data / "tools/test"), noise)
+        for name, enlarge in methods().items():
+            scores = [metric(tensor(enlarge(low)), tensor(sharp)) for low, sharp in images]
+            rows.setdefault(name, {})[kind] = float(np.mean(scores))
+    table(rows)
 
 
 def decibels(images: list[tuple[np.ndarray, np.ndarray]], model: Any, border: int) -> float:
@@ -152,4 +162,4 @@ def set5(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, quality=quality, scales=scales, other_rigs=other_rigs, lens=lens, set5=set5)
+    run(__doc__, quality=quality, lpips=lpips, scales=scales, other_rigs=other_rigs, lens=lens, set5=set5)

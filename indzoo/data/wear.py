@@ -85,7 +85,7 @@ class WearDataModule(DataModule[WearExample]):
         """A drawn end mill through its life in `images` pictures to learn from, and another in half as many to test."""
         data = cls(None, **options)
         rig, rng = mill.Rig(data.seed, size), np.random.default_rng(data.seed)
-        lives = {"train": np.linspace(1, 0, images), "val": [0.6], "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5}
+        lives = {"train": np.linspace(1, -0.15, images).clip(0), "val": [0.6], "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5}
         drawn = {split: [rig.draw(rng, wear) for wear in life] for split, life in lives.items()}
         data.use_splits(
             {split: [_example(StoredImage.of(Frame(m.picture)), m.mask) for m in drawn[split]] for split in drawn}
@@ -140,7 +140,7 @@ class WearDataModule(DataModule[WearExample]):
     def rehearse(self, look_at: Callable[[np.ndarray], Evidence]) -> None:
         """Notes what the model now makes of whole pictures, so that more crops go where it is wrong."""
         for own in self.pictures[:: -(-len(self.pictures) // _MOST_REHEARSED)]:
-            own.note(look_at(own.picture))
+            own.note_false_alarms(look_at(own.picture).flaw[0])
 
     def _workers(self, device: torch.device) -> int:
         return self.num_workers or 0  # loader processes would never hear of the false alarms

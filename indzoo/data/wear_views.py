@@ -10,7 +10,6 @@ from numpy.random import Generator
 from indzoo.data.simulate.canvas import mottle
 from indzoo.data.simulate.flaws import add_flaw, log_uniform
 from indzoo.data.simulate.surfaces import draw_surface
-from indzoo.pipelines.finding import Evidence
 from indzoo.pipelines.land import Sides, axis_of, normal_to, sides_of
 from indzoo.pipelines.wear import BRIGHTEST
 
@@ -80,14 +79,10 @@ class Worn:
     def any_point(self, rng: Generator) -> np.ndarray:
         return (_drawn(rng, self.detail + self.detail.mean() / 2 + 1e-6)[::-1] + 0.5) * _CELL
 
-    def note(self, evidence: Evidence) -> None:
-        """Where the model marks wear wrongly, and on a new tool where it sees the edge, which no label tells."""
-        [wear], [edge] = evidence.flaw, evidence.kinds
-        alarms = wear > _NEARLY_MARKED
-        if len(self.points):  # at the land's rim, labels differ anyway
-            alarms &= cv2.resize(self.edge, wear.shape[::-1], interpolation=cv2.INTER_NEAREST) != EDGE
-        else:
-            self.edge = np.where(cv2.resize(edge, self.edge.shape[::-1]) > 0, EDGE, UNKNOWN).astype(np.int8)
+    def note_false_alarms(self, logits: np.ndarray) -> None:
+        """The rim of the land is left out, where labels differ anyway."""
+        away = cv2.resize(self.edge, logits.shape[::-1], interpolation=cv2.INTER_NEAREST) != EDGE
+        alarms = (logits > _NEARLY_MARKED) & away
         self.false_alarms = cv2.resize(alarms.astype(np.float32), self.detail.shape[::-1], interpolation=cv2.INTER_AREA)
 
 
@@ -158,7 +153,7 @@ def _factors(rng: Generator, along: np.ndarray) -> np.ndarray:
     """By which a land is widened at each place along the edge: unevenly, and sometimes with a notch."""
     notch = np.exp(-np.square((along - rng.uniform(along.min(), along.max())) / log_uniform(rng, 6, 50)))
     knots = np.arange(along.min(), along.max(), rng.uniform(8, 30))
-    ragged = np.interp(along, knots, rng.normal(1, rng.uniform(0, 0.1), len(knots)))
+    ragged = np.interp(along, knots, rng.normal(1, rng.uniform(0, 0.07), len(knots)))
     return log_uniform(rng, 0.45, 1.5) * ragged * (1 + notch * rng.uniform(0, 0.7) * (rng.random() < 0.5))
 
 

@@ -31,7 +31,7 @@ from indzoo.weights.format import Header
 _PIXEL_WEIGHT, _EDGE_WEIGHT = 4.0, 0.3
 _TRUNK_RATE = 0.3  # of the head's
 # A picture gets a figure if it shows these shares of what the labelled ones do.
-_OF_LEAST_EDGE, _OF_USUAL_EDGE, _OF_LEAST_CONFIDENCE = 0.5, 0.25, 0.7
+_OF_LEAST_EDGE, _OF_USUAL_EDGE, _OF_LEAST_CONFIDENCE = 0.6, 0.2, 0.75
 
 
 def land_loss(logits: Tensor, cover: Tensor) -> Tensor:
