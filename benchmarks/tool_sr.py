@@ -5,6 +5,7 @@ python benchmarks/tool_sr.py DATA
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -125,17 +126,20 @@ def as_people_shoot(sharp: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.warpAffine(sharp, matrix, sharp.shape[::-1], flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
 
 
-def lens(data: Path) -> None:
+def lens(data: Path, **options: Any) -> None:
     """`fit` on the lens's training pairs, by its defaults. The test pairs stay as they are."""
     rows, rng = {}, np.random.default_rng(0)
-    for name, spoil in {"aligned": lambda sharp, _: sharp, "as people shoot them": as_people_shoot}.items():
+    kinds = {"aligned": lambda sharp, _: sharp, "as people shoot them": as_people_shoot}
+    for name, spoil in kinds.items():
         with tempfile.TemporaryDirectory() as folder:
             for number, (low, sharp) in enumerate(lens_pairs(data / "optics/train")):
                 write_image(Path(folder, f"pairs/train/low/{number}.png"), low)
                 write_image(Path(folder, f"pairs/train/high/{number}.png"), spoil(sharp, rng))
             seed_everything(0, verbose=False)
             model, started = indzoo.load("tool-sr"), time.process_time()
-            indzoo.fit(model, Path(folder, "pairs"), Path(folder, "lens.safetensors"), enable_progress_bar=False)
+            indzoo.fit(
+                model, Path(folder, "pairs"), Path(folder, "a.safetensors"), enable_progress_bar=False, **options
+            )
         seconds = round(time.process_time() - started)
         rows[name] = {"dB": decibels(lens_pairs(data / "optics/test"), model, 8), "fit, s": seconds}
     table(rows)
@@ -162,4 +166,5 @@ def set5(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, quality=quality, lpips=lpips, scales=scales, other_rigs=other_rigs, lens=lens, set5=set5)
+    parts = {"quality": quality, "lpips": lpips, "scales": scales, "other_rigs": other_rigs, "set5": set5}
+    run(__doc__, **parts, lens=lens, lens_briefly=partial(lens, max_epochs=2))

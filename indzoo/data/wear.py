@@ -85,7 +85,11 @@ class WearDataModule(DataModule[WearExample]):
         """A drawn end mill through its life in `images` pictures to learn from, and another in half as many to test."""
         data = cls(None, **options)
         rig, rng = mill.Rig(data.seed, size), np.random.default_rng(data.seed)
-        lives = {"train": np.linspace(1, -0.15, images).clip(0), "val": [0.6], "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5}
+        lives = {
+            "train": np.linspace(1, -0.15, images).clip(0),
+            "val": [0.6],
+            "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5,
+        }
         drawn = {split: [rig.draw(rng, wear) for wear in life] for split, life in lives.items()}
         data.use_splits(
             {split: [_example(StoredImage.of(Frame(m.picture)), m.mask) for m in drawn[split]] for split in drawn}

@@ -4,6 +4,8 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -221,7 +223,18 @@ class Model(LightningModule, Inspector[ResultT]):
     def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
         if isinstance(checkpoint_path, str | os.PathLike):
             check_archive(user_path(checkpoint_path))
+            kwargs = cls._arguments_added_since(user_path(checkpoint_path)) | kwargs
         return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
+
+    @classmethod
+    def _arguments_added_since(cls, checkpoint: Path) -> dict[str, Any]:
+        """Lightning builds the model before any hook runs, and today's defaults may build another network."""
+        try:
+            header = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)[KEY]
+        except (OSError, RuntimeError, KeyError, UnpicklingError):  # it is remote, or Lightning will say what is wrong
+            return {}
+        upgraded = cls.upgraded_arguments(header["arguments"], header["format"])
+        return {name: value for name, value in upgraded.items() if name not in header["arguments"]}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[KEY] = self.header()
