@@ -4,7 +4,7 @@ python examples/recipes/tool_sr.py tool-sr --data DATA --start earlier.safetenso
 python examples/recipes/tool_sr.py tool-sr-x2 --data DATA --start out/tool-sr.safetensors
 
 The shipped tool-sr went on from that of indzoo 0.1.0, and then once more with --epochs 4 --seed 2. x2 and x4 went on
-from it. From scratch, give --epochs 250. The shipped tool-sr-paper learnt from the mills, inserts and drawn tools alone.
+from it. From scratch, give --epochs 250. The shipped tool-sr-paper learnt from mills, inserts and drawn tools alone.
 """
 
 from itertools import chain
