@@ -184,7 +184,7 @@ def waiting(data: Path) -> None:
     rows = {}
     for job in os.environ.get("JOBS", "").split() or JOBS:
         name, folder = JOBS[job]
-        own = apart(fit_figures, data, name, 6, folder)
+        own = apart(fit_figures, data, name, 10, folder)
         rows[job] = {"data": folder, "step, ms": own["step"] * 1e3, "waiting for data": f"{own['waiting']:.0%}"}
     table(rows, 0)
 

@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from indzoo.camera import Box, Frame
-from indzoo.data.augment import A, apply
 from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.data.lessons import Lessons
@@ -26,6 +25,7 @@ from indzoo.data.line import (
 )
 from indzoo.data.sampling import shuffled_place
 from indzoo.data.sheet_examples import read_examples
+from indzoo.data.sheet_views import varied
 from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.data.survey import SurveyViews
@@ -101,17 +101,6 @@ class SheetDataModule(DataModule[SheetExample]):
         """Corrections to good that wait until there are enough of them."""
         self.classes: list[str] = []
         self.members: list[list[SheetExample]] = []
-        self.augmentation = A.Compose(
-            [
-                A.HorizontalFlip(),
-                A.VerticalFlip(),
-                A.Transpose(p=0.5 if quarter_turns else 0),
-                A.RandomBrightnessContrast(brightness_limit=0.15, contrast_limit=0.3, p=0.8),
-                A.GaussianBlur(sigma_limit=(0.3, 0.8), blur_limit=5, p=0.3),
-                A.GaussNoise(std_range=(0, 0.012), per_channel=False, p=0.3),
-            ],
-            strict=True,
-        )
 
     @classmethod
     def simulated(cls, images: int = 12, good: bool = False, **options: Any) -> Self:
@@ -308,7 +297,7 @@ class SheetDataModule(DataModule[SheetExample]):
         """3 x side x side, with random flips and lighting if there is an `rng`."""
         image = resize(torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)[None], (self.side, self.side))[0]
         if rng is not None:
-            pixels = apply(self.augmentation, rng, image=image.permute(1, 2, 0).contiguous().numpy())["image"]
+            pixels = varied(image.permute(1, 2, 0).contiguous().numpy(), rng, self.quarter_turns)
             image = torch.from_numpy(pixels).permute(2, 0, 1)
         return image.expand(3, -1, -1)
 
