@@ -69,15 +69,15 @@ def _line() -> indzoo.FastSheetDefectNet:
 @cache
 def line() -> list[tuple[str, np.ndarray]]:
     rng = np.random.default_rng(5)
-    sheets = [draw_sheet(rng, kind) for kind in (None, "dent", "scratch")]
-    parts = _line().stream([*sheets, sheets[0] // 10])
+    sheets = [draw_sheet(rng, kind) for kind in ("scratch", "dent", None)]
+    parts = _line().stream([*sheets, sheets[1] // 10])
     return [(f"{part.verdict}: {part.reason}" if part.reason else "ok", part.overlay()) for part in parts]
 
 
 @cache
 def pool() -> list[tuple[str, np.ndarray]]:
     model = indzoo.load("pool-hed")
-    frames = [draw_pools(seed, 1, 512, empty=empty)[0][0] for seed, empty in ((9, 0), (4, 0), (2, 1))]
+    frames = [draw_pools(seed, 1, 512, empty=0)[0][0] for seed in (9, 4, 12)]
     pools = [model.predict(frame, mm_per_pixel=0.04) for frame in frames]
     return [(f"{own.width:.1f} mm wide" if own.found else "no pool", own.overlay()) for own in pools]
 
@@ -90,7 +90,7 @@ def tyre() -> list[tuple[str, np.ndarray]]:
 
 def overview() -> list[tuple[str, np.ndarray]]:
     jobs = {
-        "pass or fail a part": line()[2],
+        "pass or fail a part": line()[0],
         "measure a weld pool": pool()[0],
         "inspect a tyre": tyre()[0],
         "measure tool wear": tool_wear()[-1],
