@@ -155,8 +155,11 @@ def made_small(frame: Frame) -> np.ndarray:
     return to_bytes(shrink(torch.from_numpy(grey.copy())[None, None], SHRINK)[0, 0].numpy())
 
 
-def sharpening(data: Path) -> None:
-    """Every picture is shrunk x3 and enlarged again. The labels stay those of the originals."""
+def sharpening(data: Path, refit: bool = False) -> None:
+    """Every picture is shrunk x3 and enlarged again. The labels stay those of the originals.
+
+    The model is the one that learnt from the originals or, to `refit`, one that learnt from such pictures.
+    """
     sharpener = indzoo.load("tool-sr")
     enlargers = {
         "bicubic": lambda low: cv2.resize(low, None, fx=SHRINK, fy=SHRINK, interpolation=cv2.INTER_CUBIC),
@@ -173,8 +176,8 @@ def sharpening(data: Path) -> None:
 
         pictures = WearDataModule(None)
         pictures.use_splits({"val": []} | {split: list(map(through, given[split])) for split in ("train", "test")})
-        for model, how in ((fitted(pictures)[0], "fitted on such"), (original, "fitted on the originals")):
-            rows[f"{name}, {how}"] = scored(lambda frame, own=model: own.predict(frame).mask, pictures.splits["test"])
+        model = fitted(pictures)[0] if refit else original
+        rows[name] = scored(lambda frame, own=model: own.predict(frame).mask, pictures.splits["test"])
     table(rows)
 
 
@@ -214,4 +217,5 @@ def strangers(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, real=real, peer=peer, speed=speed, simulated=simulated, sharpening=sharpening, strangers=strangers)
+    parts = {"real": real, "peer": peer, "speed": speed, "simulated": simulated, "strangers": strangers}
+    run(__doc__, **parts, sharpening=sharpening, sharpening_refitted=partial(sharpening, refit=True))

@@ -11,9 +11,11 @@ from test_weekly import corrections
 from zoo import shipped, small_data, trainer, wear_weights
 
 import indzoo
+from indzoo.camera import Camera, Frame
 from indzoo.data.simulate.mill import Rig
 from indzoo.data.simulate.tool import draw_glints
 from indzoo.images import write_image
+from indzoo.pipelines.wear import NO_TOOL, UNCLEAR, Measuring
 
 RIG = Rig(seed=2, size=256)  # the demo's
 QUICK = "--max-steps 2 --crop 32 --enable-progress-bar false --accelerator cpu"
@@ -46,8 +48,21 @@ def test_other_mills_of_the_rig_are_measured():
         truth, result = (own := mill(wear, seed)), model.predict(own.picture)
         assert (result.vb_max, result.vb_mean) == pytest.approx((truth.vb_max, truth.vb_mean), abs=2.5)
         assert (result.mask & truth.mask).sum() > 0.8 * (result.mask | truth.mask).sum()
-    new = model.predict(mill(0).picture)
-    assert (new.vb_max, new.vb_mean, new.area, new.reason) == (0, 0, 0, None) and not new.mask.any()
+    assert not model.predict(mill(0).picture).mask.any()
+
+
+@pytest.mark.parametrize(
+    ("land", "edge", "vb_max", "reason"),
+    [(9, 9, 20, None), (-9, 9, 0, None), (0, 9, None, UNCLEAR), (9, -9, None, NO_TOOL)],
+)
+def test_zero_wear_is_claimed_only_of_an_edge_that_is_seen_and_clear(land, edge, vb_max, reason):
+    def network(images, stage):
+        wear = np.full((1, 1, 128, 128), -9, np.float32)
+        wear[..., 50:60, 20:110] = land
+        return {"flaw": wear, "kinds": np.full((1, 1, 32, 32), edge, np.float32), "look": np.zeros((1, 1, 16, 16))}
+
+    [result] = Measuring({"needed_edge": 1000}).run(network, [Frame(mill(0).picture)], Camera())
+    assert (result.vb_max, result.reason) == (pytest.approx(vb_max, abs=0.1), reason)
 
 
 def test_a_picture_with_no_tool_to_measure_has_no_figure():
@@ -69,7 +84,7 @@ def test_a_model_that_has_learnt_no_rig_says_so():
 
 def test_a_folder_gives_the_tools_life_and_so_does_the_exported_file(cli, monkeypatch):  # noqa: F811
     monkeypatch.setattr("indzoo.models.base.has_fast_bf16", lambda _: False)
-    for number, wear in {1: 0, 2: 0.4, 10: 1}.items():
+    for number, wear in {1: 0.3, 2: 0.4, 10: 1}.items():
         write_image(Path(f"life/cut{number}.png"), mill(wear).picture)
     assert cli(f"export {wear_weights()} rig.onnx")[0] == 0
     for out, model in {"weights": wear_weights(), "line": "rig.onnx"}.items():

@@ -121,10 +121,10 @@ def _by_features(low: np.ndarray, small: np.ndarray) -> np.ndarray | None:
         factor = min(1.0, _FEATURE_SIDE / max(picture.shape))
         shown = cv2.resize(picture, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
         shown = np.uint8((shown - shown.min()) / (np.ptp(shown) + 1e-6) * 255)
-        points, descriptors = cv2.SIFT.create(2000, contrastThreshold=0.01).detectAndCompute(shown, None)  # type: ignore[call-overload]
+        points, descriptors = cv2.SIFT.create(2000, contrastThreshold=0.01).detectAndCompute(shown, None)
         if len(points) < _LEAST_FEATURES:
             return None
-        found.append((np.float32([point.pt for point in points]) / factor, descriptors))  # type: ignore[arg-type]
+        found.append((np.array([point.pt for point in points], np.float32) / factor, descriptors))
     (own, own_descriptors), (theirs, their_descriptors) = found
     pairs = cv2.BFMatcher().knnMatch(own_descriptors, their_descriptors, k=2)
     clear = np.array(

@@ -87,7 +87,7 @@ class WearDataModule(DataModule[WearExample]):
         rig, rng = mill.Rig(data.seed, size), np.random.default_rng(data.seed)
         lives = {
             "train": np.linspace(1, -0.15, images).clip(0),
-            "val": [0.6],
+            "val": np.array([0.6]),
             "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5,
         }
         drawn = {split: [rig.draw(rng, wear) for wear in life] for split, life in lives.items()}
@@ -116,7 +116,7 @@ class WearDataModule(DataModule[WearExample]):
         if not widths:
             within = " inside the roi" if self.camera().roi else ""
             raise InputError(f"No training picture has any wear outlined{within}. Label some worn tools too.")
-        shrink = _shrink_for(float(np.median(widths)), max(np.prod(example.image.size) for example in examples))
+        shrink = _shrink_for(float(np.median(widths)), max(math.prod(example.image.size) for example in examples))
         colour = any(example.image.is_colour for example in examples)
         self.pictures, exposures = [], []
         for example in examples:

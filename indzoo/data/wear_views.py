@@ -177,7 +177,7 @@ def _sampled(worn: Worn, places: np.ndarray) -> View:
     right, bottom = (most + 3).clip(corner, last).astype(int) + 1
     part, places = (slice(top, bottom), slice(left, right)), places - corner.astype(np.float32)
     picture, cover, edge = (
-        cv2.remap(plane[part].astype(np.float32), places, None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        cv2.remap(plane[part].astype(np.float32), places, None, how, borderMode=cv2.BORDER_REPLICATE)
         for plane, how in (
             (worn.picture, cv2.INTER_CUBIC),
             (worn.cover, cv2.INTER_LINEAR),

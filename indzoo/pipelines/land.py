@@ -56,7 +56,7 @@ def outlines_of(field: np.ndarray, least_peak: float = 0.0, least_area: float = 
         part = slice(top, y + height + 1), slice(left, x + width + 1)
         own = np.where(numbers[part] == number, field[part], -np.abs(field[part]))
         if own.max() > least_peak and (outline := trace_region(own)) is not None:
-            outlines.append(outline + np.float32([left, top]))
+            outlines.append(outline + np.array([left, top], np.float32))
     return outlines
 
 
@@ -129,7 +129,7 @@ def _along_the_edge(piece: np.ndarray, cuts: int) -> Iterator[Width]:
     sides, edge = _edge_of(piece, axis)
     slopes = np.arctan(edge.deriv()(sides.along))
     if cuts and np.ptp(slopes) > _MOST_TURN:
-        chord = np.linspace(*edge(sides.along[[0, -1]]), len(slopes))
+        chord = np.linspace(edge(sides.along[0]), edge(sides.along[-1]), len(slopes))
         bulge = np.abs((sides.near + sides.far) / 2 - chord)
         middle = slice(len(bulge) // 8, -len(bulge) // 8)
         before = piece @ axis < sides.along[middle][bulge[middle].argmax()]

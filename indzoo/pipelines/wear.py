@@ -50,7 +50,8 @@ def edge_in_view(evidence: Evidence) -> float:
 
 def confidence_of(evidence: Evidence) -> float:
     """How much of what might be wear is surely so."""
-    return float(np.count_nonzero(evidence.flaw > _SURE) / max(1, np.count_nonzero(evidence.flaw > _DOUBTFUL)))
+    sure, doubtful = (int(np.count_nonzero(evidence.flaw > level)) for level in (_SURE, _DOUBTFUL))
+    return sure / max(1, doubtful)
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class Wear(Result):
 
     def _at_border(self, points: np.ndarray) -> np.ndarray:
         last = np.subtract(self.frame.size[::-1], 1)
-        return ((points < _AT_BORDER) | (points > last - _AT_BORDER)).any(1)
+        return np.minimum(points, last - points).min(1) < _AT_BORDER
 
     @cached_property
     def mask(self) -> np.ndarray:
