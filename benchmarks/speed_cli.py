@@ -13,7 +13,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
-from common import run, table
+from common import quieten, run, table
 from timing import clock
 
 import indzoo
@@ -24,9 +24,9 @@ from indzoo.memory import keep_freed_memory
 
 JOBS = {  # the model, what it is fitted on first, the input, and how many of its files
     "sharpening": ("tool-sr", None, "tools/val", 4),
-    "wear": ("ToolWear", "wear/flute", "wear/flute/test/images", 6),
+    "wear": ("ToolWear", "wear/flute", "wear/flute/test/images", 25),
     "line": ("sheet-defect-net", "lines/tile", "lines/tile/test", 80),
-    "line, large frames": ("sheet-defect-net", "lines/commutator", "lines/commutator/test", 30),
+    "large parts": ("sheet-defect-net", "lines/commutator", "lines/commutator/test", 30),
     "classifier": ("sheet-defect-net", None, "x-sdd/val", 186),
     "weld frames": ("pool-hed", None, "cameras/tig_ss304/unlabelled", 24),
     "weld video": ("pool-hed", None, "pool/weld_a.mp4", 1),
@@ -37,6 +37,7 @@ _STEPS = 60  # enough for a line to find its defects, and so to have something t
 
 def _model(name: str, learnt: Path | None, scratch: Path) -> object:
     model = indzoo.ToolWear() if name == "ToolWear" else indzoo.load(name)
+    quieten()  # importing Lightning has made it talk again
     if learnt:
         indzoo.fit(model, learnt, scratch / "fitted.safetensors", max_steps=_STEPS, enable_progress_bar=False)
     return model
