@@ -79,7 +79,9 @@ def pool() -> list[tuple[str, np.ndarray]]:
     model = indzoo.load("pool-hed")
     frames = [draw_pools(seed, 1, 512, empty=0)[0][0] for seed in (9, 4, 12)]
     pools = [model.predict(frame, mm_per_pixel=0.04) for frame in frames]
-    return [(f"{own.width:.1f} mm wide" if own.found else "no pool", own.overlay()) for own in pools]
+    return [
+        (f"{own.width:.1f} mm wide" if own.found else "missed, so no sizes are given", own.overlay()) for own in pools
+    ]
 
 
 @cache
