@@ -5,7 +5,6 @@ python benchmarks/tool_sr.py DATA
 
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +125,7 @@ def as_people_shoot(sharp: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.warpAffine(sharp, matrix, sharp.shape[::-1], flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
 
 
-def lens(data: Path, **options: Any) -> None:
+def lens(data: Path) -> None:
     """`fit` on the lens's training pairs, by its defaults. The test pairs stay as they are."""
     rows, rng = {}, np.random.default_rng(0)
     kinds = {"aligned": lambda sharp, _: sharp, "as people shoot them": as_people_shoot}
@@ -137,9 +136,7 @@ def lens(data: Path, **options: Any) -> None:
                 write_image(Path(folder, f"pairs/train/high/{number}.png"), spoil(sharp, rng))
             seed_everything(0, verbose=False)
             model, started = indzoo.load("tool-sr"), time.process_time()
-            indzoo.fit(
-                model, Path(folder, "pairs"), Path(folder, "a.safetensors"), enable_progress_bar=False, **options
-            )
+            indzoo.fit(model, Path(folder, "pairs"), Path(folder, "a.safetensors"), enable_progress_bar=False)
         seconds = round(time.process_time() - started)
         rows[name] = {"dB": decibels(lens_pairs(data / "optics/test"), model, 8), "fit, s": seconds}
     table(rows)
@@ -167,4 +164,4 @@ def set5(data: Path) -> None:
 
 if __name__ == "__main__":
     parts = {"quality": quality, "lpips": lpips, "scales": scales, "other_rigs": other_rigs, "set5": set5}
-    run(__doc__, **parts, lens=lens, lens_briefly=partial(lens, max_epochs=2))
+    run(__doc__, **parts, lens=lens)
