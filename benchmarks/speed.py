@@ -5,12 +5,10 @@ python benchmarks/speed.py DATA
 
 import contextlib
 import io
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -18,14 +16,11 @@ import torch
 from common import run, table
 from speed_inference import (
     SIZES,
-    clip_rate,
     export,
     family,
     files_in,
     onnx_seconds,
-    outside_the_network,
     picture,
-    plain_seconds,
     predict_figures,
 )
 from speed_training import PLAIN_STEPS, fit_figures, plain_step_seconds
@@ -38,55 +33,14 @@ from indzoo.io.video import read_video
 from indzoo.weights.catalogue import SHIPPED
 
 TIMED = [name for name in SHIPPED if family(name) in SIZES]  # the other scales of tool-sr are the same network
-WITHOUT_BF16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
 def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-@cache
-def baseline(name: str, *arguments: object) -> float:
-    if name != family(name) and not name.startswith("belt"):
-        return baseline(family(name), *arguments)
-    return apart(plain_seconds, name, *arguments)
-
-
 def share_of_matmul(figures: dict, took: float) -> str:
     return f"{figures['FLOP'] / took / matmul_rate(torch.bfloat16 if figures['bf16'] else torch.float32):.0%}"
-
-
-def headline(data: Path) -> None:
-    """Times faster than the baseline, from memory and from a folder of PNG files. A classifier's has batches of 32."""
-    rows = {}
-    for name in TIMED:
-        size = SIZES[family(name)][1]
-        own = apart(predict_figures, data, name, size, False)
-        with tempfile.TemporaryDirectory() as folder:
-            apart(export, name, path := Path(folder, "a.onnx"))
-            exported = apart(onnx_seconds, data, name, size, path)
-        peers = ("resnet18", "mobilenetv3_small_100") if name.startswith("sheet") else (None,)
-        for peer in peers:
-            one, many = (baseline(name, size, peer, 32 if peer and batched else 1) for batched in (False, True))
-            rows[f"{name}, {size[1]}x{size[0]}" + f", against {peer}" * bool(peer)] = {
-                "baseline ms": figure(one * 1e3),
-                "predict ms": figure(own["predict"] * 1e3),
-                "times faster": figure(one / own["predict"]),
-                "stream ms": figure(own["stream"] * 1e3),
-                "times faster ": figure(many / own["stream"]),
-                "exported ms": figure(exported * 1e3),
-            }
-    table(rows)
-    for clip in sorted(data.glob("pool/*.mp4")):
-        print(f"pool-hed on {clip.name}: {apart(clip_rate, clip):.0f} frames a second")
-    for name in ("tool-sr", "tool-sr-paper"):
-        shares = (apart(outside_the_network, data, name, colour) for colour in (False, True))
-        print("{}, outside the network on the CPU: {:.0%} in grey, {:.0%} in colour".format(name, *shares))
-
-
-def without_bf16(data: Path) -> None:
-    command = [sys.executable, __file__, data, "--only", "headline"]
-    subprocess.run(command, env=os.environ | WITHOUT_BF16 | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
 
 
 def interfaces(data: Path) -> None:
@@ -98,9 +52,8 @@ def interfaces(data: Path) -> None:
             apart(export, name, path := Path(folder, "a.onnx"))
             for size in SIZES[family(name)][: 2 if name == "belt-cyclegan-paper" else 3]:  # its third takes minutes
                 own = apart(predict_figures, data, name, size, True)
-                own |= {"baseline": baseline(name, size, "resnet18" if "sheet" in name else None, 1)}
                 own |= {"ONNX": apart(onnx_seconds, data, name, size, path)}
-                timed = ("baseline", "predict", "colour", "16-bit", "both", "stream", "CLI", "ONNX")
+                timed = ("predict", "colour", "16-bit", "both", "stream", "CLI", "ONNX")
                 rows[f"{name}, {size[1]}x{size[0]}"] = {column: figure(own[column] * 1e3) for column in timed} | {
                     "MB": round(own["MB"]),
                     "of matmul": share_of_matmul(own, own["predict"]),
@@ -166,5 +119,5 @@ def length(data: Path) -> None:
 
 if __name__ == "__main__":
     print(f"indzoo {indzoo.__version__} on", torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU")
-    parts = (headline, without_bf16, interfaces, training, start_up, length)
+    parts = (interfaces, training, start_up, length)
     run(__doc__, **{part.__name__: part for part in parts})

@@ -1,19 +1,15 @@
-"""Inference through every interface, beside the plain eager float32 network."""
+"""Inference through every interface."""
 
 import contextlib
 import io
 import os
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import cv2
 import numpy as np
-import timm
-import torch
-from baselines import PlainCycleGenerator, PlainHED, PlainToolSR
 from timing import DEVICE, flops, megabytes, seconds
 
 import indzoo
@@ -21,7 +17,6 @@ from indzoo import cli
 from indzoo.images import to_grey, write_image
 from indzoo.io.files import find_files
 from indzoo.networks.precision import has_fast_bf16
-from indzoo.pipelines.tiling import windows
 
 Size = tuple[int, int]  # height and width
 
@@ -60,25 +55,6 @@ def files_in(folder: str, image: np.ndarray, count: int) -> None:
         os.link(Path(folder, "0.png"), Path(folder, f"{number}.png"))
 
 
-def plain_seconds(name: str, size: Size, peer: str = "resnet18", batch: int = 1) -> float:
-    """For one image. What would take minutes is timed on a part and scaled up by its pixels."""
-    (height, width), channels, passes = size, 1, 1.0
-    if family(name) == "tool-sr":
-        network, height = PlainToolSR(), min(height, 2**18 // width)
-    elif family(name) == "belt-cyclegan":
-        network, height = PlainCycleGenerator(), min(height, 2**17 // width // 4 * 4 * (16 if DEVICE == "cuda" else 1))
-        passes = 3 if name == family(name) else 1  # a pass a layer
-    elif family(name) == "pool-hed":
-        network = PlainHED()
-        height, width = size = min(size, (768, 768))  # the paper's size, to which a user would shrink larger frames
-    else:
-        network, channels, passes = timm.create_model(peer), 3, len(windows(size, (128, 128)))
-        height, width = size = (128, 128)
-        batch = 32 if passes > 1 else batch
-    network, images = network.eval().to(DEVICE), torch.rand(batch, channels, height, width)
-    return seconds(lambda: network(images.to(DEVICE))[:, -1].cpu(), 2) / batch * passes * size[0] / height
-
-
 def predict_figures(data: Path, name: str, size: Size, formats: bool) -> dict[str, float]:
     """Seconds for an image in memory and for a file of a folder, the arithmetic, and the peak memory."""
     colour = picture(data, name, size)
@@ -114,31 +90,3 @@ def onnx_seconds(data: Path, name: str, size: Size, path: Path) -> float:
     """On the CPU."""
     model, grey = indzoo.load(path), to_grey(picture(data, name, size))
     return our_seconds(lambda: model.predict(grey))
-
-
-def outside_the_network(data: Path, name: str, colour: bool) -> float:
-    """The share of ToolSR's `predict` that is not its convs: reading, bicubic, tiling and rounding."""
-    model, image, inside = indzoo.load(name), picture(data, name, SIZES["tool-sr"][1]), []
-    image, detail = image if colour else to_grey(image), model.network.detail
-    model.predict(image)
-
-    def timed(grey: torch.Tensor) -> torch.Tensor:
-        start, output = time.perf_counter(), detail(grey)
-        inside.append(time.perf_counter() - start)
-        return output
-
-    model.network.detail, shares = timed, []
-    for _ in range(20):
-        inside.clear()
-        start = time.perf_counter()
-        model.predict(image)
-        shares.append(1 - sum(inside) / (time.perf_counter() - start))
-    return float(np.median(shares))
-
-
-def clip_rate(clip: Path) -> float:
-    """Frames a second, decoding included."""
-    model = indzoo.load("pool-hed").to(DEVICE)
-    model.predict(np.zeros((64, 64)))
-    start = time.perf_counter()
-    return sum(1 for _ in model.stream(clip)) / (time.perf_counter() - start)

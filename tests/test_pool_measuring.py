@@ -15,7 +15,7 @@ from indzoo.data.simulate.pool import draw_pools
 from indzoo.data.simulate.welds import Studio, draw_scene, film
 from indzoo.geometry import fill, measure, overlap, trace_region
 from indzoo.images import to_bytes
-from indzoo.pipelines.pool import DistanceOutlining
+from indzoo.pipelines.pool import DistanceOutlining, is_cut_by_window
 from indzoo.results.pool import Pool
 
 TURN = np.linspace(0, 2 * np.pi, 400, endpoint=False)
@@ -187,7 +187,7 @@ def test_shipped_weights_are_mostly_right_or_silent_on_many_processes():
         image, distance = film(rng, draw_scene(rng, empty=0), 256)
         if (pool := shipped("pool-hed").predict(to_bytes(image))).found:
             ious.append((pool.mask & (distance > 0)).sum() / (pool.mask | (distance > 0)).sum())
-    assert len(ious) >= 20 and np.mean(np.less(ious, 0.7)) <= 0.15
+    assert len(ious) >= 20 and np.mean(np.less(ious, 0.7)) <= 0.05
 
 
 @pytest.mark.parametrize("name", ["pool-hed", "pool-hed-paper"])
@@ -209,3 +209,9 @@ def test_simulated_frames_repeat_and_carry_true_distances():
                 cv2.pointPolygonTest(contour, (float(x), float(y)), True) for x, y in zip(columns, rows, strict=True)
             ]
             assert np.median(np.abs(distance[rows, columns] - true)) < 0.3
+
+
+def test_an_outline_may_end_at_the_frames_edge_but_not_at_that_of_a_closer_look():
+    frame, outline = Frame(np.zeros((100, 200), np.uint8)), np.array([[60, -0.5], [149.5, 20], [60, 50]])
+    assert is_cut_by_window(outline, np.s_[0:80, 40:150], frame)
+    assert not is_cut_by_window(outline, np.s_[0:80, 40:170], frame)

@@ -102,12 +102,14 @@ def test_a_scan_as_it_comes_gives_the_same_in_its_own_coordinates(form):
         assert result.geometry[name].pitch == pytest.approx(PLIES[name][0] * zoom, rel=0.01)
 
 
-def test_the_posture_of_simulated_belts_is_found():
+def test_the_polarity_of_simulated_belts_is_found_or_said_to_be_unclear():
+    clear = sideways = 0
     for seed in range(8):
         scan = draw_tyres(seed, 1, 256, belt_only=True).scans[0, 0].numpy()
-        postures = [find_posture(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan))]
-        assert [own.negative for own in postures] == [False, True, False] and not postures[0].sideways
-        assert postures[2].sideways or seed == 1  # steep belts over a faint carcass: too close to call
+        positive, negative, turned = (find_posture(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan)))
+        assert not positive.negative and not positive.sideways and (negative.negative or not negative.is_clear)
+        clear, sideways = clear + (positive.is_clear and negative.is_clear), sideways + turned.sideways
+    assert clear >= 6 and sideways >= 7  # the others have dense or steep belts over a faint carcass
 
 
 @pytest.mark.parametrize("posture", [Posture(sideways=True), Posture(sideways=True, shrink=3), Posture(shrink=2)])
@@ -132,6 +134,7 @@ UNINSPECTABLE = {
     "tiny": (lambda: tyre()[:20], "too small"),
     "halved": (lambda: cv2.resize(tyre(), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), "full size"),
     "dead rows": (lambda: dead(np.s_[100:170]), "no cords in a stretch"),
+    "noisy rows": (lambda: dead(np.s_[100:170], np.random.default_rng(0).integers(20, 40, (70, 448))), "in a stretch"),
     "stuck rows": (lambda: dead(np.s_[200:], tyre()[200]), "no cords in a stretch"),
     "dead columns": (lambda: dead(np.s_[:, 200:260], 30), "No whole belt"),
     "sidewall alone": (lambda: tyre()[:, :110], "No whole belt"),

@@ -34,7 +34,8 @@ CARD = CLOSE_UP_CARD | {
     "data": "Simulated welds of many processes. As plates and as pictures with no pool, the training splits of: "
     "Nonastreda and Mudestreda samples (H. Truchan, Z. Ahmadi et al.), khazzan/toolwearID, X-SDD (X. Feng, X. Gao, "
     "L. Luo) and City100 (C. Chen et al.). No real weld frame.",
-    "terms": "Apache-2.0. The pictures' repositories are MIT or Apache-2.0; Nonastreda is reported as CC BY 4.0.",
+    "terms": "Apache-2.0. The pictures' repositories are MIT or Apache-2.0; Nonastreda is reported as CC BY 4.0. "
+    "A third-party listing gives Mudestreda's own record as GPL-3.0-or-later; see docs/terms.md.",
     "limits": "The outline is a guess under the arc and wherever pool and plate look alike. A glowing pool is "
     "outlined where its glow falls to half. A wire-fed arc or its drops can be taken for part of the pool. Check the "
     "overlay on a new camera, and fit on one or a few labelled frames if it is off or withheld. The real cameras "

@@ -17,7 +17,11 @@ CARD = {
     "limits": "Knows one steel line's seven defects and no good sheet. Images from another line or metal mostly come "
     "back as unfamiliar: fit it on five or more of your own images a class.",
 }
-BACKBONE = " Backbone: timm's mobilenetv3_small_100.lamb_in1k (R. Wightman; trained on ImageNet-1k), Apache-2.0."
+BACKBONE = (
+    " Backbone: timm's mobilenetv3_small_100.lamb_in1k (R. Wightman), Apache-2.0. It and the finder's learnt from "
+    "ImageNet-1k, whose non-commercial terms may apply. The finder also saw Mudestreda, which a third-party listing "
+    "gives as GPL-3.0-or-later. See docs/terms.md."
+)
 
 if __name__ == "__main__":
     options = parse_options(__doc__, {"sheet-defect-net": 2, "sheet-defect-net-paper": 10})

@@ -113,6 +113,8 @@ class Outlining(Pipeline[Pool]):
                 break
         if look.contour is None:
             return look
+        if is_cut_by_window(look.contour, look.window, frame):
+            return look._replace(confidence=min(look.confidence, _MERE_TRACE))
         surroundings = _around(look.contour, _WITH_SURROUNDINGS, frame)
         if _extent(surroundings).prod() < np.prod(frame.size) / 2:
             wide = self.look(network, frame, surroundings)
@@ -125,7 +127,7 @@ class Outlining(Pipeline[Pool]):
     def refine(self, network: Network, frame: Frame, look: Look) -> Look:
         """The refiner knows fewer kinds of weld, so it may correct an outline but never find one."""
         assert look.contour is not None
-        fine = self.look(network, frame, _around(look.contour, _CLOSEST, frame), mirror_too=True, stage=REFINE)
+        fine = self.look(network, frame, _around(look.contour, _CLOSEST, frame), stage=REFINE)
         is_crisper = fine.crispness >= max(_CRISP, look.crispness + _CRISPER_BY)
         needed = _SIMILAR_OUTLINE if is_crisper else _SAME_OUTLINE
         if fine.confidence < self.default_threshold or overlap(fine.contour, look.contour) < needed:
@@ -241,6 +243,14 @@ def _around(contour: np.ndarray, margin: float, frame: Frame) -> Part:
     extent = np.minimum(np.maximum(np.rint(extent), _SMALLEST_WINDOW), room).astype(int)
     left, top = np.rint((lowest + highest - extent) / 2).clip(0, room - extent).astype(int).tolist()
     return slice(top, top + int(extent[1])), slice(left, left + int(extent[0]))
+
+
+def is_cut_by_window(contour: np.ndarray, window: Part, frame: Frame) -> bool:
+    """Whether an outline ends at a side of its window that is not the frame's, and so is no pool's own edge."""
+    first, last = _corner(window), _corner(window) + _extent(window) - 1
+    before = (contour.min(0) <= first) & (first > 0)
+    after = (contour.max(0) >= last) & (last < np.array(frame.size[::-1]) - 1)
+    return bool((before | after).any())
 
 
 def _is_well_framed(look: Look, frame: Frame) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from indzoo.camera import Frame
 from indzoo.defects import LAYERS, Defect, find_defects, joined_across_panels, overlap
 from indzoo.errors import counted
 from indzoo.pipelines.tyre.cords import Ply, belt_columns, measured, ply_of
@@ -35,6 +36,7 @@ class Inspection:
 
 
 def inspected(
+    scan: Frame,
     layers: dict[str, np.ndarray],
     maps: np.ndarray | None,
     posture: Posture,
@@ -49,7 +51,7 @@ def inspected(
     columns = {name: own for name in layers if (own := _columns(name, plies))}
     geometry = {name: measured(layers[name], plies[name], own, name == "carcass") for name, own in columns.items()}
     found = Inspection(
-        geometry, untrusted=_untrusted(plies, geometry, posture), incomplete=_incomplete(layers, geometry)
+        geometry, untrusted=_untrusted(scan, plies, geometry, posture), incomplete=_incomplete(layers, geometry)
     )
     if maps is None:
         return replace(found, incomplete="This model has no detector, so it has not looked for defects.")
@@ -91,7 +93,7 @@ def _columns(name: str, plies: dict[str, Ply]) -> tuple[int, int] | None:
     return run if plies["carcass"].in_view[first:last].all() else None
 
 
-def _untrusted(plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: Posture) -> str | None:
+def _untrusted(scan: Frame, plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: Posture) -> str | None:
     assert posture.carcass_pitch
     belts_may_have_vanished = posture.carcass_pitch < _FINEST_WITHOUT_BELTS and len(geometry) < len(plies)
     belts = [own.pitch * posture.shrink for name, own in geometry.items() if name != "carcass"]
@@ -103,7 +105,7 @@ def _untrusted(plies: dict[str, Ply], geometry: dict[str, LayerGeometry], postur
         return "No whole belt was found: it is out of view or partly dead, or this is no tyre."
     if not posture.is_clear:
         return "It is not clear whether the scan is a negative, or on its side. Give the whole width of the tyre."
-    if "carcass" in plies and (dead := dead_rows(plies["carcass"])):
+    if dead := dead_rows(scan):
         first, last = (row * posture.shrink for row in dead)
         return f"The scan shows no cords in a stretch between {first} and {last} pixels along it. Scan the tyre again."
     return None

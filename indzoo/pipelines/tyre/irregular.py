@@ -3,24 +3,35 @@
 import cv2
 import numpy as np
 
+from indzoo.camera import Frame
 from indzoo.defects import STRIDE
 from indzoo.pipelines.tyre.cords import BAND, Ply
 
 _LOST_SHARE = 0.5  # of the carcass's columns, in a band that is dead
-_FAINT = 0.4  # of a column's usual darkness
+_FAINT = 0.4  # of a column's usual contrast
+_ALONG_CORDS = 8  # pixels that are averaged, so that noise does not pass for cords
 _MARGIN = 24  # pixels inside a layer's edges, which wander
 _FEWEST_ROWS = 256  # to tell what is usual
 _LEAST_SPREAD = 0.005
 _USUAL_SPREADS, _IRREGULAR_SPREADS = 4.0, 9.0  # they map to 0 and 1
 
 
-def dead_rows(carcass: Ply) -> tuple[int, int] | None:
-    """From the first to the last band in which most of the carcass has vanished."""
-    usual = np.quantile(carcass.darkness, 0.9, axis=0)  # a stretch may be longer than the rest
+def dead_rows(scan: Frame) -> tuple[int, int] | None:
+    """From the first to the last band in which most of the carcass has vanished.
+
+    Judged on the upright scan itself, as the network draws cords on through a place that shows nothing.
+    """
+    height, width = scan.size
+    if height < 2 * BAND:
+        return None
+    bands = (scan.grey((slice(top, top + BAND), slice(None))) for top in range(0, height - BAND + 1, BAND))
+    narrow = (cv2.resize(band, (-(-width // _ALONG_CORDS), BAND), interpolation=cv2.INTER_AREA) for band in bands)
+    contrast = np.array([np.abs(band[2:] - band[:-2]).mean(0) for band in narrow])
+    usual = np.quantile(contrast, 0.9, axis=0)  # a stretch may be longer than the rest
     columns = usual > 0.5 * np.quantile(usual, 0.9)
-    lost = (carcass.darkness[:, columns] < _FAINT * usual[columns]).mean(1) > _LOST_SHARE
-    bands = np.flatnonzero(lost)
-    return (int(bands[0]) * BAND, int(bands[-1] + 1) * BAND) if len(bands) else None
+    lost = (contrast[:, columns] < _FAINT * usual[columns]).mean(1) > _LOST_SHARE
+    dead = np.flatnonzero(lost)
+    return (int(dead[0]) * BAND, int(dead[-1] + 1) * BAND) if len(dead) else None
 
 
 def irregularity(layer: np.ndarray, ply: Ply, pitch: float) -> np.ndarray:

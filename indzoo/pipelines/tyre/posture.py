@@ -19,7 +19,7 @@ _BESIDE = np.array([np.linspace(0.5, 0.85, 7), np.linspace(1.15, 1.7, 7)])  # th
 _SHARE_WITH_CARCASS = 0.25  # of a tyre's live patches show it, all at about one pitch
 _PITCH_SPREAD = 0.2
 _LEAST_PITCHES = (5.8, 2.8)  # of carcass and belts, that shrinking must leave
-_BELTED = 0.25  # of the power in a patch that shows the belt
+_BELTED, _FAINTLY_BELTED = 0.25, 0.08  # of a belt patch's power. Dense belts show mostly their beats
 _CLEARLY_NEGATIVE = -0.25
 _CLEARLY_SIDEWAYS, _NEARLY_SIDEWAYS = -0.3, -0.1
 
@@ -98,13 +98,16 @@ def find_posture(frame: Frame) -> Posture:
     if on_carcass.mean() < _SHARE_WITH_CARCASS:
         return Posture()
     oblique = _oblique(side)
-    belted = (power * oblique).sum((1, 2)) > _BELTED
+    shares = (power * oblique).sum((1, 2))
+    is_faint = shares.max() <= _BELTED
+    belted = shares > (_FAINTLY_BELTED if is_faint else _BELTED)
     positiveness, belt_pitch = 1.0, np.inf  # a scan that shows no belt is left as it is, and goes to review
     if belted.any():
         positiveness = _positiveness(patches[belted], carcass_pitch)
         belt_pitch = float(np.quantile(strongest(power[belted], oblique).pitch, 0.1))  # their beats are coarser
     negative = positiveness < _CLEARLY_NEGATIVE
-    is_clear = (negative or positiveness > 0) and (sideways or uprightness > _NEARLY_SIDEWAYS)
+    positive = positiveness > (-_CLEARLY_NEGATIVE if is_faint else 0)
+    is_clear = (negative or positive) and (sideways or uprightness > _NEARLY_SIDEWAYS)
     room = min(carcass_pitch / _LEAST_PITCHES[0], belt_pitch / _LEAST_PITCHES[1])
     return Posture(carcass_pitch, belt_pitch, negative, is_clear, sideways, shrink=max(1, int(room)))
 

@@ -43,7 +43,7 @@ class Separating(Pipeline[Separated]):
             separated, maps = self.separate(network, upright)
             layers = dict(zip(self.layers, separated, strict=True))
             naming = partial(kind_of, network, upright) if self.names_kinds else None
-            found = inspected(layers, maps, posture, threshold, naming)
+            found = inspected(upright, layers, maps, posture, threshold, naming)
             found = _in_users_terms(found, frame, posture, camera.mm_per_pixel or 1)
             verdict, reason = verdict_of(found, measures_of(found.geometry), limits)
             layers = {name: posture.layer_in(frame, layer) for name, layer in layers.items()}
