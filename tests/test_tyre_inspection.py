@@ -102,14 +102,14 @@ def test_a_scan_as_it_comes_gives_the_same_in_its_own_coordinates(form):
         assert result.geometry[name].pitch == pytest.approx(PLIES[name][0] * zoom, rel=0.01)
 
 
-def test_the_polarity_of_simulated_belts_is_found_or_said_to_be_unclear():
-    clear = sideways = 0
+def test_the_posture_of_simulated_belts_is_found():
+    negatives = sideways = 0
     for seed in range(8):
         scan = draw_tyres(seed, 1, 256, belt_only=True).scans[0, 0].numpy()
         positive, negative, turned = (find_posture(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan)))
-        assert not positive.negative and not positive.sideways and (negative.negative or not negative.is_clear)
-        clear, sideways = clear + (positive.is_clear and negative.is_clear), sideways + turned.sideways
-    assert clear >= 6 and sideways >= 7  # the others have dense or steep belts over a faint carcass
+        assert not positive.negative and not positive.sideways and not turned.negative
+        negatives, sideways = negatives + negative.negative, sideways + turned.sideways
+    assert negatives >= 6 and sideways >= 7  # the others have dense or steep belts over a faint carcass
 
 
 @pytest.mark.parametrize("posture", [Posture(sideways=True), Posture(sideways=True, shrink=3), Posture(shrink=2)])
@@ -234,3 +234,9 @@ def test_cords_wound_straight_round_leave_the_carcass_alone():
         inspect(to_bytes(own)).layers["carcass"] for own in (scan, 0.08 + (scan - 0.08) * (1 - 0.6 * strip))
     )
     assert (wound - plain)[:, 140:190].std() < 0.15 * plain[:, 140:190].std()
+
+
+def test_a_speck_in_a_bare_sidewall_does_not_make_it_a_negative():
+    scan = np.tile(tyre(208)[:, :100], (1, 2))
+    cv2.circle(scan, (100, 100), 9, 20, -1)
+    assert not find_posture(Frame(scan)).negative and [own.kind for own in inspect(scan).defects] == ["foreign_matter"]

@@ -99,15 +99,15 @@ def find_posture(frame: Frame) -> Posture:
         return Posture()
     oblique = _oblique(side)
     shares = (power * oblique).sum((1, 2))
-    is_faint = shares.max() <= _BELTED
-    belted = shares > (_FAINTLY_BELTED if is_faint else _BELTED)
+    belted, faint = shares > _BELTED, shares > _FAINTLY_BELTED
     positiveness, belt_pitch = 1.0, np.inf  # a scan that shows no belt is left as it is, and goes to review
     if belted.any():
         positiveness = _positiveness(patches[belted], carcass_pitch)
         belt_pitch = float(np.quantile(strongest(power[belted], oblique).pitch, 0.1))  # their beats are coarser
+    elif faint.any() and _positiveness(patches[faint], carcass_pitch) < -_CLEARLY_NEGATIVE:
+        positiveness = 0  # a speck looks like a faint belt too, so this may raise a doubt but never invert the scan
     negative = positiveness < _CLEARLY_NEGATIVE
-    positive = positiveness > (-_CLEARLY_NEGATIVE if is_faint else 0)
-    is_clear = (negative or positive) and (sideways or uprightness > _NEARLY_SIDEWAYS)
+    is_clear = (negative or positiveness > 0) and (sideways or uprightness > _NEARLY_SIDEWAYS)
     room = min(carcass_pitch / _LEAST_PITCHES[0], belt_pitch / _LEAST_PITCHES[1])
     return Posture(carcass_pitch, belt_pitch, negative, is_clear, sideways, shrink=max(1, int(room)))
 
