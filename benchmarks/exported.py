@@ -28,6 +28,7 @@ import indzoo
 from indzoo.camera import Camera
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.images import to_grey, write_image
+from indzoo.io.files import find_files
 from indzoo.io.sources import read_frames
 from indzoo.metrics import DefectScores
 
@@ -55,7 +56,7 @@ for source in sys.argv[3:]:
 def usual_images(data: Path, name: str) -> list[np.ndarray]:
     """To calibrate on. None is scored, and the tyres have no defect."""
     if name == "tool-sr":
-        return [low for noise in (0, 4) for low, _ in tool_sr.pairs(data / "tools/val", noise)]
+        return [low for noise in (0, 4) for low, _ in tool_sr.pairs(find_files(data / "tools/val"), noise)]
     if name == "pool-hed":
         frames = read_frames(data / "pool/weld_a.mp4", Camera())
         return [frame.pixels for frame in frames if frame.index % 10 == 3]
@@ -79,7 +80,7 @@ def cost(data: Path) -> None:
         tool, pool, belt = (indzoo.load(exported(data, name, int8)) for name in NAMES)
         figures = {}
         for kind, noise in (("clean", 0), ("noisy", 4)):
-            pairs = tool_sr.pairs(data / "tools/test", noise)
+            pairs = tool_sr.pairs(find_files(data / "tools/test"), noise)
             decibels = [cv2.PSNR(tool.predict(low).image[3:-3, 3:-3], sharp[3:-3, 3:-3]) for low, sharp in pairs]
             figures[f"tools/test, {kind}: dB"] = float(np.mean(decibels))
         figures["weld_a, weld_b: IoU"] = pool_hed.score(pool, pool_hed.frames_of(data / "pool/labelled"))["IoU"]

@@ -1,14 +1,10 @@
 """Writing PNG quickly. With OpenCV's encoder, a result's pictures take longer than the network does."""
 
 import struct
-from importlib import import_module
-from importlib.util import find_spec
 from typing import BinaryIO
 
 import numpy as np
-
-# ISA-L compresses five times as fast as zlib, and has the same interface. It is not built for every processor.
-zlib = import_module("isal.isal_zlib" if find_spec("isal") else "zlib")
+from isal import isal_zlib as zlib  # five times as fast as zlib, with the same interface
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # PNG's numbers for grey, grey with alpha, RGB and RGBA

@@ -61,6 +61,8 @@ class Measuring(Pipeline[Wear]):
     sharpening: dict[str, Any] | None = None
     """Those of a `Sharpening`."""
 
+    looks_for_flaws = True
+
     def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterator[Wear]:
         rig = Rig(**self.rig)
         sharpen = partial(self._sharpened, network) if self.sharpening else None

@@ -13,6 +13,7 @@ _PATCH, _SMALLEST_PATCH, _PATCHES_EACH_WAY = 128, 32, 9
 _FINE_SCAN = 2000  # from this shorter side on, cords may be so far apart that a patch must be twice as large
 _LIVE = 0.02  # of the power in a scan's busier patches; a patch with less shows no cords
 _CARCASS_SLOPE = 14  # degrees from the rows, at most
+_SQUARE_TO_THE_TYRE = 4  # degrees; any more, and a steep belt passes for the carcass of a scan on its side
 _FEWEST_CORDS = 4  # in a patch
 _PROMINENT = 12  # how many times the power at other pitches a row of cords has
 _BESIDE = np.array([np.linspace(0.5, 0.85, 7), np.linspace(1.15, 1.7, 7)])  # those other pitches, as frequencies
@@ -114,7 +115,7 @@ def find_posture(frame: Frame) -> Posture:
 
 def _uprightness(grid: np.ndarray, power: np.ndarray) -> float:
     """Above 0 if the tyre runs down: its carcass lies along the rows, and its brightness changes only across."""
-    upright = near_upright(power.shape[1], 10)
+    upright = near_upright(power.shape[1], _SQUARE_TO_THE_TYRE)
     total = power.sum(0)
     along_rows, along_columns = total[upright].sum(), total[upright.T].sum()
     across, along = (grid.mean(axes).std() + 1e-4 for axes in ((0, 2), (1, 3)))
