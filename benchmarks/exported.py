@@ -60,7 +60,9 @@ def usual_images(data: Path, name: str) -> list[np.ndarray]:
     if name == "pool-hed":
         frames = read_frames(data / "pool/weld_a.mp4", Camera())
         return [frame.pixels for frame in frames if frame.index % 10 == 3]
-    return [scan[slice(*SOUND_ROWS[number][-1])] for number, scan in scans(data).items()]
+    model = indzoo.load(name)
+    stretches = [scan[top:bottom] for number, scan in scans(data).items() for top, bottom in SOUND_ROWS[number]]
+    return [stretch for stretch in stretches if model.predict(stretch).verdict == "ok"]
 
 
 @cache

@@ -110,11 +110,13 @@ def test_one_picture_in_any_form_gives_one_prediction(name):
         cv2.imwrite(file, pixels)
     Image.fromarray(grey).convert("P").save("palette.png")
     forms = [*files, Path("palette.png"), Image.fromarray(rgb), torch.from_numpy(grey)[None] / 255, grey / 255]
-    expected = numbers(shipped(name).predict(grey))
+    model = indzoo.load(name)
+    model.mixed_precision = False  # bfloat16 turns a last digit of the input into a visible difference
+    expected = numbers(model.predict(grey))
     for form in forms:
-        np.testing.assert_allclose(numbers(shipped(name).predict(form)), expected, atol=1 / 255)
+        np.testing.assert_allclose(numbers(model.predict(form)), expected, atol=1 / 255)
     twelve_bits = np.rint(grey * (4095 / 255)).astype(np.uint16)
-    assert np.abs(numbers(shipped(name).predict(twelve_bits, bit_depth=12)) - expected).mean() < 0.01
+    assert np.abs(numbers(model.predict(twelve_bits, bit_depth=12)) - expected).mean() < 0.01
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

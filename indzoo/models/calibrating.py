@@ -48,7 +48,8 @@ class Calibration:
         if MAIN not in usual.batches and not pipeline.looks_for_flaws:  # other programs still run that stage
             for frame in self.frames():
                 usual(as_batch([frame.grey()[:_CROP, :_CROP]]))
-        return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in {*usual.batches, *spoilt.batches}}
+        stages = {*usual.batches, *spoilt.batches} - set(pipeline.float_stages)
+        return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in sorted(stages)}
 
     def drift(self, original: Inspector[Any], copy: Inspector[Any]) -> Drift:
         drift = Drift()

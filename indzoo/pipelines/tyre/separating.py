@@ -12,7 +12,7 @@ from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.tiling import feathered, tiles, windows
 from indzoo.pipelines.tyre.inspection import Inspection, inspected, verdict_of
 from indzoo.pipelines.tyre.limits import read_limits
-from indzoo.pipelines.tyre.naming import kind_of
+from indzoo.pipelines.tyre.naming import NAME, kind_of
 from indzoo.pipelines.tyre.posture import Posture, find_posture
 from indzoo.results.separated import Separated, measures_of
 
@@ -28,6 +28,7 @@ class Separating(Pipeline[Separated]):
     names_kinds: bool = field(default=False, kw_only=True)
 
     looks_for_flaws = True
+    float_stages = (NAME,)
 
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         """A whole scan's layers, and their defect maps if the model has a detector."""
