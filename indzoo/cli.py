@@ -78,7 +78,7 @@ def predict(
         roi: Look only at this box. `none` drops the one that was saved with the weights.
         bit_depth: How many bits of a 16-bit image the camera uses.
         mm_per_pixel: Give sizes in millimetres.
-        direction: The direction of travel in degrees: 0 is right, 90 is up.
+        direction: Of a weld's travel or a tool's edge, in degrees: 0 is right, 90 is up.
         limits: A YAML file of limits on a tyre's geometry.
         threshold: The confidence that a finding needs.
         fps: Frames a second, for a series of images or in place of a video's own.
@@ -162,7 +162,7 @@ def fit(
         out: The .safetensors file to write.
         forget: Go on although the data lacks images or classes that these weights learnt.
         mm_per_pixel: Saved with the weights, so that `predict` gives millimetres.
-        direction: The direction of travel in degrees, saved likewise.
+        direction: Of a weld's travel or a tool's edge, in degrees, saved likewise.
         rectangle: The four corners of a rectangle on a slanted plate, as for `predict`, saved likewise.
         rectangle_mm: Its sides.
     """
@@ -218,7 +218,15 @@ def limit(model: str, /, pass_limit: float, out: str) -> None:
     print(f"Saved {out}")
 
 
-def export(model: str, file: str, /, channels: int | None = None, int8: str | None = None) -> None:
+def export(
+    model: str,
+    file: str,
+    /,
+    channels: int | None = None,
+    int8: str | None = None,
+    roi: Box | None = None,
+    bit_depth: int | None = None,
+) -> None:
     """Write one ONNX file, which `predict` runs without PyTorch.
 
     Args:
@@ -226,9 +234,16 @@ def export(model: str, file: str, /, channels: int | None = None, int8: str | No
         file: The .onnx file to write.
         channels: What the file's own graph takes: 1 for grey, 3 for RGB.
         int8: A folder or video of usual images. Compute in 8 bits, if that changes no verdict or size on them.
+        roi: x0,y0,x1,y1 to save in the file, in place of that of the weights.
+        bit_depth: How many bits of a 16-bit image the camera uses, saved likewise.
     """
+    from indzoo.camera import Camera, merged_options
+
     refuse_exported(model)
-    indzoo.load(model).export_onnx(file, channels, int8)
+    network: Any = indzoo.load(model)
+    network.camera = merged_options(network.camera, {"roi": _roi_for(network, roi), "bit_depth": bit_depth})
+    Camera(**network.camera)  # to hear its objections now
+    network.export_onnx(file, channels, int8)
     print(f"Saved {file}")
 
 

@@ -57,6 +57,12 @@ class Rig:
     least_light: float = 0
     most_white: float = 1
     """The greatest share of a picture that is burnt out."""
+    most_dead: float = 1
+    """The greatest share that is exactly flat."""
+    size: list[int] | None = None
+    """The height and width, if all have the same."""
+    layout: list[list[float]] | None = None
+    """Their mean thumbnail, unless the tool lies differently in each."""
     needed_edge: float = 0
     """The area that must be recognised as cutting edge. The model sets this and the next from its labelled pictures."""
     needed_confidence: float = 0

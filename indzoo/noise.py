@@ -31,7 +31,7 @@ def noise_level(grey: Any) -> Any:
     level = blocks.mean(2).mean(3)
     usable = (variance > _DEAD) & (level > _CLIPPED) & (level < 1 - _CLIPPED)
     calmness = usable * (_DEAD / (variance + _DEAD)) ** 4
-    return (usable.sum((1, 2)) / (calmness.sum((1, 2)) + 1e-30)) ** (1 / 8) * _DEAD**0.5
+    return (usable.sum((1, 2)) / calmness.sum((1, 2)).clip(min=1e-30)) ** (1 / 8) * _DEAD**0.5
 
 
 def noise_of(frame: Frame) -> float:

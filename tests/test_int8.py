@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from skimage.metrics import peak_signal_noise_ratio as psnr
@@ -16,6 +17,7 @@ from zoo import example, shipped
 import indzoo
 from indzoo.cli import run
 from indzoo.data.simulate.tool import draw_tool
+from indzoo.models.calibrating import Calibration
 from indzoo.models.rounding import STEPS, rounded
 from indzoo.results.drift import Drift
 
@@ -45,6 +47,8 @@ def test_sharpening_in_8_bits_costs_little_on_a_picture_that_it_was_not_calibrat
         psnr(sharps[0], own.predict(lows[0]).image) for own in (shipped("tool-sr"), indzoo.load("a.onnx"))
     )
     assert copy > original - 0.1
+    [blank] = onnxruntime.InferenceSession("a.onnx").run(["enlarged"], {"images": np.zeros((1, 1, 40, 40), np.float32)})
+    assert blank.max() < 0.02
     stored = onnx.load("a.onnx").graph.initializer
     kernels = [onnx.numpy_helper.to_array(own) for own in stored if own.data_type == onnx.TensorProto.INT8]
     assert sum(kernel.ndim == 4 for kernel in kernels) == 6
@@ -71,6 +75,17 @@ def test_a_model_that_8_bits_would_change_is_refused_and_the_old_file_stays():
     assert Path("a.onnx").read_text() == "earlier"
 
 
+@pytest.mark.parametrize("name", ["tool-sr", "pool-hed", "belt-cyclegan"])
+def test_images_that_tell_nothing_are_refused(name):
+    rng = np.random.default_rng(0)
+    images = [
+        rng.integers(3 if name == "tool-sr" else 256, size=(96, 96), dtype=np.uint8),
+        np.zeros((96, 96), np.uint8),
+    ]
+    with pytest.raises(indzoo.InputError, match="only 0 of the 2 images"):
+        Calibration(shipped(name), saved(images)).batches(shipped(name))
+
+
 def test_a_folder_without_images_is_named():
     with pytest.raises(indzoo.InputError, match="empty"):
         shipped("tool-sr").export_onnx("a.onnx", int8=saved([], "empty"))
@@ -95,6 +110,6 @@ def test_each_kind_of_change_is_noticed():
 
     flawed = shipped("belt-cyclegan").predict(tyre(gap=True))
     [gap] = flawed.defects
-    shorter = replace(gap, box=(*gap.box[:2], gap.box[2] // 2, gap.box[3]))
+    shorter = replace(gap, box=(*gap.box[:2], gap.box[2] // 3, gap.box[3]))
     assert "is lost, or has another size" in drift_of(flawed, replace(flawed, defects=[shorter]))[0]
     assert "is new" in drift_of(flawed, replace(flawed, defects=[gap, replace(gap, box=(0, 200, 20, 220))]))[0]

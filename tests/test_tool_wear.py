@@ -141,3 +141,15 @@ def test_corrections_go_with_labels_of_any_name(file, land):
     labelled("d/a.png", 磨痕=LAND), labelled("week/b.png")
     corrections(file, {"week/b.png": '<polygon label="wear" points="10,20;70,20;70,25;10,25"/>'})
     assert areas(*{"d", "d" if land is None else file}, land=land) == {"a": 600, "b": 300}
+
+
+def test_a_picture_that_was_not_taken_as_the_labelled_ones_were_has_no_figure():
+    model, worn = indzoo.load(wear_weights()), mill(0.8).picture
+    broken_off = worn.copy()
+    broken_off[170:] = 128
+    assert "part of the picture" in model.predict(broken_off).reason
+    assert "turned" in model.predict(worn[::-1, ::-1]).reason
+    model.camera["mm_per_pixel"], larger = 0.01, cv2.resize(worn, None, fx=1.125, fy=1.125)
+    assert "another resolution" in model.predict(larger).reason
+    expected = pytest.approx(model.predict(worn).vb_max, rel=0.1)
+    assert model.predict(larger, mm_per_pixel=0.01 / 1.125).vb_max == expected

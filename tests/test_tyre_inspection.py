@@ -240,3 +240,9 @@ def test_a_speck_in_a_bare_sidewall_does_not_make_it_a_negative():
     scan = np.tile(tyre(208)[:, :100], (1, 2))
     cv2.circle(scan, (100, 100), 9, 20, -1)
     assert not find_posture(Frame(scan)).negative and [own.kind for own in inspect(scan).defects] == ["foreign_matter"]
+
+
+@pytest.mark.parametrize("part", [np.s_[:, 200:220], np.s_[60:170, 250:290]])
+def test_a_dead_patch_at_the_belts_own_grey_is_never_ok(part):
+    result = inspect(dead(part, tyre()[part].mean()))
+    assert result.verdict != "ok" and ("Part of the belt" in result.reason or "No whole belt" in result.reason)

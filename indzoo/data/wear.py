@@ -25,6 +25,7 @@ from indzoo.images import to_bytes
 from indzoo.pipelines.exposure import exposure_of
 from indzoo.pipelines.finding import STRIDE, Evidence, levelled, shrunk
 from indzoo.pipelines.land import width_of_mask
+from indzoo.pipelines.rig import layout_of
 from indzoo.pipelines.wear import BRIGHTEST, at_working_size
 from indzoo.results.checking import Expected
 
@@ -130,12 +131,16 @@ class WearDataModule(DataModule[WearExample]):
                 "The outlined wear is only a few scattered pixels. Check that the masks are the right ones."
             )
         self.turns = directions_vary(worn) if self.any_direction is None else self.any_direction
+        sizes = {example.image.size for example in examples}
         self.rig = Rig(
             shrink=shrink,
             colour=colour,
             least_land=float(min(len(picture.points) for picture in worn)),
             least_light=min(exposure.light for exposure in exposures),
             most_white=max(exposure.white for exposure in exposures),
+            most_dead=max(exposure.dead for exposure in exposures),
+            size=list(sizes.pop()) if len(sizes) == 1 else None,
+            layout=None if self.turns else np.mean([layout_of(own.picture) for own in self.pictures], 0).tolist(),
         )
 
     def found(self) -> Found:

@@ -12,13 +12,15 @@ import numpy as np
 from indzoo.camera import Camera, Frame
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike
-from indzoo.io.sources import count_frames, list_files, read_frames
+from indzoo.io.sources import count_frames, is_video, list_files, read_frames
 from indzoo.pipelines.base import MAIN, as_batch
 from indzoo.pipelines.inspector import Inspector
+from indzoo.results.base import Result
 from indzoo.results.drift import Drift
 
 _MOST_FRAMES = 100
 _MOST_VALUES = 100_000_000  # of each stage's inputs, which are held in memory
+_LEAST_TELLING, _BLANK = 0.25, 2 / 255  # a share of the frames; the spread of a blank one
 _CROP, _SPOILT_PATCHES = 512, 24
 
 
@@ -26,37 +28,51 @@ class Calibration:
     """Evenly spaced frames of `source`. They are read anew for each pass, as whole scans would fill the memory."""
 
     def __init__(self, model: Any, source: PathLike) -> None:
-        self.model, self.files = model, list_files(source)
-        self.spacing = max(1, -(-count_frames(self.files) // _MOST_FRAMES))
+        files = list_files(source)
+        self.model, self.spacing = model, max(1, -(-count_frames(files) // _MOST_FRAMES))
+        self.clips = [file for file in files if is_video(file)]
+        self.stills = [file for file in files if not is_video(file)][:: self.spacing]
 
     def camera(self) -> Camera:
         """Without a scale or limits, so that sizes are compared in pixels."""
-        return Camera(roi=self.model.camera.get("roi"), bit_depth=self.model.bit_depth)
+        return Camera(**{name: self.model.camera.get(name) for name in ("roi", "bit_depth", "direction")})
 
     def frames(self) -> Iterator[Frame]:
-        return islice(read_frames(self.files, self.camera()), 0, None, self.spacing)
+        yield from read_frames(self.stills, self.camera())
+        yield from islice(read_frames(self.clips, self.camera()), 0, None, self.spacing)
 
     def batches(self, original: Inspector[Any]) -> dict[str, list[np.ndarray]]:
         """What each stage of the network is given."""
         usual, spoilt, pipeline = _Recorder(original.run_network), _Recorder(original.run_network), original.pipeline()
+        camera, telling = self.camera(), []
         for frame in self.frames():
-            list(pipeline.run(usual, [frame], self.camera()))
+            telling += map(_is_telling, pipeline.run(usual, [frame], camera))
             if pipeline.looks_for_flaws:
                 list(pipeline.run(spoilt, [_spoilt(frame, spoilt.rng)], self.camera()))
-        if not usual.batches:
-            raise InputError("The model can inspect none of the images for int8. Give usual ones from its own line.")
+        if not telling or np.mean(telling) < _LEAST_TELLING:
+            raise InputError(
+                f"The model can inspect only {sum(telling)} of the {len(telling)} images for int8. The others are "
+                "blank, or lack what it looks at. Give usual ones from its own camera."
+            )
         if MAIN not in usual.batches and not pipeline.looks_for_flaws:  # other programs still run that stage
             for frame in self.frames():
-                usual(as_batch([frame.grey()[:_CROP, :_CROP]]))
+                top, left = (max(0, side - _CROP) // 2 for side in frame.size)
+                usual(as_batch([frame.grey((slice(top, top + _CROP), slice(left, left + _CROP)))]))
         stages = {*usual.batches, *spoilt.batches} - set(pipeline.float_stages)
         return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in sorted(stages)}
 
     def drift(self, original: Inspector[Any], copy: Inspector[Any]) -> Drift:
-        drift = Drift()
+        drift, cameras = Drift(), {original: self.camera(), copy: self.camera()}  # each follows a video by itself
         for frame in self.frames():
-            [before], [after] = (own.inspect([frame], self.camera()) for own in (original, copy))
+            [before], [after] = (own.inspect([frame], camera) for own, camera in cameras.items())
             drift.add(before, after)
         return drift
+
+
+def _is_telling(result: Result) -> bool:
+    """Two models agree on a blank or foreign image, however far they differ on a usual one."""
+    has_answer = result.view().verdict != "review" or any(size is not None for size in result.sizes().values())
+    return has_answer and bool(result.frame.grey().std() > _BLANK)
 
 
 class _Recorder:

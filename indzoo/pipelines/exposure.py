@@ -15,7 +15,7 @@ _WHITE, _ALL_WHITE = 0.98, 0.9
 
 # How far past the most extreme training frame a frame may lie.
 _LIGHT_FACTOR, _DETAIL_FACTOR, _SHARPNESS_FACTOR = 1.7, 1.8, 1.25
-_MORE_WHITE = 0.2
+_MORE_WHITE, MORE_DEAD = 0.2, 0.1
 _BLANK_FACTOR = 3.0
 _CALM, _CALM_SLACK = 0.2 / 255, 2.0  # detail this faint is mostly rounding, and says little of the focus
 
@@ -32,6 +32,8 @@ class Exposure(NamedTuple):
     sharpness: float
     """Their contrast over that of features three times as wide."""
     spread: float
+    dead: float = 1.0
+    """The share that is exactly flat, as where a transfer broke off. Ranges without it allow any."""
 
 
 def exposure_of(picture: np.ndarray) -> Exposure:
@@ -41,7 +43,9 @@ def exposure_of(picture: np.ndarray) -> Exposure:
     detail, structure = (cv2.norm(a, b, cv2.NORM_L1) / grey.size for a, b in ((fine, middle), (middle, coarse)))
     light = brightness(grey)
     white = float(np.count_nonzero(grey > _WHITE) / grey.size)
-    return Exposure(light, white, detail / max(light, 1e-6), detail / max(structure, 1e-9), float(np.ptp(grey)))
+    change = np.abs(fine[::4, ::4] - middle[::4, ::4]) + np.abs(middle[::4, ::4] - coarse[::4, ::4])
+    sharpness, dead = detail / max(structure, 1e-9), float(np.mean(change < 1e-6))
+    return Exposure(light, white, detail / max(light, 1e-6), sharpness, float(np.ptp(grey)), dead)
 
 
 def ranges_of(exposures: Iterable[Exposure]) -> dict[str, list[float]]:
@@ -53,12 +57,13 @@ def fault_of(seen: Exposure, usual: Ranges | None) -> str | None:
     """Why the frame can't be inspected, if it can't."""
     if usual is None:
         dark, blinded = seen.light < _BLACK, seen.white > _ALL_WHITE
-        blank = defocused = False
+        blank = defocused = dead = False
     else:
         least, most = (Exposure(**{name: own[end] for name, own in usual.items()}) for end in (0, 1))
         dark = seen.light < least.light / _LIGHT_FACTOR
         blinded = seen.light > most.light * _LIGHT_FACTOR or seen.white > most.white + _MORE_WHITE
         blank = seen.detail < least.detail / _BLANK_FACTOR and seen.spread < least.spread / _BLANK_FACTOR
+        dead = seen.dead > most.dead + MORE_DEAD
         slack = _CALM_SLACK if least.detail * most.light < _CALM else 1.0
         dull = seen.detail < least.detail / (_DETAIL_FACTOR * slack)
         defocused = dull or seen.sharpness < least.sharpness / (_SHARPNESS_FACTOR * slack)
@@ -68,4 +73,6 @@ def fault_of(seen: Exposure, usual: Ranges | None) -> str | None:
         return "the frame is too bright"
     if blank or seen.spread < _FLAT:
         return "the frame is blank"
-    return "the frame is out of focus" if defocused else None
+    if defocused:
+        return "the frame is out of focus"
+    return "part of the frame is blank" if dead else None

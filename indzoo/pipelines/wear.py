@@ -11,9 +11,9 @@ from indzoo.camera import Camera, Frame
 from indzoo.exchange import Rig, Sharpen
 from indzoo.geometry import rescaled
 from indzoo.pipelines.base import MAIN, Network, Pipeline
-from indzoo.pipelines.exposure import exposure_of
 from indzoo.pipelines.finding import Evidence, gather, levelled, shrunk
 from indzoo.pipelines.land import outlines_of, width_of
+from indzoo.pipelines.rig import fault_on_rig, is_resized
 from indzoo.pipelines.tool import Sharpening
 from indzoo.results.wear import Wear
 
@@ -26,10 +26,9 @@ _PIECE_CONFIDENCE = 0.9  # that a piece must reach somewhere
 _SPECK = 0.03  # of the smallest labelled land
 _DOUBTFUL, _SURE = -1.0, 1.0  # logits
 _MOST_DOUBT = 0.5  # of the smallest labelled land may be doubtful, on a tool that is called unworn
-_DARKER, _MORE_WHITE = 4.0, 0.3  # than any labelled picture
-_FLAT = 1 / 255
 
 NO_TOOL = "no cutting edge is in view, or it is out of focus or unlike the labelled pictures"
+RESIZED = "the picture has another resolution than the labelled ones, so give its own mm_per_pixel"
 UNCLEAR = "there may be wear, but it is too unclear to outline"
 
 
@@ -60,6 +59,8 @@ class Measuring(Pipeline[Wear]):
     """The fields of a `Rig`."""
     sharpening: dict[str, Any] | None = None
     """Those of a `Sharpening`."""
+    saved_scale: float | None = None
+    """The `mm_per_pixel` of the labelled pictures."""
 
     looks_for_flaws = True
 
@@ -68,7 +69,10 @@ class Measuring(Pipeline[Wear]):
         sharpen = partial(self._sharpened, network) if self.sharpening else None
         for frame in frames:
             picture = at_working_size(frame, rig.shrink, rig.colour, sharpen)
-            if fault := _fault_of(picture, rig):
+            scale_is_stale = (
+                self.saved_scale and camera.mm_per_pixel == self.saved_scale and is_resized(frame.size, rig)
+            )
+            if fault := RESIZED if scale_is_stale else fault_on_rig(picture, rig):
                 yield Wear(frame, [], fault, 0.0, camera)
             else:
                 yield _measured(frame, evidence_of(network, levelled(picture, BRIGHTEST)), rig, camera)
@@ -79,15 +83,6 @@ class Measuring(Pipeline[Wear]):
 
         [sharp] = Sharpening(**self.sharpening or {}).run(sharpener, [Frame(frame.pixels, frame.white)], Camera())
         return sharp.image
-
-
-def _fault_of(picture: np.ndarray, rig: Rig) -> str | None:
-    seen = exposure_of(np.ascontiguousarray(picture[::2, ::2]))
-    if seen.light < rig.least_light / _DARKER:
-        return "the picture is too dark"
-    if seen.white > rig.most_white + _MORE_WHITE:
-        return "the picture is too bright"
-    return "the picture is blank" if seen.spread < _FLAT else None
 
 
 def _measured(frame: Frame, evidence: Evidence, rig: Rig, camera: Camera) -> Wear:

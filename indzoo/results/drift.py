@@ -12,8 +12,7 @@ from indzoo.results.view import Marking, View
 
 # A size has moved if it is off by more than this share, and by more than this many pixels or degrees.
 _SIZE_SHARE, _SIZE_STEP = 0.02, 1.0
-# The same for a side of a defect's box, whose ends fade out.
-_BOX_SHARE, _BOX_STEP = 0.1, 8
+_BOX_FACTOR = 2  # the same for the length of a defect's box, whose faint ends come and go
 _GREY_LEVELS = 1.5  # the root-mean-square change, of 255, of a picture that is itself the result
 _MOST_LISTED = 10
 
@@ -42,7 +41,7 @@ class Drift:
         for name, old in before.items():
             new = after[name]
             if old is not None and new is not None:
-                self._note("a size, in pixels", abs(new - old))
+                self._note("a size, in pixels or degrees", abs(new - old))
                 if abs(new - old) > max(_SIZE_STEP, _SIZE_SHARE * abs(old)):
                     changes.append(f"{name} goes from {old:.1f} to {new:.1f}")
             elif old != new:
@@ -50,11 +49,12 @@ class Drift:
         return changes
 
     def _pictures(self, before: View, after: View) -> list[str]:
+        """Where there is a verdict, they only explain it."""
         changes = []
-        for name, old in before.pictures.items():
+        for name, old in before.pictures.items() if before.verdict is None else ():
             levels = cv2.norm(old, after.pictures[name]) / old.size**0.5
             self._note("a picture, in grey levels of 255", levels)
-            if levels > _GREY_LEVELS and before.verdict is None:
+            if levels > _GREY_LEVELS:
                 changes.append(f"the picture {name} changes by {levels:.1f} grey levels")
         return changes
 
@@ -88,6 +88,5 @@ def _defects(before: View, after: View) -> list[str]:
 def _is_same(defect: Marking, other: Marking) -> bool:
     if other.verdict != "defect":
         return overlap(defect.box, other.box)
-    longest = max(np.subtract(defect.box[2:], defect.box[:2]))
-    shift = np.abs(np.subtract(defect.box, other.box)).max()
-    return defect.label == other.label and bool(shift <= max(_BOX_STEP, _BOX_SHARE * longest))
+    shorter, longer = sorted(max(np.subtract(own.box[2:], own.box[:2])) for own in (defect, other))
+    return defect.label == other.label and overlap(defect.box, other.box) and bool(longer <= _BOX_FACTOR * shorter)

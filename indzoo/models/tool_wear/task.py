@@ -100,7 +100,8 @@ class ToolWear(Model[Wear]):
         return own | {SHARPEN + name: count for name, count in sharpening.items()}
 
     def pipeline(self) -> Measuring:
-        return Measuring(asdict(self._known_rig()), asdict(self.sharpener.pipeline()) if self.sharpener else None)
+        sharpening = asdict(self.sharpener.pipeline()) if self.sharpener else None
+        return Measuring(asdict(self._known_rig()), sharpening, self.camera.get("mm_per_pixel"))
 
     # Saving
 

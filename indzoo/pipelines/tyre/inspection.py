@@ -9,7 +9,7 @@ from indzoo.camera import Frame
 from indzoo.defects import LAYERS, Defect, find_defects, joined_across_panels, overlap
 from indzoo.errors import counted
 from indzoo.pipelines.tyre.cords import Ply, belt_columns, measured, ply_of
-from indzoo.pipelines.tyre.irregular import dead_rows, irregularity
+from indzoo.pipelines.tyre.irregular import contrast_of, dead_rows, has_dead_patch, irregularity
 from indzoo.pipelines.tyre.limits import Range
 from indzoo.pipelines.tyre.posture import Posture
 from indzoo.results.classified import Verdict
@@ -50,9 +50,9 @@ def inspected(
     plies = {name: ply_of(layer) for name, layer in layers.items()}
     columns = {name: own for name in layers if (own := _columns(name, plies))}
     geometry = {name: measured(layers[name], plies[name], own, name == "carcass") for name, own in columns.items()}
-    found = Inspection(
-        geometry, untrusted=_untrusted(scan, plies, geometry, posture), incomplete=_incomplete(layers, geometry)
-    )
+    contrast = contrast_of(scan)
+    found = Inspection(geometry, untrusted=_untrusted(contrast, plies, geometry, posture))
+    found.incomplete = _incomplete(layers, columns, contrast)
     if maps is None:
         return replace(found, incomplete="This model has no detector, so it has not looked for defects.")
 
@@ -93,7 +93,9 @@ def _columns(name: str, plies: dict[str, Ply]) -> tuple[int, int] | None:
     return run if plies["carcass"].in_view[first:last].all() else None
 
 
-def _untrusted(scan: Frame, plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: Posture) -> str | None:
+def _untrusted(
+    contrast: np.ndarray, plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: Posture
+) -> str | None:
     assert posture.carcass_pitch
     belts_may_have_vanished = posture.carcass_pitch < _FINEST_WITHOUT_BELTS and len(geometry) < len(plies)
     belts = [own.pitch * posture.shrink for name, own in geometry.items() if name != "carcass"]
@@ -105,18 +107,22 @@ def _untrusted(scan: Frame, plies: dict[str, Ply], geometry: dict[str, LayerGeom
         return "No whole belt was found: it is out of view or partly dead, or this is no tyre."
     if not posture.is_clear:
         return "It is not clear whether the scan is a negative, or on its side. Give the whole width of the tyre."
-    if dead := dead_rows(scan):
+    if dead := dead_rows(contrast):
         first, last = (row * posture.shrink for row in dead)
         return f"The scan shows no cords in a stretch between {first} and {last} pixels along it. Scan the tyre again."
     return None
 
 
-def _incomplete(layers: dict[str, np.ndarray], geometry: dict[str, LayerGeometry]) -> str | None:
+def _incomplete(layers: dict[str, np.ndarray], columns: dict[str, tuple[int, int]], contrast: np.ndarray) -> str | None:
     if len(layers) < len(LAYERS):
         return f"This model inspects only the layer {next(iter(layers))}."
-    lost = [name for name in LAYERS if name not in geometry]
+    lost = [name for name in LAYERS if name not in columns]
     if lost:
         return f"No whole {' or '.join(lost)} was found: it is out of view, partly dead, or its cords are not resolved."
+    # Dead columns can cut a belt in two, and the wider half then passes for the whole. So look beside it as well.
+    first, last = min(columns[name][0] for name in LAYERS[1:]), max(columns[name][1] for name in LAYERS[1:])
+    if has_dead_patch(contrast, (max(0, first - _BESIDE_BELT), last + _BESIDE_BELT)):
+        return "Part of the belt shows no cords at all. Check the detector, and scan the tyre again."
     return None
 
 

@@ -9,6 +9,7 @@ from indzoo.pipelines.tyre.cords import BAND, Ply
 
 _LOST_SHARE = 0.5  # of the carcass's columns, in a band that is dead
 _FAINT = 0.4  # of a column's usual contrast
+_DEAD = 0.04  # of a belt's usual contrast
 _ALONG_CORDS = 8  # pixels that are averaged, so that noise does not pass for cords
 _MARGIN = 24  # pixels inside a layer's edges, which wander
 _FEWEST_ROWS = 256  # to tell what is usual
@@ -16,17 +17,26 @@ _LEAST_SPREAD = 0.005
 _USUAL_SPREADS, _IRREGULAR_SPREADS = 4.0, 9.0  # they map to 0 and 1
 
 
-def dead_rows(scan: Frame) -> tuple[int, int] | None:
-    """From the first to the last band in which most of the carcass has vanished.
+def contrast_of(scan: Frame) -> np.ndarray:
+    """Bands x groups of columns: how plainly the upright scan itself shows cords that cross it.
 
-    Judged on the upright scan itself, as the network draws cords on through a place that shows nothing.
+    The layers can't tell, as the network draws cords on through a place that shows nothing.
     """
     height, width = scan.size
-    if height < 2 * BAND:
-        return None
-    bands = (scan.grey((slice(top, top + BAND), slice(None))) for top in range(0, height - BAND + 1, BAND))
+    bands = (scan.grey((slice(top, top + BAND), slice(None))) for top in range(0, max(1, height - BAND + 1), BAND))
     narrow = (cv2.resize(band, (-(-width // _ALONG_CORDS), BAND), interpolation=cv2.INTER_AREA) for band in bands)
-    contrast = np.array([np.abs(band[2:] - band[:-2]).mean(0) for band in narrow])
+    return np.array([np.abs(band[2:] - band[:-2]).mean(0) for band in narrow])
+
+
+def has_dead_patch(contrast: np.ndarray, columns: tuple[int, int]) -> bool:
+    """Whether some of these columns show nothing for two bands on end, which is longer than a gap between cords."""
+    inner = contrast[:, columns[0] // _ALONG_CORDS : columns[1] // _ALONG_CORDS]
+    lost = inner <= _DEAD * np.quantile(inner, 0.75)
+    return bool((lost[1:] & lost[:-1]).any())
+
+
+def dead_rows(contrast: np.ndarray) -> tuple[int, int] | None:
+    """From the first to the last band in which most of the carcass has vanished."""
     usual = np.quantile(contrast, 0.9, axis=0)  # a stretch may be longer than the rest
     columns = usual > 0.5 * np.quantile(usual, 0.9)
     lost = (contrast[:, columns] < _FAINT * usual[columns]).mean(1) > _LOST_SHARE
