@@ -44,7 +44,7 @@ class Calibration:
     def batches(self, original: Inspector[Any]) -> dict[str, list[np.ndarray]]:
         """What each stage of the network is given."""
         usual, spoilt, pipeline = _Recorder(original.run_network), _Recorder(original.run_network), original.pipeline()
-        camera, telling = self.camera(), []
+        camera, telling = self.camera(), list[bool]()
         for frame in self.frames():
             telling += map(_is_telling, pipeline.run(usual, [frame], camera))
             if pipeline.looks_for_flaws:
