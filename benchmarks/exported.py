@@ -2,7 +2,8 @@
 
 python benchmarks/exported.py DATA
 
-It takes that release from this clone's history.
+It takes that release from this clone's history. In the environment, MODELS picks the models that are timed, and ROUNDS
+times them so often, in turn, and keeps the best.
 """
 
 import atexit
@@ -39,7 +40,7 @@ atexit.register(shutil.rmtree, SCRATCH)
 
 # It runs under either release. For each model and source it prints the seconds an image, and the peak memory so far.
 TIMER = """
-import resource, statistics, sys, time
+import statistics, sys, time
 import cv2, indzoo
 model = indzoo.load(sys.argv[1])
 model.mixed_precision = sys.argv[2] == "bf16"
@@ -49,7 +50,8 @@ for source in sys.argv[3:]:
         start = time.perf_counter()
         count = sum(1 for _ in model.stream(source)) if image is None else bool(model.predict(image))
         times.append(time.perf_counter() - start)
-    print(statistics.median(times[1:] or times) / count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    kilobytes = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+    print(statistics.median(times[1:] or times) / count, int(kilobytes) / 1024)
 """
 
 
@@ -105,7 +107,7 @@ def speed(data: Path) -> None:
     release.mkdir()
     subprocess.run(["tar", "x", "-C", release], input=subprocess.check_output(["git", "archive", RELEASE], cwd=today))
     rows: dict[str, dict] = {}
-    for name in NAMES:
+    for name in os.environ.get("MODELS", " ".join(NAMES)).split():
         sources = {f"{name}, weld_a.mp4": data.absolute() / "pool/weld_a.mp4"} if name == "pool-hed" else {}
         for height, width in SIZES[name]:
             sources[f"{name}, {width}x{height}"] = path = SCRATCH / f"{name}-{width}.png"
@@ -118,12 +120,13 @@ def speed(data: Path) -> None:
             "exported": (today, exported(data, name, False), "float32"),
             "8 bits": (today, exported(data, name, True), "float32"),
         }
-        for way, (tree, *arguments) in ways.items():
+        for way, (tree, *arguments) in [*ways.items()] * int(os.environ.get("ROUNDS", 1)):
             command = [sys.executable, "-c", TIMER, *arguments, *sources.values()]
             lines = subprocess.check_output(command, cwd=tree, env=os.environ | {"PYTHONPATH": str(tree)}).splitlines()
             for source, line in zip(sources, lines, strict=True):
                 took, megabytes = map(float, line.split())
-                rows.setdefault(source, {})[way] = 1000 * took
+                row = rows.setdefault(source, {})
+                row[way] = min(1000 * took, row.get(way, np.inf))
             print(f"{name}, {way}: at most {megabytes:.0f} MB")
     for row in rows.values():
         row |= {"times faster": row["0.1.0"] / row["8 bits"], "than bf16": row["0.1.0, bf16"] / row["8 bits"]}

@@ -19,6 +19,9 @@ def seeded_and_offline(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", local_only)
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+    untouched = torch.utils.data.DataLoader.__init__
+    yield
+    assert torch.utils.data.DataLoader.__init__ is untouched, "an error in a loader's hook left Lightning's patch on"
 
 
 @pytest.fixture(autouse=True)

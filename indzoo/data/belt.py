@@ -167,10 +167,17 @@ class BeltDataModule(DataModule[BeltExample]):
         learnt = f"{counted(defects, 'marked defect')} and {counted(len(marks) - defects, 'false alarm')}"
         return f"{super().summary(stage)}\nLearning from {learnt}."
 
+    def prepare(self, stage: str | None) -> None:
+        if stage == "fit":  # an error inside `train_dataloader` would leave Lightning's patches on every DataLoader
+            self._find_places()
+
     def train_dataloader(self) -> Any:
-        loader = super().train_dataloader()
+        self._find_places()
+        return super().train_dataloader()
+
+    def _find_places(self) -> None:
         if self.root is None:
-            return loader
+            return
         examples = self.splits["train"]
         small = [
             f"{e.image} is smaller than the model's tile of {self.tile}."
@@ -188,7 +195,6 @@ class BeltDataModule(DataModule[BeltExample]):
             if not self.places[name] and (len(self.layers) == 1 or name == "belt"):
                 remedy = f"Put tiles in {folder}." if self.in_tiles else f"Give its columns, as in {name}=(200, 700)."
                 raise InputError(f"Found no {name} at least {self.tile} pixels wide in {self.root}. {remedy}")
-        return loader
 
     def training_batch(self, numbers: list[int]) -> dict[str, Tensor]:
         rngs = [self.training_rng(number) for number in numbers]
