@@ -168,7 +168,8 @@ class BeltDataModule(DataModule[BeltExample]):
         return f"{super().summary(stage)}\nLearning from {learnt}."
 
     def prepare(self, stage: str | None) -> None:
-        if stage == "fit":  # an error inside `train_dataloader` would leave Lightning's patches on every DataLoader
+        # An error inside `train_dataloader` would leave the Trainer's patches on every DataLoader.
+        if stage == "fit" and self.trainer:
             self._find_places()
 
     def train_dataloader(self) -> Any:
