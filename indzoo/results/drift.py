@@ -49,9 +49,10 @@ class Drift:
         return changes
 
     def _pictures(self, before: View, after: View) -> list[str]:
-        """Where there is a verdict, they only explain it."""
+        if before.verdict is not None:  # they then only explain it
+            return []
         changes = []
-        for name, old in before.pictures.items() if before.verdict is None else ():
+        for name, old in before.pictures.items():
             levels = cv2.norm(old, after.pictures[name]) / old.size**0.5
             self._note("a picture, in grey levels of 255", levels)
             if levels > _GREY_LEVELS:

@@ -16,6 +16,7 @@ from indzoo.exchange import Found, Needs
 from indzoo.lesson import FOLDS, Lesson
 from indzoo.models.base import Stage
 from indzoo.models.committee import Committee
+from indzoo.models.levelling import levelled_batch
 from indzoo.models.muon import Muon
 from indzoo.models.optimisers import scheduled
 from indzoo.models.sheet_defect_net.reviewing import review
@@ -23,7 +24,7 @@ from indzoo.models.sheet_defect_net.task import ClassifyingTask
 from indzoo.networks.finder import Finder, pretrained_finder
 from indzoo.networks.pixels import luma, resize
 from indzoo.pipelines.base import Pipeline, as_batch
-from indzoo.pipelines.finding import LEVEL, MOST_GAIN, Evidence, gather
+from indzoo.pipelines.finding import Evidence, gather
 from indzoo.pipelines.line import ANY, FIND, KNOWN, Finding, Limits, logit_of, score_of
 from indzoo.results.classified import Classified
 from indzoo.weights.format import Header
@@ -108,8 +109,7 @@ class LineTask(ClassifyingTask):
             return super().outputs(images)
         height, width = (side // self.line.shrink + 1 for side in images.shape[2:])
         images = resize(images if self.hparams["colour"] else luma(images), (height, width))
-        light = images.square().sum((1, 2, 3), keepdim=True) / images.sum((1, 2, 3), keepdim=True).clamp_min(1e-6)
-        maps = self.find((images * LEVEL / light.clamp_min(LEVEL / MOST_GAIN)).clamp(0, 1))
+        maps = self.find(levelled_batch(images))
         peaks = F.avg_pool2d(maps["flaw"], 3, 1, 1, count_include_pad=False).amax((2, 3))
         defective = torch.sigmoid(peaks[:, KNOWN] - logit_of(self.pass_limit or 0.5))[:, None]
 

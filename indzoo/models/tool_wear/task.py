@@ -15,6 +15,7 @@ from indzoo.errors import InputError
 from indzoo.exchange import Found, Needs, Rig
 from indzoo.io.sources import read_frames
 from indzoo.models.base import Loss, Model, Stage
+from indzoo.models.levelling import levelled_batch
 from indzoo.models.loading import load, model_class
 from indzoo.models.muon import Muon
 from indzoo.models.optimisers import scheduled
@@ -22,7 +23,7 @@ from indzoo.models.tool_sr import SharpeningTask
 from indzoo.networks.finder import pretrained_finder
 from indzoo.networks.pixels import luma, resize
 from indzoo.pipelines.base import MAIN
-from indzoo.pipelines.finding import LEVEL, MOST_GAIN, Evidence
+from indzoo.pipelines.finding import Evidence
 from indzoo.pipelines.land import width_of_mask
 from indzoo.pipelines.wear import BRIGHTEST, FIND, SHARPEN, Measuring, confidence_of, edge_in_view, evidence_of
 from indzoo.results.wear import Wear
@@ -83,8 +84,7 @@ class ToolWear(Model[Wear]):
         times, over = (1, int(rig.shrink)) if rig.shrink >= 1 else (round(1 / rig.shrink), 1)
         height, width = ((side * times // over + 15) // 16 * 16 + 16 * (over > 1) for side in images.shape[2:])
         pictures = resize(images if rig.colour else luma(images), (height, width))
-        light = pictures.square().sum((1, 2, 3), keepdim=True) / pictures.sum((1, 2, 3), keepdim=True).clamp_min(1e-6)
-        wear = self.find((pictures * LEVEL / light.clamp_min(LEVEL / MOST_GAIN)).clamp(0.0, BRIGHTEST))["flaw"]
+        wear = self.find(levelled_batch(pictures, BRIGHTEST))["flaw"]
         return F.interpolate(wear, images.shape[2:], mode="bilinear")
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:

@@ -1,0 +1,11 @@
+"""Bringing pictures to one exposure inside a network, for its exported graph and for plain DataLoaders."""
+
+from torch import Tensor
+
+from indzoo.pipelines.finding import LEVEL, MOST_GAIN
+
+
+def levelled_batch(pictures: Tensor, brightest: float = 1.0) -> Tensor:
+    """`pipelines.finding.levelled`, for each picture of NCHW."""
+    light = pictures.square().sum((1, 2, 3), keepdim=True) / pictures.sum((1, 2, 3), keepdim=True).clamp_min(1e-6)
+    return (pictures * LEVEL / light.clamp_min(LEVEL / MOST_GAIN)).clamp(0.0, brightest)
