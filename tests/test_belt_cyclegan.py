@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from zoo import SMALL_MODELS, shipped, small_data, trainer
 
 import indzoo
-from indzoo.data.belt import find_regions
+from indzoo.data.belt_scans import find_regions
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.images import to_bytes
 from indzoo.metrics import Correlation

@@ -1,11 +1,10 @@
 """BeltCycleGAN's data: tiles in CycleGAN's folders, whole scans, or simulated tyres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -13,43 +12,22 @@ from torch import Tensor
 
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
-from indzoo.data.corrections import Mark, marked_tiles, marks_of
-from indzoo.data.examples import Example, by_split
+from indzoo.data.belt_scans import BeltExample, Columns, middle_of, read_scan
+from indzoo.data.corrections import Mark, marked_tiles
+from indzoo.data.examples import by_split
 from indzoo.data.image_set import Roots
-from indzoo.data.labels import Labelled, is_corrections, read_labelled
+from indzoo.data.labels import is_corrections, read_labelled
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.data.stored import ImageStore, StoredImage
+from indzoo.data.tyre_lots import TyreLots
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, counted, raise_all
 from indzoo.images import to_bytes
 from indzoo.io.files import find_files, subfolder
-from indzoo.pipelines.tyre.posture import Posture, find_posture
 from indzoo.results.checking import Expected
 from indzoo.results.view import Marking
 
-Columns = tuple[int, int]
-
-_SCORED_ROWS = 1024  # of a long scan, validation and test score the middle
 _PAPER_TILES = 1500  # in an epoch
-_LOT = 12
-_USES = ("flawed", "scan", "layer")
-
-
-@dataclass(eq=False)
-class BeltExample(Example):
-    """A scan or a tile, with the columns that show belt and those that show one layer alone (sidewall)."""
-
-    belt: Sequence[Columns] = ()
-    sidewall: Sequence[Columns] = ()
-    truth: dict[str, Tensor] | None = None
-    turned: StoredImage | None = None
-    """The scan in the networks' terms, if it came as a negative, on its side or very fine."""
-    marks: Sequence[Mark] = ()
-
-    @property
-    def upright(self) -> StoredImage:
-        """What the columns and marks lie in."""
-        return self.turned or self.image
 
 
 class BeltDataModule(DataModule[BeltExample]):
@@ -89,7 +67,7 @@ class BeltDataModule(DataModule[BeltExample]):
         self.in_tiles = False
         self.marked: list[tuple[StoredImage, Mark]] = []
         self.places: dict[str, list[tuple[StoredImage, Columns]]] = {}
-        self.lots: dict[str, tuple[object, list[Tensor]]] = {}
+        self.lots = TyreLots()
 
     @classmethod
     def simulated(cls, images: int = 4, size: int = 256, **options: Any) -> Self:
@@ -131,23 +109,13 @@ class BeltDataModule(DataModule[BeltExample]):
         self.in_tiles = root.is_dir() and subfolder(root, "traina", "testa") is not None
         if not self.in_tiles:
             labelled = read_labelled(root)
-            return by_split(map(self._scan, store.read(labelled), labelled), [record.split for record in labelled])
+            pairs = zip(store.read(labelled), labelled, strict=True)
+            scans = [read_scan(image, record, self.belt, self.sidewall) for image, record in pairs]
+            return by_split(scans, [record.split for record in labelled])
         train = [BeltExample(image, belt=[(0, image.size[1])]) for image in tiles("traina")]
         train += [BeltExample(image, sidewall=[(0, image.size[1])]) for image in tiles("trainb")]
         test = [BeltExample(image) for image in tiles("testa")]
         return {"train": train, "val": []} | ({"test": test} if test else {})
-
-    def _scan(self, image: StoredImage, record: Labelled) -> BeltExample:
-        frame = image.frame()
-        posture = find_posture(frame)
-        turned = None if posture.is_upright else replace(StoredImage.of(posture.upright(frame)), path=image.path)
-        upright = turned or image
-        belt, sidewall = find_regions(upright.frame().grey(_middle_rows(upright)))
-        if self.belt is not None:
-            belt = [_inside(self.belt, image, posture)]
-        if self.sidewall is not None:
-            sidewall = [_inside(self.sidewall, image, posture)]
-        return BeltExample(image, belt, sidewall, turned=turned, marks=marks_of(record, frame, posture))
 
     def use_splits(self, given: dict[str, list[BeltExample]], added: Sequence[BeltExample] = ()) -> None:
         """A corrected scan is there to be learnt from, so it is not held out unless the user did that."""
@@ -226,19 +194,7 @@ class BeltDataModule(DataModule[BeltExample]):
         return {"scan": scans, "layer": self._drawn(numbers, "layer")[1][:, [LAYERS.index(layer)]]}
 
     def _drawn(self, numbers: list[int], use: str) -> list[Tensor]:
-        """Scans, layers, defects and kinds. Drawing is slow, so tyres come in lots, and in four flips."""
-        lot_size, samples = max(_LOT, -(-self.batch_size // 4)), []
-        for number in numbers:
-            place, rank = divmod(number, self.ranks)
-            lot, within = divmod(place, 4 * lot_size)
-            seed = int(np.random.default_rng([self.seed, 2, _USES.index(use), rank, lot]).integers(2**62))
-            key = (seed, lot_size, self.tile, self.drawing_device)
-            if use not in self.lots or self.lots[use][0] != key:
-                kind = {"flawed": 0.4, "belt_only": False} if use == "flawed" else {"flawed": 0, "belt_only": True}
-                tyres = draw_tyres(seed, lot_size, self.tile, device=self.drawing_device, **kind)
-                self.lots[use] = key, [_in_four_flips(planes) for planes in (*tyres[:3], tyres.kinds)]
-            samples.append([planes[within] for planes in self.lots[use][1]])
-        return [torch.stack(planes) for planes in zip(*samples, strict=True)]
+        return self.lots.take(numbers, use, self.seed, self.batch_size, self.tile, self.ranks, self.drawing_device)
 
     def _cut(self, rngs: list[Generator], places: list[tuple[StoredImage, Columns]]) -> Tensor:
         tiles = []
@@ -253,7 +209,7 @@ class BeltDataModule(DataModule[BeltExample]):
     def evaluation_sample(self, example: BeltExample, rng: Generator) -> dict[str, Any]:
         if example.truth:
             return {"scan": example.image.frame().grey()[None], **example.truth}
-        return {"scan": example.upright.frame().grey(_middle_rows(example.upright))[None]}
+        return {"scan": middle_of(example.upright)[None]}
 
     def test_case(self, example: BeltExample, rng: Generator) -> tuple[Frame, Expected]:
         markings = [
@@ -265,37 +221,3 @@ class BeltDataModule(DataModule[BeltExample]):
         masks = zip(LAYERS, example.truth["defects"].bool().numpy(), strict=True)
         markings = [Marking.of_mask(layer, mask, (0, 0)) for layer, mask in masks if mask.any()]
         return example.image.frame(), Expected(is_good=not markings, markings=markings)
-
-
-def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
-    """The runs of columns that show belt, where grey changes across the scan too, and bare carcass, where only down."""
-    logs = np.log(scan + 0.01)
-    down, across = (np.median(np.abs(np.gradient(logs, axis=axis)), axis=0) for axis in (0, 1))
-    down, across = (cv2.blur(change[None], (15, 1))[0] for change in (down, across))
-    cords = np.hypot(down, across) > 0.25 * np.hypot(down, across).max()
-
-    def runs(chosen: np.ndarray) -> list[Columns]:
-        bounds = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-        return [(int(first), int(last)) for first, last in bounds]
-
-    return runs(cords & (across > 0.5 * down)), runs(cords & (across < 0.35 * down))
-
-
-def _inside(columns: Columns, image: StoredImage, posture: Posture) -> Columns:
-    """Columns of the whole scan, or its rows if it lies on its side, as columns of its upright roi."""
-    rows, own = image.part[::-1] if posture.sideways else image.part
-    if np.shape(columns) != (2,) or not own.start <= columns[0] < columns[1] <= own.stop:
-        raise InputError(f"{columns} are not columns (x0, x1) inside {image}.")
-    x0, y0, x1, y1 = columns[0], rows.start, columns[1], rows.stop
-    first, _, last, _ = posture.upright_box(image.frame(), (y0, x0, y1, x1) if posture.sideways else (x0, y0, x1, y1))
-    return first, last
-
-
-def _in_four_flips(planes: Tensor) -> Tensor:
-    mirrored = torch.cat([planes[:, :1], planes[:, 1:].flip(1)], 1).flip(3)  # one flip alone swaps the belts
-    return torch.cat([planes, mirrored.flip(2, 3), mirrored, planes.flip(2, 3)])
-
-
-def _middle_rows(image: StoredImage) -> tuple[slice, slice]:
-    top = max(0, image.size[0] - _SCORED_ROWS) // 2
-    return slice(top, top + _SCORED_ROWS), slice(None)

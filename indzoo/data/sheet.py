@@ -25,7 +25,7 @@ from indzoo.data.line import (
 )
 from indzoo.data.sampling import shuffled_place
 from indzoo.data.sheet_examples import read_examples
-from indzoo.data.sheet_views import varied
+from indzoo.data.sheet_views import Views
 from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.data.stored import ImageStore, StoredImage
 from indzoo.data.survey import SurveyViews
@@ -33,7 +33,6 @@ from indzoo.errors import InputError, counted, raise_all, suggest
 from indzoo.exchange import Found
 from indzoo.lesson import GOOD_NAMES, usual_good_class
 from indzoo.metrics.verdicts import Truth
-from indzoo.networks.pixels import resize
 from indzoo.pipelines.exposure import exposure_of, ranges_of
 from indzoo.pipelines.finding import shrunk
 from indzoo.results.checking import Expected
@@ -117,8 +116,8 @@ class SheetDataModule(DataModule[SheetExample]):
         return data
 
     @property
-    def side(self) -> int:
-        return self.needs.side or 128
+    def views(self) -> Views:
+        return Views(self.needs.side or 128, self.quarter_turns)
 
     def default_sizes(self) -> tuple[int, int]:
         if self.line:
@@ -258,13 +257,12 @@ class SheetDataModule(DataModule[SheetExample]):
             example = members[rng.integers(len(members))]
         else:
             example = self.splits["train"][shuffled_place(number, len(self.splits["train"]), self.seed)]
-        return self._view(example, rng if self.unless_in_paper(self.augment) else None), self.classes.index(
-            example.label
-        )
+        view = self.views.of_image(example.image, rng if self.unless_in_paper(self.augment) else None)
+        return view, self.classes.index(example.label)
 
     def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Any, ...]:
         if not self.needs.whole_frames:
-            return self._view(example), self.classes.index(example.label)
+            return self.views.of_image(example.image), self.classes.index(example.label)
         label = example.label
         if self.good and label not in self.classes and usual_good_class([label]):
             label = self.good  # `ok` in the test folder, and `good` in training
@@ -283,24 +281,6 @@ class SheetDataModule(DataModule[SheetExample]):
         frames, labels, truths = map(list, zip(*samples, strict=True))
         return frames, torch.tensor(labels), truths
 
-    def _view(self, example: SheetExample, rng: Generator | None = None) -> Tensor:
-        frame = example.image.frame()
-        pixels = frame.rgb() if example.image.is_colour else frame.grey()
-        if rng is not None:
-            zoom = rng.uniform(0.75, 1)
-            height, width = (max(1, round(side * zoom)) for side in frame.size)
-            top, left = rng.integers(frame.size[0] - height + 1), rng.integers(frame.size[1] - width + 1)
-            pixels = pixels[top : top + height, left : left + width]
-        return self._finished(pixels, rng)
-
-    def _finished(self, pixels: np.ndarray, rng: Generator | None) -> Tensor:
-        """3 x side x side, with random flips and lighting if there is an `rng`."""
-        image = resize(torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)[None], (self.side, self.side))[0]
-        if rng is not None:
-            pixels = varied(image.permute(1, 2, 0).contiguous().numpy(), rng, self.quarter_turns)
-            image = torch.from_numpy(pixels).permute(2, 0, 1)
-        return image.expand(3, -1, -1)
-
     def survey(self, plain: bool, few: bool) -> DataLoader[Any]:
-        survey = SurveyViews(self.members, self.side, self.seed, self._view, self._finished)
+        survey = SurveyViews(self.members, self.views, self.seed)
         return DataLoader(survey.samples(plain, few), self.evaluation_batch)

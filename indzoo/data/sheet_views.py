@@ -1,8 +1,46 @@
-"""Varying a classifier's crops. They are so small that a library's calls would take longer than the network does."""
+"""A classifier's views of its crops. They are so small that a library's calls would take longer than the network."""
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
+from torch import Tensor
+
+from indzoo.data.stored import StoredImage
+from indzoo.networks.pixels import resize
+
+
+@dataclass(frozen=True)
+class Views:
+    """Each is 3 x side x side, and is varied at random if there is an `rng`."""
+
+    side: int
+    quarter_turns: bool
+
+    def of_image(self, image: StoredImage, rng: Generator | None = None) -> Tensor:
+        frame = image.frame()
+        part = frame.whole
+        if rng is not None:
+            zoom = rng.uniform(0.75, 1)
+            height, width = (max(1, round(side * zoom)) for side in frame.size)
+            top, left = rng.integers(frame.size[0] - height + 1), rng.integers(frame.size[1] - width + 1)
+            part = slice(top, top + height), slice(left, left + width)
+        return self.of_pixels(frame.rgb(part) if image.is_colour else frame.grey(part), rng)
+
+    def of_pixels(self, pixels: np.ndarray, rng: Generator | None = None) -> Tensor:
+        crop = _resized(pixels, self.side)
+        if rng is not None:
+            crop = varied(crop, rng, self.quarter_turns)
+        return torch.from_numpy(crop).permute(2, 0, 1).expand(3, -1, -1)
+
+
+def _resized(pixels: np.ndarray, side: int) -> np.ndarray:
+    if max(pixels.shape[:2]) <= side:  # with nothing to antialias, OpenCV gives the same in a quarter of the time
+        return np.atleast_3d(cv2.resize(pixels, (side, side)))
+    image = resize(torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)[None], (side, side))
+    return image[0].permute(1, 2, 0).contiguous().numpy()
 
 
 def varied(crop: np.ndarray, rng: Generator, quarter_turns: bool) -> np.ndarray:

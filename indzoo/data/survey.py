@@ -1,6 +1,5 @@
 """The views of its training images, and of things that are none of them, that a classifier is calibrated on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.random import Generator
-from torch import Tensor
 
 from indzoo.camera import Frame
 from indzoo.data.line import SheetExample
 from indzoo.data.sampling import Samples
+from indzoo.data.sheet_views import Views
 from indzoo.data.simulate.sheet import draw_clutter, draw_plain
 from indzoo.images import to_bytes, to_float
 
@@ -24,19 +23,15 @@ _FOLDS = 5
 class SurveyViews:
     members: list[list[SheetExample]]
     """The training images of each class."""
-    side: int
+    views: Views
     seed: int
-    view: Callable[[SheetExample, Generator | None], Tensor]
-    """An example as the network takes it, augmented if there is a generator."""
-    finished: Callable[[np.ndarray, Generator | None], Tensor]
-    """The same for drawn pixels."""
 
     def samples(self, plain: bool, few: bool) -> Samples:
         """(images, labels, folds, unaugmented): several views of the training images, or `few`.
 
         Two labels follow the classes: featureless sheet, if `plain`, and clutter.
         """
-        each = max(40, _SURVEY_PIXELS // self.side**2 // len(self.members) // (4 if few else 1))
+        each = max(40, _SURVEY_PIXELS // self.views.side**2 // len(self.members) // (4 if few else 1))
         each = min(each, (3 if few else 40) * max(map(len, self.members)))
         plan = []
         for label, members in enumerate(self.members):
@@ -55,10 +50,10 @@ class SurveyViews:
         example, label, fold, unaugmented = plan[number]
         rng = np.random.default_rng([self.seed, 2, number])
         if label > len(self.members):
-            return self.finished(draw_clutter(rng, self.side), None), label, fold, unaugmented
+            return self.views.of_pixels(draw_clutter(rng, self.views.side), None), label, fold, unaugmented
         if label == len(self.members):
-            return self.finished(_plain_like(example.image.frame(), rng), rng), label, fold, unaugmented
-        return self.view(example, None if unaugmented else rng), label, fold, unaugmented
+            return self.views.of_pixels(_plain_like(example.image.frame(), rng), rng), label, fold, unaugmented
+        return self.views.of_image(example.image, None if unaugmented else rng), label, fold, unaugmented
 
 
 def _plain_like(frame: Frame, rng: Generator) -> np.ndarray:

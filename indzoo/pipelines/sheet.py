@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indzoo.camera import Box, Camera, Frame, Part
+from indzoo.defects import overlap
 from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.exposure import Ranges, exposure_of, fault_of
 from indzoo.pipelines.finding import shrunk
@@ -129,7 +130,7 @@ def conclude(judged: list[Region], overview: Region, normal: str | None) -> Conc
     defects = sorted((w for w in judged if w.verdict == "defect"), key=lambda w: w.strangeness)
     doubts = sorted((w for w in judged if w.verdict == "review" and not w.plain), key=lambda w: -w.strangeness)
     # Windows that cut through a defect are often in doubt, and add nothing to it.
-    strays = [doubt for doubt in doubts if not any(_overlap(doubt.box, defect.box) for defect in defects)]
+    strays = [doubt for doubt in doubts if not any(overlap(doubt.box, defect.box) for defect in defects)]
 
     # Among many windows on something foreign, a few look like a defect by chance.
     tolerance = _ON_CLUTTER if overview.clutter else _ON_SHEET
@@ -150,7 +151,7 @@ def _merged(judged: list[Region]) -> list[Region]:
     """Joins overlapping windows into one region each, which keeps the figures of its first window."""
     regions: list[Region] = []
     for window in judged:
-        touching = [region for region in regions if _overlap(region.box, window.box)]
+        touching = [region for region in regions if overlap(region.box, window.box)]
         if not touching:
             regions.append(replace(window))
             continue
@@ -158,7 +159,3 @@ def _merged(judged: list[Region]) -> list[Region]:
         touching[0].box = (min(x0), min(y0), max(x1), max(y1))
         regions = [region for region in regions if not any(region is other for other in touching[1:])]
     return regions
-
-
-def _overlap(a: Box, b: Box) -> bool:
-    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

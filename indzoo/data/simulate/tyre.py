@@ -35,18 +35,23 @@ def draw_tyres(
     flawed: float = 0.3,
     belt_only: bool = False,
     device: torch.device | str = "cpu",
+    hardest: float = 0.0,
 ) -> Tyres:
-    """Square views of random tyres: belt, belt edge, sidewall or bead. Each layer is `flawed` with that probability."""
+    """Square views of random tyres: belt, belt edge, sidewall or bead. Each layer is `flawed` with that probability.
+
+    The share `hardest` are sure to show dense belts and a strip of nearly one pitch, whose beats pass for carcass.
+    """
     c = Canvas(seed, count, size, size, device)
+    hard = (torch.linspace(0, 1, count, device=device) > 1 - hardest).float().view(-1, 1, 1, 1)
     x = c.x + c.uniform(0, 4) * c.wander(c.y / c.scale(60, 300))  # edges never run quite straight
 
     # Half the tyres are like the real scans: a squeezed belt of fine, steep cords.
-    squeezed = c.chance(0.5)
+    squeezed = c.chance(0.5 + hard)
     lean = (c.uniform(15, 70).lerp(c.uniform(6, 22), squeezed)).deg2rad()
     pitch = c.scale(3.5, 16).lerp(c.uniform(3, 4.3), squeezed)
     leans = [side * (lean * c.uniform(0.75, 1.25)).clamp(math.radians(5), math.radians(70)) for side in (1, -1)]
 
-    view = c.uniform() * (not belt_only)
+    view = c.uniform() * (not belt_only) * (1 - 0.28 * hard)
     in_sidewall, at_bead = (view > 0.72).float(), (view > 0.84).float()
     half_width = size / 2 + c.uniform(80, 300)
     middle = (view > 0.22) * c.sign() * (half_width + size * c.uniform(-0.4, 0.35))
@@ -90,7 +95,8 @@ def draw_tyres(
 
     # Two kinds of cord are in no layer: strips wound straight round the belt's edges, and the carcass's turn-up.
     stray_lean = c.uniform(-0.03, 0.03).lerp(math.pi / 2 + c.uniform(-0.35, 0.35), at_bead)
-    stray_pitch = (pitch * c.scale(0.85, 1.35)).lerp(carcass_pitch * c.uniform(0.9, 1.1), at_bead)
+    strip_pitch = pitch * c.scale(0.85, 1.35).lerp(torch.full_like(hard, 1.08), 0.6 * hard)
+    stray_pitch = strip_pitch.lerp(carcass_pitch * c.uniform(0.9, 1.1), at_bead)
     into_strip = into_belt - c.uniform(10, 60)
     strip = inside(into_strip.minimum(c.uniform(25, 80) - into_strip), 2) * c.chance(0.25 + 0.6 * squeezed)
     stray = _belt_ply(c, stray_lean, stray_pitch, 0, 0).cover * (strip + inside(past_bead - c.uniform(-30, 60), 3))
@@ -99,7 +105,7 @@ def draw_tyres(
     matter, matter_mask = _foreign_matter(c, flawed / 3)
     matter = matter * open_share
     # Where dense belts cross, their beats can be plainer than the carcass under them, and as far apart as its cords.
-    dense = squeezed * c.chance(0.6)
+    dense = squeezed * c.chance(0.6 + hard)
     belt_opacity = c.uniform(0.45, 0.95).lerp(c.uniform(0.75, 1), dense)
     carcass_opacity = c.uniform(0.4, 0.85).lerp(c.uniform(0.3, 0.6), dense)
     opacities = [carcass_opacity, *((belt_opacity * c.uniform(0.85, 1.15)).clamp(max=1) for _ in leans)]

@@ -5,15 +5,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from indzoo.pipelines.tyre.spectra import power_of, spread_out, strongest
+from indzoo.pipelines.tyre.spectra import counted_cords, power_of, spread_out, strongest
 from indzoo.results.layer_geometry import LayerGeometry
 
 BAND = 32  # rows that are averaged to see where a layer has cords
 
 _HAS_CORDS = 0.1  # mean darkness; cords give 0.2 to 0.5
 _NARROWEST_PLY = 32
-_WINDOW, _WINDOWS_ACROSS, _WINDOWS_ALONG = 128, 5, 40
-_ALIKE = 0.2
+_WINDOW, _WINDOWS_EACH_WAY, _WINDOWS_ALONG = 128, 5, 40
 _EDGE_SEARCH = 40  # how far an edge may stray from its usual place
 
 
@@ -25,8 +24,13 @@ class Ply(NamedTuple):
 
     @property
     def runs(self) -> list[tuple[int, int]]:
-        bounds = np.flatnonzero(np.diff(self.in_view, prepend=False, append=False)).reshape(-1, 2)
-        return [(int(first), int(last)) for first, last in bounds if last - first >= _NARROWEST_PLY]
+        return [(first, last) for first, last in runs_of(self.in_view) if last - first >= _NARROWEST_PLY]
+
+
+def runs_of(chosen: np.ndarray) -> list[tuple[int, int]]:
+    """The start and stop of each run of True."""
+    bounds = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+    return [(int(first), int(last)) for first, last in bounds]
 
 
 def ply_of(layer: np.ndarray) -> Ply:
@@ -47,14 +51,16 @@ def measured(layer: np.ndarray, ply: Ply, columns: tuple[int, int], is_carcass: 
     first, last = max(ply.runs, key=lambda run: run[1] - run[0]) if is_carcass else columns
     side = min(_WINDOW, last - first, len(layer))
     cut_off = columns[0] == 0 or columns[1] == layer.shape[1]
-    margin = 0 if cut_off else min(side, (last - first - side) // 2) // 2  # cords crowd together at a belt's edges
+    # Towards its edges a belt curves away from the scanner, which changes its pitch. So its middle third is measured.
+    margin = 0 if cut_off or is_carcass else min((last - first) // 3, (last - first - side) // 2)
     tops = spread_out(0, len(layer), side, _WINDOWS_ALONG)
-    lefts = spread_out(first + margin, last - margin, side, _WINDOWS_ACROSS)
-    peaks = strongest(power_of(np.array([layer[y : y + side, x : x + side] for y in tops for x in lefts])))
-    angles = np.degrees(np.arctan2(peaks.down, peaks.across)) % 180  # of cords from the vertical, like / below 90
+    inner = layer[:, first + margin : last - margin]
+    usual = _usual_frequency(inner, side)
+    down, across = np.array([counted_cords(inner[top : top + side], usual) for top in tops]).T
+    pitches = 1 / np.hypot(down, across)
+    angles = np.degrees(np.arctan2(down, across)) % 180  # of cords from the vertical, like / below 90
     angles = angles if is_carcass else np.minimum(angles, 180 - angles)
     along = (np.arange(len(ply.darkness)) + 0.5) * min(BAND, len(layer))
-    pitches, angles = (_mean_across(own.reshape(len(tops), -1)) for own in (peaks.pitch, angles))
     width = layer.shape[1]
     left = _edge(ply.darkness, columns[0])
     right = width - _edge(ply.darkness[:, ::-1], width - columns[1])
@@ -62,10 +68,14 @@ def measured(layer: np.ndarray, ply: Ply, columns: tuple[int, int], is_carcass: 
     return LayerGeometry(along, left, right, pitches, angles, cut_off)
 
 
-def _mean_across(values: np.ndarray) -> np.ndarray:
-    """Of each row, less the windows in which a further ply or a defect gave the highest peak."""
-    usual = np.quantile(values, 0.5, axis=1, method="lower", keepdims=True)
-    return np.mean(values, axis=1, where=np.abs(values - usual) <= _ALIKE * usual)
+def _usual_frequency(cords: np.ndarray, side: int) -> tuple[float, float]:
+    """Of the window whose highest peak is most like the others'. In some, a further ply or a defect gives that."""
+    tops, lefts = (spread_out(0, length, side, _WINDOWS_EACH_WAY) for length in cords.shape)
+    peaks = strongest(power_of(np.array([cords[y : y + side, x : x + side] for y in tops for x in lefts])))
+    waves = peaks.down + 1j * peaks.across
+    apart = np.minimum(np.abs(waves - waves[:, None]), np.abs(waves + waves[:, None]))  # either sign is the same wave
+    middle = apart.sum(1).argmin()
+    return float(peaks.down[middle]), float(peaks.across[middle])
 
 
 def _edge(darkness: np.ndarray, usual: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 _WIDEST_PITCH = 1 / 3  # of a patch's side; anything slower is tread or shading
+_SMOOTHING = 0.6  # in pitches: enough to drop the cords' harmonics, and little enough to follow a shoulder's curve
 
 
 class Peaks(NamedTuple):
@@ -65,3 +66,22 @@ def strongest(power: np.ndarray, among: np.ndarray | bool = True) -> Peaks:
     down, across = frequency(rows, 1, 0), frequency(columns, 0, 1)
     blank = (down == 0) & (across == 0)
     return Peaks(np.where(blank, 1 / side, down), across, power[patches, rows, columns])
+
+
+def counted_cords(patch: np.ndarray, near: tuple[float, float]) -> tuple[float, float]:
+    """The mean frequency of cords that curve and crowd. A peak would give only that of their straightest part.
+
+    With a wave of a frequency `near` theirs taken out, what is left of their phase turns slowly, and is summed.
+    """
+    pitch = 1 / np.hypot(*near)
+    down, across = (
+        np.exp(-2j * np.pi * own * np.arange(side)).astype(np.complex64)
+        for own, side in zip(near, patch.shape, strict=True)
+    )
+    planes = ((patch - patch.mean()) * down[:, None] * across).view(np.float32).reshape(*patch.shape, 2)
+    cell = max(1, int(pitch / 2))
+    cells = cv2.resize(planes, None, fx=1 / cell, fy=1 / cell, interpolation=cv2.INTER_AREA)
+    slow = cv2.GaussianBlur(cells, (0, 0), _SMOOTHING * pitch / cell, borderType=cv2.BORDER_CONSTANT)
+    waves = slow.view(np.complex64)[..., 0]
+    turns = [np.angle(own[1:] * own[:-1].conj()).mean() / (2 * np.pi * cell) for own in (waves, waves.T)]
+    return near[0] + float(turns[0]), near[1] + float(turns[1])
