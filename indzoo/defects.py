@@ -12,7 +12,7 @@ LAYERS = ("carcass", "belt_rising", "belt_falling")
 KINDS = ("gap", "bent", "crossed", "loose", "overlap", "foreign_matter")  # a missing cord is a gap
 STRIDE = 4  # a defect map has one cell for this many pixels each way
 COARSEST_STRIDE = 16  # of the tyre networks; their tiles must start at a multiple of it
-REACH = 128  # how many pixels away they can be influenced from
+REACH = 96  # what lies further away changes their layers by less than a grey level
 
 _OUTLINE_LEVEL = 0.3  # a defect reaches as far as its probability stays above this
 _BRIDGE = np.ones((9, 9), np.uint8)  # pieces this close, in map cells, are one defect
@@ -39,6 +39,10 @@ class Defect:
     """The (x, y) at which it shows most plainly."""
 
 
+def score_of(probabilities: np.ndarray) -> float:
+    return float(np.sort(probabilities)[-SURE_CELLS:].sum() / SURE_CELLS)
+
+
 def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int], threshold: float) -> list[Defect]:
     """Best first. `maps` has one map for each of `layers`, STRIDE times smaller than the scan's `size`."""
     found = []
@@ -50,7 +54,7 @@ def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int],
         for number, (x, y, width, height, _) in enumerate(boxes[1:], 1):
             part = slice(y, y + height), slice(x, x + width)
             own = (pieces[part] == number) & marked[part]
-            score = float(np.sort(probability[part][own])[-SURE_CELLS:].sum() / SURE_CELLS)
+            score = score_of(probability[part][own])
             if score >= threshold:
                 spot = cv2.minMaxLoc(cv2.blur(probability[part] * own, _SPOT), own.view(np.uint8))[3]
                 plainest = int(x + spot[0]) * STRIDE, int(y + spot[1]) * STRIDE
@@ -59,7 +63,7 @@ def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int],
                 box = (x0, y0, min(size[1], x0 + width * STRIDE), min(size[0], y0 + height * STRIDE))
                 length = (max(cv2.minAreaRect(cv2.findNonZero(own.view(np.uint8)))[1]) + 1) * STRIDE
                 found.append(Defect(layer, box, score, length, float(own.sum()) * STRIDE**2 / length, spot=plainest))
-    return sorted(found, key=_surest_first)
+    return sorted(found, key=surest_first)
 
 
 def joined_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: float) -> list[Defect]:
@@ -76,7 +80,7 @@ def joined_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: floa
         box = (x0, min(y0, top), max(x1, right), max(y1, bottom))
         surer = max(earlier, piece, key=lambda defect: defect.score)
         joined[joined.index(earlier)] = replace(surer, box=box, length=length, width=width)
-    return sorted(joined, key=_surest_first)
+    return sorted(joined, key=surest_first)
 
 
 def _continues(left: Defect, right: Defect, in_view: np.ndarray, pitch: float) -> bool:
@@ -94,5 +98,5 @@ def overlap(a: Box, b: Box) -> bool:
     return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 
-def _surest_first(defect: Defect) -> tuple[float, Box]:
+def surest_first(defect: Defect) -> tuple[float, Box]:
     return -round(defect.score, 3), defect.box  # so that rounding errors don't reorder equal defects

@@ -15,11 +15,13 @@ import indzoo
 from indzoo.camera import Frame
 from indzoo.cli import run
 from indzoo.data.simulate.tyre import draw_tyres
-from indzoo.defects import overlap
+from indzoo.defects import KINDS, Defect, overlap
 from indzoo.images import to_bytes
 from indzoo.pipelines.tyre.cords import ply_of
 from indzoo.pipelines.tyre.irregular import irregularity
 from indzoo.pipelines.tyre.posture import Posture, find_posture
+from indzoo.pipelines.tyre.second_look import looked_at_again
+from indzoo.pipelines.tyre.spectra import counted_cords
 
 # Pitch, degrees from the vertical, and first and last column.
 PLIES = {"carcass": (7.0, 90, 0, 448), "belt_rising": (4.2, 20, 120, 330), "belt_falling": (4.4, -24, 132, 322)}
@@ -108,8 +110,9 @@ def test_the_posture_of_simulated_belts_is_found():
         scan = draw_tyres(seed, 1, 256, belt_only=True).scans[0, 0].numpy()
         positive, negative, turned = (find_posture(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan)))
         assert not positive.negative and not positive.sideways and not turned.negative
+        assert negative.negative or not negative.is_clear
         negatives, sideways = negatives + negative.negative, sideways + turned.sideways
-    assert negatives >= 6 and sideways >= 7  # the others have dense or steep belts over a faint carcass
+    assert negatives >= 7 and sideways >= 7  # the others have dense or steep belts over a faint carcass
 
 
 @pytest.mark.parametrize("posture", [Posture(sideways=True), Posture(sideways=True, shrink=3), Posture(shrink=2)])
@@ -246,3 +249,30 @@ def test_a_speck_in_a_bare_sidewall_does_not_make_it_a_negative():
 def test_a_dead_patch_at_the_belts_own_grey_is_never_ok(part):
     result = inspect(dead(part, tyre()[part].mean()))
     assert result.verdict != "ok" and ("Part of the belt" in result.reason or "No whole belt" in result.reason)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_curved_and_crowding_cords_are_counted(seed):
+    """The truth is the mean slope of the phase that they are drawn from."""
+    rng, (y, x) = np.random.default_rng(seed), np.indices((128, 300))
+    lean, pitch = rng.uniform(0.1, 1.6), rng.uniform(3.5, 12)
+    phase = (x * np.cos(lean) + y * np.sin(lean) + rng.uniform(2, 8) * np.tanh((x - 200) / 30)) / pitch
+    layer = 1 - 0.75 * (0.5 + 0.5 * np.cos(2 * np.pi * phase)) ** 2
+    down, across = (slope.mean() for slope in np.gradient(phase))
+    found = counted_cords(layer.astype(np.float32), (1.1 * down, 0.9 * across))
+    assert np.hypot(found[0] - down, found[1] - across) < 0.01 * np.hypot(down, across)
+
+
+@pytest.mark.parametrize(("seen_again", "score"), [(0.9, 0.85), (0.0, 0.4)])
+def test_the_second_look_is_turned_half_round_and_has_half_the_say(seen_again, score):
+    def network(images, stage):
+        kinds = np.zeros((1, 3, len(KINDS), 48, 48), np.float32)
+        kinds[0, 1, KINDS.index("bent")] = seen_again * images[0, 0, ::4, ::4]
+        kinds[0, 0] = 1  # another layer's
+        assert images[0, 0, -50, -30] == 1
+        return {"kinds": kinds.reshape(1, -1, 48, 48)}
+
+    scan, box = Frame(np.zeros((300, 400), np.uint8)), (20, 40, 44, 64)
+    scan.pixels[scan.part_of(box)] = 255
+    found = looked_at_again(network, scan, Defect("belt_rising", box, 0.8, spot=(30, 50)))
+    assert found.score == pytest.approx(score) and (found.kind == "bent" or not seen_again)

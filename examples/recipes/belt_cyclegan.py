@@ -2,17 +2,16 @@
 
 python examples/recipes/belt_cyclegan.py belt-cyclegan
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
-python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 32 --seed 2
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 70 --seed 2
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 75 --seed 3
 
-Without a GPU, a run from --start is a short one of small batches.
+Without a GPU, a run from --start keeps the generator's body as it is, and trains what follows it.
 """
 
 import torch
 from common import parse_options, train, use_muon
 
 import indzoo
-from indzoo.models.optimisers import scheduled
-from indzoo.networks.layer_net import KindNet
 
 CARD = {
     "recipe": "examples/recipes/belt_cyclegan.py",
@@ -31,14 +30,14 @@ def borrow_detector(model: indzoo.BeltCycleGAN) -> None:
 
 
 def polish(options) -> None:
-    """Small batches would undo what large ones taught, so only what names the kinds learns at a high rate."""
-    model = indzoo.load(options.start, tile=160, learning_rate=1e-4)
-    model.namer, model.hparams["kinds"] = model.namer or KindNet(), True
-    rates = {model.generators: 1, model.discriminators: 1, model.detector: 2, model.namer: 15}
-    groups = [{"params": part.parameters(), "lr": 1e-4 * factor} for part, factor in rates.items()]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0)
-    model.configure_optimizers = lambda: scheduled(model, optimizer, lambda done: 1 - done, warm_up=0.03)
-    data = indzoo.BeltDataModule.simulated(32, batch_size=8, epoch_samples=800, seed=options.seed)
+    """Small batches would undo what large ones taught the generator's body, and leaving it halves a step's time."""
+    start = indzoo.load(options.start)
+    model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=3e-3)
+    model.load_state_dict(start.state_dict(), strict=False)  # the parts that it lacks start afresh
+    model.card = start.card
+    model.generators["layer"].body.requires_grad_(False)
+    use_muon(model, weight_decay=0.01, shares={model.detector: 0.1, model.namer: 0.2})
+    data = indzoo.BeltDataModule.simulated(32, batch_size=24, epoch_samples=2400, seed=options.seed)
     train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from lightning import seed_everything
 from timm.optim import Muon
+from torch import nn
 
 import indzoo
 from indzoo.data.base import DataModule
@@ -37,14 +38,22 @@ def parse_options(description: str | None, epochs: dict[str, int], needs_data: b
     return options
 
 
-def use_muon(model: Model[Any], weight_decay: float = 0.05) -> None:
-    """Muon for the inner conv weights and AdamW for the rest. From scratch it beats Adam step for step."""
+def use_muon(model: Model[Any], weight_decay: float = 0.05, shares: dict[nn.Module, float] | None = None) -> None:
+    """Muon for the inner conv weights and AdamW for the rest. From scratch it beats Adam step for step.
+
+    The parts in `shares` learn at that share of the model's rate.
+    """
 
     def configure() -> Any:
-        inner, rest = [], []
-        for weight in model.parameters():
-            (inner if weight.ndim == 4 and min(weight.shape[:2]) >= 16 else rest).append(weight)
-        groups = [{"params": inner}, {"params": rest, "use_fallback": True}]
+        share_of = {weight: share for part, share in (shares or {}).items() for weight in part.parameters()}
+        groups = [
+            {
+                "params": [weight],
+                "lr": model.hparams["learning_rate"] * share_of.get(weight, 1),
+                "use_fallback": weight.ndim != 4 or min(weight.shape[:2]) < 16,
+            }
+            for weight in model.parameters()
+        ]
         optimizer = Muon(groups, model.hparams["learning_rate"], weight_decay, nesterov=True, betas=(0.9, 0.99))
         return scheduled(model, optimizer, warm_up=0.03)
 

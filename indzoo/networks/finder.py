@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.networks.folding import fold_batch_norms
+from indzoo.networks.pixels import shuffled
 from indzoo.networks.pretrained import timm_model
 from indzoo.weights.catalogue import SHIPPED
 from indzoo.weights.format import read_tensors
@@ -85,7 +86,7 @@ class Head(nn.Module):
         x = x + F.relu(self.middle(x))
         kinds = self.kinds(x) + _enlarged(kinds, middle)
         x = F.relu(self.read_fine(fine) + _enlarged(self.to_fine(x), fine))
-        return Maps(F.pixel_shuffle(self.flaw(x), 2).float(), kinds.float())
+        return Maps(shuffled(self.flaw(x), 2).float(), kinds.float())
 
 
 def _enlarged(x: Tensor, like: Tensor) -> Tensor:

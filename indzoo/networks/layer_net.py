@@ -7,14 +7,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.defects import COARSEST_STRIDE, KINDS, LAYERS, STRIDE
-from indzoo.networks.pixels import cropped_like, padded_to
+from indzoo.networks.pixels import cropped_like, padded_to, shuffled
 from indzoo.networks.precision import full_precision
 
 
 class _Block(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, dilation: tuple[int, int] = (1, 1)) -> None:
         super().__init__()
-        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+        self.first = nn.Conv2d(channels, channels, 3, padding=dilation, dilation=dilation)
+        self.second = nn.Conv2d(channels, channels, 3, padding=1)
         nn.init.zeros_(self.second.weight)  # starting as the identity takes the place of a norm
 
     def forward(self, x: Tensor) -> Tensor:
@@ -36,9 +37,6 @@ class _UNet(nn.Module):
         self.head = nn.Conv2d(widths[0], outputs, 3, padding=1)
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.features(x)[0])
-
     def features(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """At strides 4 and 8."""
         # Zeros, as the convs pad with: a repeated last row would look like a gap between cords.
@@ -53,19 +51,52 @@ def log_contrast(scans: Tensor) -> Tensor:
     """The log of each pixel over its surroundings. Layers that multiply now add, and the scanner's gain is gone."""
     with full_precision(scans):
         logs = (scans.float().clamp_min(0) + 0.01).log()
-        means = F.avg_pool2d(padded_to(logs, COARSEST_STRIDE), COARSEST_STRIDE)
+        rows = padded_to(logs, COARSEST_STRIDE).unflatten(2, (-1, COARSEST_STRIDE)).mean(3)  # faster than pooling
+        means = rows.unflatten(3, (-1, COARSEST_STRIDE)).mean(4)
         return logs - cropped_like(F.interpolate(means, scale_factor=float(COARSEST_STRIDE), mode="bilinear"), logs)
+
+
+class _Mender(nn.Module):
+    """A correction to the carcass, from far along its cords.
+
+    Dense belts and the strips round their edges beat into bands that look like carcass from close by. Only the cords
+    on either side tell them apart. Cords change slowly along their length, so its cells are four times as wide as high.
+    """
+
+    def __init__(self, inputs: int, width: int = 48) -> None:
+        super().__init__()
+        cell = (1, STRIDE)
+        self.read_features = nn.Conv2d(inputs, width, cell, cell)
+        self.read_carcass = nn.Conv2d(STRIDE**2, width, cell, cell)
+        self.blocks = nn.Sequential(*(_Block(width, dilation) for dilation in ((1, 1), (2, 1), (1, 2))))
+        self.head = nn.Conv2d(width, STRIDE**2, 3, padding=1)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.get_parameter("bias"))
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, features: Tensor, carcass: Tensor) -> Tensor:
+        """Both are at stride 4, and the correction is at full size."""
+        cells = self.head(self.blocks(self.read_features(features) + self.read_carcass(carcass)))
+        narrow = shuffled(cells, STRIDE).float()
+        return F.interpolate(narrow, scale_factor=(1.0, float(STRIDE)), mode="bilinear")
 
 
 class LayerNet(nn.Module):
     """N x 1 x H x W scans to N x 3 x H x W layers, about 1 between the cords."""
 
-    def __init__(self, width: int = 64) -> None:
+    def __init__(self, width: int = 64, mends: bool = True) -> None:
         super().__init__()
         self.body = _UNet(1, 3 * STRIDE**2, (width, 3 * width // 2, 2 * width), blocks=(1, 1, 1, 1, 2))
+        self.mender = _Mender(width) if mends else None
 
     def forward(self, scans: Tensor) -> Tensor:
-        return cropped_like(F.pixel_shuffle(self.body(log_contrast(scans) * 3), STRIDE), scans).float() * 0.25 + 0.75
+        features, _ = self.body.features(log_contrast(scans) * 3)
+        cells = self.body.head(features)
+        layers = shuffled(cells, STRIDE).float()
+        if self.mender:
+            carcass = layers[:, :1] + 0.3 * self.mender(features, cells[:, : STRIDE**2])
+            layers = torch.cat([carcass, layers[:, 1:]], 1)
+        return cropped_like(layers, scans) * 0.25 + 0.75
 
 
 class DefectNet(nn.Module):

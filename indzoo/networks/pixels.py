@@ -40,8 +40,20 @@ def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
         if detail is not None:
             to_each_channel = torch.eye(scale**2).repeat_interleave(channels, 0)[..., None, None]
             phases += detail.float() if channels == 1 else F.conv2d(detail.float(), to_each_channel)
+        if channels == 1 and torch.compiler.is_exporting():
+            return shuffled(phases, scale)
         rows = phases.permute(0, 2, 3, 1).unflatten(3, (scale, scale * channels)).transpose(2, 3)
         return rows.reshape(batch, height * scale, width * scale, channels).permute(0, 3, 1, 2)
+
+
+def shuffled(cells: Tensor, scale: int) -> Tensor:
+    """A pixel shuffle. ONNX Runtime is many times faster at moving one axis at a time."""
+    if not torch.compiler.is_exporting():
+        return F.pixel_shuffle(cells, scale)
+    batch, channels, height, width = cells.shape
+    rows = cells.reshape(-1, scale, height * width).transpose(1, 2)
+    planes = rows.reshape(-1, scale, height, width * scale).transpose(1, 2)
+    return planes.reshape(batch, channels // scale**2, height * scale, width * scale)
 
 
 def _cubic_kernels(scale: int, channels: int) -> Tensor:

@@ -133,17 +133,21 @@ class Separated(Result):
         from indzoo.results.figure import NotebookFigure
 
         figure = NotebookFigure(figsize=(10, 8))
-        margins = {"left": 0.09, "right": 0.78, "top": 0.98, "bottom": 0.07, "hspace": 0.1}  # quicker than finding them
+        # Each tyre gets this plot, and Matplotlib is slow to find margins, lay out legends and make ticks.
+        margins = {"left": 0.09, "right": 0.8, "top": 0.98, "bottom": 0.07, "hspace": 0.1}
         panels = figure.subplots(4, sharex=True, gridspec_kw=margins)
-        for layer, own in self.geometry.items():
+        for place, (layer, own) in enumerate(self.geometry.items()):
             series = {"pitch": own.pitches, "angle": own.angles, "width": own.right - own.left, "centre": own.centre}
             for axes, (name, values) in zip(panels, series.items(), strict=True):
                 usual, unit = np.nanmedian(values), "degrees" if name == "angle" else self.unit
-                colour = np.divide(_COLOURS[layer], 255)
-                axes.plot(own.along, values - usual, color=colour, linewidth=1, label=f"{layer}: {usual:.4g}")
+                colour = np.divide(_COLOURS[layer], 300)
+                axes.plot(own.along, values - usual, color=colour, linewidth=1)
+                axes.text(1.02, 0.85 - 0.18 * place, f"{layer}: {usual:.4g}", color=colour, transform=axes.transAxes)
                 axes.set_ylabel(f"{name} ({unit})")
-        for axes in panels if self.geometry else ():
-            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-            axes.grid(alpha=0.3)
+        for axes in panels:
+            axes.locator_params(nbins=4)
+            axes.yaxis.set_label_coords(-0.085, 0.5)
+            axes.xaxis.set_visible(axes is panels[-1])
+            axes.set_title("", y=1)  # or it looks for room for one
         panels[-1].set_xlabel(f"along the tyre ({self.unit})")
         return figure

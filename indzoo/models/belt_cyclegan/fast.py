@@ -16,7 +16,7 @@ from indzoo.networks.cyclegan import PatchGAN
 from indzoo.networks.layer_net import DefectNet, KindNet, LayerNet, log_contrast, recombine
 from indzoo.networks.pixels import luma
 from indzoo.pipelines.tyre import TiledSeparating
-from indzoo.pipelines.tyre.naming import NAME
+from indzoo.pipelines.tyre.second_look import SECOND_LOOK
 
 _CPU_TILE, _GPU_TILE = 1280, 4096
 _CORRECTIONS_WEIGHT, _SCORES_WEIGHT, _KINDS_WEIGHT = 0.02, 0.02, 0.01
@@ -38,6 +38,7 @@ class FastBeltCycleGAN(SeparatingTask):
         loss: in place of smooth L1; called with (separated, true layers). If it gives a value a pixel, defects
             weigh five times as much as the rest.
         kinds: whether it names each defect's kind. Weights that never learnt that have False.
+        mends: whether the generator ends by mending the carcass along its cords. Likewise.
     """
 
     fit_epochs = 1
@@ -54,10 +55,11 @@ class FastBeltCycleGAN(SeparatingTask):
         learning_rate: float = 1e-3,
         loss: Loss | None = None,
         kinds: bool = True,
+        mends: bool = True,
     ) -> None:
         super().__init__(LAYERS, tile, history, judged=["layer"])
         self.save_hyperparameters(ignore="loss")
-        self.generators = nn.ModuleDict({"layer": LayerNet(width)})
+        self.generators = nn.ModuleDict({"layer": LayerNet(width, mends)})
         self.discriminators = nn.ModuleDict({"layer": PatchGAN(3, 16)})
         self.detector = DefectNet()
         self.namer = KindNet() if kinds else None
@@ -66,16 +68,16 @@ class FastBeltCycleGAN(SeparatingTask):
 
     @classmethod
     def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
-        return {"kinds": False} | arguments
+        return {"kinds": False, "mends": False} | arguments
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
         layers = self(images)
         return {"layers": layers, "defect_probability": self.detector(layers).sigmoid()}
 
     def stages(self) -> dict[str, Stage]:
-        return super().stages() | ({NAME: self._name} if self.namer else {})
+        return super().stages() | ({SECOND_LOOK: self._second_look} if self.namer else {})
 
-    def _name(self, images: Tensor) -> dict[str, Tensor]:
+    def _second_look(self, images: Tensor) -> dict[str, Tensor]:
         """For a crop round a defect: how much each layer shows of each kind, at each place."""
         assert self.namer
         layers = self(images)
@@ -85,7 +87,7 @@ class FastBeltCycleGAN(SeparatingTask):
 
     def pipeline(self) -> TiledSeparating:
         tile = _CPU_TILE if self.device.type == "cpu" else _GPU_TILE
-        return TiledSeparating(self.layers, tile, names_kinds=self.namer is not None)
+        return TiledSeparating(self.layers, tile, looks_again=self.namer is not None)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         separated = self.generators["layer"](luma(batch["simulated"]))

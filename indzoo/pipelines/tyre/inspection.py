@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from indzoo.camera import Frame
-from indzoo.defects import LAYERS, Defect, find_defects, joined_across_panels, overlap
+from indzoo.defects import LAYERS, Defect, find_defects, joined_across_panels, overlap, surest_first
 from indzoo.errors import counted
 from indzoo.pipelines.tyre.cords import Ply, belt_columns, measured, ply_of
 from indzoo.pipelines.tyre.irregular import contrast_of, dead_rows, has_dead_patch, irregularity
@@ -16,6 +16,7 @@ from indzoo.results.classified import Verdict
 from indzoo.results.layer_geometry import LayerGeometry
 
 _JUST_UNDER = 0.75  # a finding with this share of the score that a defect needs goes to review
+_WORTH_A_LOOK = 0.6  # and from this share on, a second look may still raise it to that
 _IRREGULAR = 0.4  # the least score of an irregular place: about six spreads from the rest of its columns
 _FINEST_CARCASS, _FINEST_BELT = 3.8, 2.7  # pitches that the networks still resolve
 _FINEST_WITHOUT_BELTS = 6.0  # a belt's pitch can be half the carcass's
@@ -41,7 +42,7 @@ def inspected(
     maps: np.ndarray | None,
     posture: Posture,
     threshold: float,
-    kind_of: Callable[[Defect], str] | None = None,
+    look_again: Callable[[Defect], Defect] | None = None,
 ) -> Inspection:
     if posture.carcass_pitch is None:
         no_tyre = "No tyre cords were found: the scan is blank, too small or too coarse, or shows something else."
@@ -58,13 +59,11 @@ def inspected(
 
     size = next(iter(layers.values())).shape
     in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
-    sure = find_defects(maps, list(layers), size, threshold)
-    unsure = find_defects(maps, list(layers), size, _JUST_UNDER * threshold)
-    found.defects = joined_across_panels(sure, in_view, pitch)
-    _add_doubts(found, unsure)
-    if kind_of:
-        for defect in found.defects + found.doubts:
-            defect.kind = kind_of(defect)
+    findings = joined_across_panels(find_defects(maps, list(layers), size, _WORTH_A_LOOK * threshold), in_view, pitch)
+    if look_again:
+        findings = sorted(map(look_again, findings), key=surest_first)
+    found.defects = [own for own in findings if own.score >= threshold]
+    _add_doubts(found, [own for own in findings if _JUST_UNDER * threshold <= own.score < threshold])
     for name in geometry:
         irregular = irregularity(layers[name], plies[name], geometry[name].pitch)
         _add_doubts(found, find_defects(irregular[None], [name], size, _IRREGULAR))

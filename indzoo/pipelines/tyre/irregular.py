@@ -48,18 +48,21 @@ def irregularity(layer: np.ndarray, ply: Ply, pitch: float) -> np.ndarray:
     """A map like the detector's: how far the cords' density departs from its columns', as a tyre repeats."""
     height, width = (-(-side // STRIDE) for side in layer.shape)
     irregular = np.zeros((height, width), np.float32)
-    inner = cv2.erode(ply.in_view.astype(np.uint8)[None], np.ones((1, 2 * _MARGIN + 1)))[0, ::STRIDE] > 0
-    if len(layer) < _FEWEST_ROWS or not inner.any():
+    if len(layer) < _FEWEST_ROWS:
         return irregular
-    first, last = np.flatnonzero(inner)[[0, -1]]
-    narrow = cv2.resize(
-        layer[:, first * STRIDE : (last + 1) * STRIDE], (last + 1 - first, len(layer)), interpolation=cv2.INTER_AREA
-    )
-    density = cv2.GaussianBlur(narrow, (0, 0), sigmaX=4, sigmaY=max(4.0, 0.75 * pitch))[::STRIDE]
-    departure = np.abs(density - np.median(density[::4], axis=0))
-    spread = np.maximum(1.48 * np.median(departure[::4], axis=0), _LEAST_SPREAD)
-    scaled = (departure / spread - _USUAL_SPREADS) / (_IRREGULAR_SPREADS - _USUAL_SPREADS)
-    irregular[:, first : last + 1] = scaled.clip(0, 1) * inner[first : last + 1]
+    for first, last in ply.runs:
+        start = 0 if first == 0 else -(-(first + _MARGIN) // STRIDE)
+        stop = (last if last == layer.shape[1] else last - _MARGIN) // STRIDE
+        if start < stop:
+            irregular[:, start:stop] = _departures(layer[:, start * STRIDE : stop * STRIDE], pitch)
     ends = round(max(2 * pitch, BAND) / STRIDE)  # the scan's first and last cords are cut
     irregular[:ends] = irregular[-ends:] = 0
     return irregular
+
+
+def _departures(cords: np.ndarray, pitch: float) -> np.ndarray:
+    narrow = cv2.resize(cords, (cords.shape[1] // STRIDE, len(cords)), interpolation=cv2.INTER_AREA)
+    density = cv2.GaussianBlur(narrow, (0, 0), sigmaX=4, sigmaY=max(4.0, 0.75 * pitch))[::STRIDE]
+    departure = np.abs(density - np.median(density[::4], axis=0))
+    spread = np.maximum(1.48 * np.median(departure[::4], axis=0), _LEAST_SPREAD)
+    return ((departure / spread - _USUAL_SPREADS) / (_IRREGULAR_SPREADS - _USUAL_SPREADS)).clip(0, 1)

@@ -21,7 +21,8 @@ _SHARE_WITH_CARCASS = 0.25  # of a tyre's live patches show it, all at about one
 _PITCH_SPREAD = 0.2
 _LEAST_PITCHES = (5.8, 2.8)  # of carcass and belts, that shrinking must leave
 _BELTED, _FAINTLY_BELTED = 0.25, 0.08  # of a belt patch's power. Dense belts show mostly their beats
-_CLEARLY_NEGATIVE = -0.25
+_CLEARLY_NEGATIVE, _CLEARLY_POSITIVE = -0.25, 0.06
+_SKEW_WEIGHT = 0.15
 _CLEARLY_SIDEWAYS, _NEARLY_SIDEWAYS = -0.3, -0.1
 
 
@@ -108,7 +109,7 @@ def find_posture(frame: Frame) -> Posture:
     elif faint.any() and _positiveness(patches[faint], carcass_pitch) < -_CLEARLY_NEGATIVE:
         positiveness = 0  # a speck looks like a faint belt too, so this may raise a doubt but never invert the scan
     negative = positiveness < _CLEARLY_NEGATIVE
-    is_clear = (negative or positiveness > 0) and (sideways or uprightness > _NEARLY_SIDEWAYS)
+    is_clear = (negative or positiveness > _CLEARLY_POSITIVE) and (sideways or uprightness > _NEARLY_SIDEWAYS)
     room = min(carcass_pitch / _LEAST_PITCHES[0], belt_pitch / _LEAST_PITCHES[1])
     return Posture(carcass_pitch, belt_pitch, negative, is_clear, sideways, shrink=max(1, int(room)))
 
@@ -144,11 +145,13 @@ def _positiveness(belted: np.ndarray, carcass_pitch: float) -> float:
     """Above 0 if cords are dark, at any gamma.
 
     Where layers cross, each shows only in what the others let through, so detail lies in the bright places.
+    And those places are few: holes in a mesh. That tells more under dense belts, but less at a flat gamma.
     """
     votes = []
     for patch in belted:
         fine = patch - cv2.blur(patch, (round(2 * carcass_pitch),) * 2)
         fine = (fine - fine.mean()) / (fine.std() + 1e-9)
         detail = cv2.Sobel(patch, -1, 1, 0, ksize=1) ** 2 + cv2.Sobel(patch, -1, 0, 1, ksize=1) ** 2
-        votes.append(float((fine * detail).mean() / (detail.std() + 1e-9)))
+        skew = np.clip((fine * fine * fine).mean(), -1.5, 1.5)
+        votes.append(float((fine * detail).mean() / (detail.std() + 1e-9) + _SKEW_WEIGHT * skew))
     return float(np.median(votes))

@@ -12,8 +12,8 @@ from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.tiling import feathered, tiles, windows
 from indzoo.pipelines.tyre.inspection import Inspection, inspected, verdict_of
 from indzoo.pipelines.tyre.limits import read_limits
-from indzoo.pipelines.tyre.naming import NAME, kind_of
 from indzoo.pipelines.tyre.posture import Posture, find_posture
+from indzoo.pipelines.tyre.second_look import looked_at_again
 from indzoo.results.separated import Separated, measures_of
 
 _DEFAULT_THRESHOLD = 0.8
@@ -25,10 +25,9 @@ _DETECTOR_TILE = 1024
 class Separating(Pipeline[Separated]):
     layers: Sequence[str]
     tile: int
-    names_kinds: bool = field(default=False, kw_only=True)
+    looks_again: bool = field(default=False, kw_only=True)
 
     looks_for_flaws = True
-    float_stages = (NAME,)
 
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         """A whole scan's layers, and their defect maps if the model has a detector."""
@@ -43,8 +42,8 @@ class Separating(Pipeline[Separated]):
             upright = posture.upright(frame)
             separated, maps = self.separate(network, upright)
             layers = dict(zip(self.layers, separated, strict=True))
-            naming = partial(kind_of, network, upright) if self.names_kinds else None
-            found = inspected(upright, layers, maps, posture, threshold, naming)
+            look_again = partial(looked_at_again, network, upright) if self.looks_again else None
+            found = inspected(upright, layers, maps, posture, threshold, look_again)
             found = _in_users_terms(found, frame, posture, camera.mm_per_pixel or 1)
             verdict, reason = verdict_of(found, measures_of(found.geometry), limits)
             layers = {name: posture.layer_in(frame, layer) for name, layer in layers.items()}
