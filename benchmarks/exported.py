@@ -12,8 +12,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -21,6 +23,7 @@ import pool_hed
 import tool_sr
 from belt_cyclegan import boxed
 from common import run, table
+from lines import fitted
 from speed_inference import SIZES, picture
 from timing import seconds
 from tyre_inspection import SOUND_ROWS, scans
@@ -32,6 +35,9 @@ from indzoo.images import to_grey, write_image
 from indzoo.io.files import find_files
 from indzoo.io.sources import read_frames
 from indzoo.metrics import DefectScores
+from indzoo.metrics.verdicts import auroc
+from indzoo.models.calibrating import Calibration
+from indzoo.results.drift import Drift
 
 RELEASE = "76eb395"
 NAMES = ("tool-sr", "pool-hed", "belt-cyclegan")
@@ -101,6 +107,32 @@ def cost(data: Path) -> None:
     table(rows)
 
 
+def line_cost(data: Path) -> None:
+    """Calibrated on the training images. A file that the check refuses is scored too, to see what it was spared."""
+    rows = {}
+    for line in ("commutator", "tile"):
+        model, _ = fitted(data, f"{line}/masks", 0)
+        files, path = find_files(data / "lines" / line / "test"), SCRATCH / f"{line}.onnx"
+        good, drifts = np.array([file.parent.name == "good" for file in files]), []
+
+        def noting(*arguments, check=Calibration.drift, drifts=drifts) -> Drift:
+            drifts.append(check(*arguments))
+            return Drift()
+
+        with patch.object(Calibration, "drift", noting), redirect_stdout(None):
+            model.export_onnx(path, int8=data / "lines" / line / "train")
+        print(drifts[0])
+        for name, own in (("float32", model), ("8 bits", indzoo.load(path))):
+            scores, passed = np.array([(result.score, result.verdict == "ok") for result in own.stream(files)]).T
+            rows[f"{line}, {name}"] = {
+                "AUROC": auroc(scores[good], scores[~good]),
+                "escapes": passed[~good].mean(),
+                "good not passed": 1 - passed[good].mean(),
+                "written": "no" if name == "8 bits" and drifts[0].moved else "yes",
+            }
+    table(rows, 4)
+
+
 def speed(data: Path) -> None:
     """Milliseconds an image through the whole pipeline, each in a process of its own."""
     today, release = Path(indzoo.__file__).parents[1], SCRATCH / "release"
@@ -145,4 +177,4 @@ def start_up(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, cost=cost, speed=speed, start_up=start_up)
+    run(__doc__, cost=cost, line_cost=line_cost, speed=speed, start_up=start_up)

@@ -9,7 +9,7 @@ from contourpy import contour_generator
 from numpy.lib.stride_tricks import sliding_window_view
 
 FAR = 16.0  # signed distances are cut off at this many pixels
-_OVERLAP_CELLS = 64
+_OVERLAP_CELLS = 256
 _LONGEST_JUMP = 31  # in pixels of radius, from one ray to the next
 
 
@@ -83,8 +83,10 @@ def overlap(first: np.ndarray | None, second: np.ndarray | None) -> float:
         return 0.0
     points = np.concatenate([first, second])
     corner, cell = points.min(0), np.ptp(points, axis=0).clip(1e-3) / _OVERLAP_CELLS
-    one, other = (fill((own - corner) / cell, (_OVERLAP_CELLS, _OVERLAP_CELLS)) for own in (first, second))
-    return float((one & other).sum() / max(1, (one | other).sum()))
+    one, other = np.zeros((2, _OVERLAP_CELLS + 1, _OVERLAP_CELLS + 1), np.uint8)
+    for mask, own in ((one, first), (other, second)):
+        cv2.fillPoly(mask, [np.rint((own - corner) / cell).astype(np.int32)], 1)
+    return cv2.countNonZero(one & other) / cv2.countNonZero(one | other)
 
 
 def measure(contour: np.ndarray, direction: float | None = None) -> Shape:

@@ -1,6 +1,7 @@
 """An export in 8 bits is checked against the original, and is written only if it answers alike."""
 
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,14 @@ import pytest
 import torch
 from skimage.metrics import peak_signal_noise_ratio as psnr
 from test_tyre_inspection import tyre
+from torch import nn
 from zoo import example, shipped
 
 import indzoo
 from indzoo.cli import run
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.models.calibrating import Calibration
+from indzoo.models.recasting import recast
 from indzoo.models.rounding import STEPS, rounded
 from indzoo.results.drift import Drift
 
@@ -39,8 +42,10 @@ def test_sharpening_in_8_bits_costs_little_on_a_picture_that_it_was_not_calibrat
     sharps = [np.atleast_3d(draw_tool(np.random.default_rng(seed)))[:300, :300, 0] for seed in range(5)]
     lows = [cv2.resize(sharp, None, fx=1 / 3, fy=1 / 3, interpolation=cv2.INTER_AREA) for sharp in sharps]
     handlers = list(logging.getLogger().handlers)
-    run(["export", "tool-sr", "a.onnx", "--int8", saved(lows[1:])])
-    assert "Results move on none of 4 images" in capsys.readouterr().out
+    Path(saved(lows[1:]), "cut.png").write_bytes(Path("usual/0.png").read_bytes()[:300])
+    run(["export", "tool-sr", "a.onnx", "--int8", "usual", "--roi", "0,0,100,100", "--bit-depth", "12"])
+    assert re.search(r"(?s)Left out: .*cut\.png.*Results move on none of 4 images", capsys.readouterr().out)
+    assert indzoo.load("a.onnx").camera == {"roi": [0, 0, 100, 100], "bit_depth": 12}
     assert logging.getLogger().handlers == handlers and logging.getLogger().isEnabledFor(logging.WARNING)
 
     original, copy = (
@@ -51,7 +56,7 @@ def test_sharpening_in_8_bits_costs_little_on_a_picture_that_it_was_not_calibrat
     assert blank.max() < 0.02
     stored = onnx.load("a.onnx").graph.initializer
     kernels = [onnx.numpy_helper.to_array(own) for own in stored if own.data_type == onnx.TensorProto.INT8]
-    assert sum(kernel.ndim == 4 for kernel in kernels) == 6
+    assert sum(kernel.ndim == 4 for kernel in kernels) == 7
     assert max(np.abs(kernel).max() for kernel in kernels) <= 64  # or two products overflow 16 bits without VNNI
 
 
@@ -60,6 +65,9 @@ def test_a_tyre_model_that_was_calibrated_on_sound_scans_still_finds_a_gap():
     original, copy = (own.predict(tyre(gap=True)) for own in (shipped("belt-cyclegan"), indzoo.load("a.onnx")))
     assert copy.verdict == "defect" and drift_of(original, copy) == []
     assert [own.kind for own in copy.defects] == ["gap"]
+    graph = onnx.load("a.onnx").graph
+    dequantised = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    assert all(node.input[1] in dequantised for node in graph.node if node.op_type.startswith("Conv"))
 
 
 def test_a_model_that_8_bits_would_change_is_refused_and_the_old_file_stays():
@@ -113,3 +121,21 @@ def test_each_kind_of_change_is_noticed():
     shorter = replace(gap, box=(*gap.box[:2], gap.box[2] // 3, gap.box[3]))
     assert "is lost, or has another size" in drift_of(flawed, replace(flawed, defects=[shorter]))[0]
     assert "is new" in drift_of(flawed, replace(flawed, defects=[gap, replace(gap, box=(0, 200, 20, 220))]))[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_recast_layers_give_what_pytorchs_own_do(seed):
+    torch.manual_seed(seed)
+    layers = nn.Sequential(nn.Conv2d(3, 20, 12, 4, 4), nn.ConvTranspose2d(20, 24, 2, 2), nn.Conv2d(24, 5, 3, padding=1))
+    images = torch.rand(2, 3, *(4 * torch.randint(1, 9, (2,))).tolist())
+    expected = layers.to(memory_format=torch.channels_last)(images)
+    recast(layers)
+    assert not any(isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) for layer in layers)
+    torch.testing.assert_close(layers(images), expected)
+
+
+def test_a_roi_that_fits_no_image_is_named():
+    model = indzoo.load("tool-sr")
+    model.camera["roi"] = (0, 0, 500, 500)
+    with pytest.raises(indzoo.InputError, match=r"(?s)can't be read.*is not a box"):
+        Calibration(model, saved([tyre()])).batches(model)

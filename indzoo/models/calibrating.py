@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from indzoo.camera import Camera, Frame
-from indzoo.errors import InputError
+from indzoo.errors import InputError, raise_all
 from indzoo.io.files import PathLike
 from indzoo.io.sources import count_frames, is_video, list_files, read_frames
 from indzoo.pipelines.base import MAIN, as_batch
@@ -31,6 +31,7 @@ class Calibration:
         files = list_files(source)
         self.model, self.spacing = model, max(1, -(-count_frames(files) // _MOST_FRAMES))
         self.clips = [file for file in files if is_video(file)]
+        self.unreadable: set[str] = set()
         self.stills = [file for file in files if not is_video(file)][:: self.spacing]
 
     def camera(self) -> Camera:
@@ -38,8 +39,11 @@ class Calibration:
         return Camera(**{name: self.model.camera.get(name) for name in ("roi", "bit_depth", "direction")})
 
     def frames(self) -> Iterator[Frame]:
-        yield from read_frames(self.stills, self.camera())
-        yield from islice(read_frames(self.clips, self.camera()), 0, None, self.spacing)
+        yield from read_frames(self.stills, self.camera(), self._leave_out)
+        yield from islice(read_frames(self.clips, self.camera(), self._leave_out), 0, None, self.spacing)
+
+    def _leave_out(self, error: InputError) -> None:
+        self.unreadable.add(str(error))
 
     def batches(self, original: Inspector[Any]) -> dict[str, list[np.ndarray]]:
         """What each stage of the network is given."""
@@ -49,6 +53,8 @@ class Calibration:
             telling += map(_is_telling, pipeline.run(usual, [frame], camera))
             if pipeline.looks_for_flaws:
                 list(pipeline.run(spoilt, [_spoilt(frame, spoilt.rng)], self.camera()))
+        if len(self.unreadable) >= len(telling):  # such as with a wrong roi or bit depth
+            raise_all("Most of the images for int8 can't be read:", sorted(self.unreadable))
         if not telling or np.mean(telling) < _LEAST_TELLING:
             raise InputError(
                 f"The model can inspect only {sum(telling)} of the {len(telling)} images for int8. The others are "
@@ -58,7 +64,7 @@ class Calibration:
             for frame in self.frames():
                 top, left = (max(0, side - _CROP) // 2 for side in frame.size)
                 usual(as_batch([frame.grey((slice(top, top + _CROP), slice(left, left + _CROP)))]))
-        stages = {*usual.batches, *spoilt.batches} - set(pipeline.float_stages)
+        stages = {*usual.batches, *spoilt.batches}
         return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in sorted(stages)}
 
     def drift(self, original: Inspector[Any], copy: Inspector[Any]) -> Drift:

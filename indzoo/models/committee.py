@@ -5,6 +5,7 @@ few images back. New images get the mean of all heads.
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import cast
 
 import torch
@@ -37,7 +38,7 @@ class Committee(nn.Module):
         """Of all heads, or of the one that is blind to `fold`."""
         folds = range(len(self.heads)) if fold is None else [fold]
         each = [self.heads[own](features) for own in folds]
-        flaw, kinds = (torch.stack(maps).mean(0) for maps in zip(*each, strict=True))
+        flaw, kinds = (reduce(torch.add, maps) / len(maps) for maps in zip(*each, strict=True))
         known, anything = flaw[:, :1], flaw[:, 1:]
         if not self.kinds:
             return Maps(torch.cat([anything, anything], 1), kinds)

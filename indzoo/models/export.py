@@ -19,6 +19,7 @@ from indzoo.errors import InputError
 from indzoo.io.files import PathLike, replacing
 from indzoo.models.calibrating import Calibration
 from indzoo.models.quantising import quantised
+from indzoo.models.recasting import recast
 from indzoo.pipelines.base import MAIN
 from indzoo.pipelines.exported import Exported
 from indzoo.weights.checksum import BLANK, sealed
@@ -41,6 +42,7 @@ def write_onnx(model: Any, path: Path, channels: int, int8: PathLike | None = No
     calibration = None if int8 is None else Calibration(model, int8)
     model = deepcopy(model, {id(model.loss): None, id(model.pictures): {}}).cpu().float().eval()
     model._jit_is_scripting = True  # or else Lightning raises when the exporter looks at the `trainer` property
+    recast(model)
     graphs = {stage: _graph(model, stage, channels) for stage in model.stages()}
     data = _file(model, graphs)
     if calibration:
@@ -52,6 +54,8 @@ def write_onnx(model: Any, path: Path, channels: int, int8: PathLike | None = No
         drift = calibration.drift(original, Exported(path, data))
         if drift.moved:
             raise InputError(f"8 bits would change this model's answers, so export it without int8. {drift}")
+        for problem in sorted(calibration.unreadable):
+            print(f"Left out: {problem}")
         print(f"8 bits, against float32. {drift}")
     with replacing(path) as partial:
         partial.write_bytes(data)

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
+from indzoo.models.recasting import CHANNELS_AT_A_TIME
 from indzoo.models.rounding import round_weights
 
-# A conv with fewer channels on either side reads the picture, or gives its grey levels and sizes. It stays in float.
-_FEWEST_CHANNELS = 24
-_BETWEEN_CONVS = ("Relu", "Add", "Resize")
+_REARRANGING = ("Transpose", "Reshape", "Slice")
+_BETWEEN_CONVS = ("Relu", "Add", "Resize", *_REARRANGING)
 
 
 class _Batches(CalibrationDataReader):
@@ -50,7 +50,7 @@ def _wide_convs(graph: onnx.GraphProto) -> set[str]:
     if any(_is_grouped(conv) and shapes[conv.name][2] > 1 for conv in convs):
         # Round a mobile backbone's depthwise convs, channels differ a hundredfold in size and can't share 256 levels.
         shapes = {name: shape for name, shape in shapes.items() if shape[2] > 1}
-    return {name for name, shape in shapes.items() if min(shape[:2]) >= _FEWEST_CHANNELS}
+    return {name for name, shape in shapes.items() if min(shape[:2]) >= CHANNELS_AT_A_TIME}
 
 
 def _is_grouped(conv: onnx.NodeProto) -> bool:
@@ -58,10 +58,22 @@ def _is_grouped(conv: onnx.NodeProto) -> bool:
 
 
 def _with_steps_between(graph: onnx.GraphProto, convs: set[str]) -> list[str]:
-    """So that values stay in 8 bits from one conv to the next."""
-    names, in_8_bits = [], set[str]()
+    """So that values stay in 8 bits from one conv to the next, and are rearranged as bytes.
+
+    After the last conv they are grey levels and sizes, and sums of those stay in float.
+    """
+    before_conv, only_rearranged, names = set[str](), set[str](), []
+    for node in reversed(graph.node):
+        if node.name in convs or (node.op_type in _BETWEEN_CONVS and node.output[0] in before_conv):
+            before_conv.update(node.input)
+        if node.name in convs or (node.op_type in _REARRANGING and node.output[0] in only_rearranged):
+            only_rearranged.add(node.input[0])
+    in_8_bits = set[str]()
     for node in graph.node:
-        if node.name in convs or (node.op_type in _BETWEEN_CONVS and in_8_bits.intersection(node.input)):
+        rearranges = node.op_type in _REARRANGING and (node.input[0] in in_8_bits or node.output[0] in only_rearranged)
+        leads_on = node.op_type == "Relu" or (node.op_type in _BETWEEN_CONVS and node.output[0] in before_conv)
+        links = leads_on and in_8_bits.intersection(node.input)
+        if node.name in convs or rearranges or links:
             names.append(node.name)
             in_8_bits.update(node.output)
     return names

@@ -28,8 +28,6 @@ class Pipeline(Generic[ResultT]):
     """How many frames `stream` gives to `run` at a time."""
     looks_for_flaws: ClassVar[bool] = False
     """What matters most is then rare among a user's images, and an export in 8 bits must leave room for it."""
-    float_stages: ClassVar[tuple[str, ...]] = ()
-    """Those that run too seldom for 8 bits to save time."""
 
     def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterable[ResultT]:
         """One result a frame. The frames may differ in size."""

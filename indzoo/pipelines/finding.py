@@ -44,7 +44,7 @@ def shrunk(frame: Frame, shrink: float, colour: bool) -> np.ndarray:
 
 def brightness(picture: np.ndarray) -> float:
     """The grey level of what is lit. Each pixel counts by its own light, so a black backdrop counts for nothing."""
-    return float(np.square(picture).sum() / max(float(picture.sum()), 1e-6))
+    return cv2.norm(picture, cv2.NORM_L2SQR) / max(sum(cv2.sumElems(picture)), 1e-6)
 
 
 def levelled(picture: np.ndarray, brightest: float = 1) -> np.ndarray:
