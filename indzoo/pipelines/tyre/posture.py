@@ -21,7 +21,7 @@ _SHARE_WITH_CARCASS = 0.25  # of a tyre's live patches show it, all at about one
 _PITCH_SPREAD = 0.2
 _LEAST_PITCHES = (5.8, 2.8)  # of carcass and belts, that shrinking must leave
 _BELTED, _FAINTLY_BELTED = 0.25, 0.08  # of a belt patch's power. Dense belts show mostly their beats
-_CLEARLY_NEGATIVE, _CLEARLY_POSITIVE = -0.25, 0.06
+_CLEARLY_NEGATIVE, _CLEARLY_POSITIVE = -0.25, 0.2
 _SKEW_WEIGHT = 0.15
 _CLEARLY_SIDEWAYS, _NEARLY_SIDEWAYS = -0.3, -0.1
 
@@ -106,7 +106,7 @@ def find_posture(frame: Frame) -> Posture:
     if belted.any():
         positiveness = _positiveness(patches[belted], carcass_pitch)
         belt_pitch = float(np.quantile(strongest(power[belted], oblique).pitch, 0.1))  # their beats are coarser
-    elif faint.any() and _positiveness(patches[faint], carcass_pitch) < -_CLEARLY_NEGATIVE:
+    elif faint.any() and _positiveness(patches[faint], carcass_pitch) < _CLEARLY_POSITIVE:
         positiveness = 0  # a speck looks like a faint belt too, so this may raise a doubt but never invert the scan
     negative = positiveness < _CLEARLY_NEGATIVE
     is_clear = (negative or positiveness > _CLEARLY_POSITIVE) and (sideways or uprightness > _NEARLY_SIDEWAYS)
