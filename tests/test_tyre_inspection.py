@@ -276,3 +276,13 @@ def test_the_second_look_is_turned_half_round_and_has_half_the_say(seen_again, s
     scan.pixels[scan.part_of(box)] = 255
     found = looked_at_again(network, scan, Defect("belt_rising", box, 0.8, spot=(30, 50)))
     assert found.score == pytest.approx(score) and (found.kind == "bent" or not seen_again)
+
+
+def test_a_wavy_carcass_beside_lettering_is_not_taken_for_a_negative_belt():
+    y, x = np.indices((384, 512))
+    scan = to_bytes(0.6 - 0.35 * (0.5 + 0.5 * np.cos(2 * np.pi * (y + 7 * np.sin(x / 20)) / 8)) ** 3)
+    scan[:, 400:] = 230
+    for row in range(20, 384, 24):
+        cv2.putText(scan, "0123456", (402, row), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 0, 2)
+    posture = find_posture(Frame(scan))
+    assert posture.carcass_pitch == pytest.approx(8, rel=0.1) and not posture.negative

@@ -3,7 +3,7 @@
 python examples/recipes/belt_cyclegan.py belt-cyclegan
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 70 --seed 2
-python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 75 --seed 3
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 52 --seed 3
 
 Without a GPU, a run from --start keeps the generator's body as it is, and trains what follows it.
 """
@@ -32,11 +32,14 @@ def borrow_detector(model: indzoo.BeltCycleGAN) -> None:
 def polish(options) -> None:
     """Small batches would undo what large ones taught the generator's body, and leaving it halves a step's time."""
     start = indzoo.load(options.start)
-    model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=3e-3)
+    model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=1.5e-3)
     model.load_state_dict(start.state_dict(), strict=False)  # the parts that it lacks start afresh
     model.card = start.card
     model.generators["layer"].body.requires_grad_(False)
-    use_muon(model, weight_decay=0.01, shares={model.detector: 0.1, model.namer: 0.2})
+    # The detector's gradients are so noisy that under them the mender learns nothing.
+    defect_losses = model.defect_losses
+    model.defect_losses = lambda layers, batch: defect_losses(layers.detach(), batch)
+    use_muon(model, weight_decay=0.02, shares={model.detector: 0.15, model.namer: 0.4})
     data = indzoo.BeltDataModule.simulated(32, batch_size=24, epoch_samples=2400, seed=options.seed)
     train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from indzoo.data.splits import split_named
+from indzoo.lesson import usual_good_class
 
 # A folder whose name is made of these words and split names, as `train_masks` is, belongs to the layout.
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "pngimages", "frames", "photos", "pictures"}
@@ -20,7 +21,6 @@ _OTHER_WORDS = {
 # Pictures that VOC exports hold beside the class masks.
 _DERIVED_FOLDER = re.compile(r"segmentationobject.*|(segmentation|annotations).*visuali[sz]ation", re.I)
 _MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|gt|edge)s?$", re.I)
-_GOOD_NAMES = {"good", "ok", "normal"}
 
 
 def folded(name: str) -> str:
@@ -62,7 +62,7 @@ def is_label_folder(folder: str) -> bool:
 
 
 def is_good(label: str | None) -> bool:
-    return label is not None and label.lower() in _GOOD_NAMES
+    return label is not None and usual_good_class([label]) is not None
 
 
 def mask_ending(path: Path) -> str | None:

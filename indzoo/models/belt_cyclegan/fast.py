@@ -94,7 +94,7 @@ class FastBeltCycleGAN(SeparatingTask):
         # Defects are few, so plain error would be least with perfect cords painted over them.
         stress = 1 + 4 * batch["defects"]
         terms = {"layers": (self.loss(separated, batch["layers"]) * stress).mean()}
-        terms |= self._defect_losses(separated.clamp(0, 1), batch)
+        terms |= self.defect_losses(separated.clamp(0, 1), batch)
         if "marked" in batch:
             terms["corrections"] = _CORRECTIONS_WEIGHT * self._correction_loss(batch)
         if "scan" not in batch:
@@ -105,7 +105,7 @@ class FastBeltCycleGAN(SeparatingTask):
         real |= self.adversarial_losses("layer", made, batch["layers"])
         return terms | {name: self.hparams["real_weight"] * term for name, term in real.items()}
 
-    def _defect_losses(self, layers: Tensor, batch: Batch) -> dict[str, Tensor]:
+    def defect_losses(self, layers: Tensor, batch: Batch) -> dict[str, Tensor]:
         features = self.detector.features(layers)
         logits = self.detector.logits(features, layers)
         terms = {

@@ -22,6 +22,8 @@ _PITCH_SPREAD = 0.2
 _LEAST_PITCHES = (5.8, 2.8)  # of carcass and belts, that shrinking must leave
 _BELTED, _FAINTLY_BELTED = 0.25, 0.08  # of a belt patch's power. Dense belts show mostly their beats
 _CLEARLY_NEGATIVE, _CLEARLY_POSITIVE = -0.25, 0.2
+_SHARP_PEAK = 0.004  # of a patch's power
+_FLATTEST_BELT, _COARSEST_BELT = 22, 3  # degrees from the rows, and carcass pitches
 _SKEW_WEIGHT = 0.15
 _CLEARLY_SIDEWAYS, _NEARLY_SIDEWAYS = -0.3, -0.1
 
@@ -104,8 +106,9 @@ def find_posture(frame: Frame) -> Posture:
     belted, faint = shares > _BELTED, shares > _FAINTLY_BELTED
     positiveness, belt_pitch = 1.0, np.inf  # a scan that shows no belt is left as it is, and goes to review
     if belted.any():
-        positiveness = _positiveness(patches[belted], carcass_pitch)
         belt_pitch = float(np.quantile(strongest(power[belted], oblique).pitch, 0.1))  # their beats are coarser
+    if (crossed := belted & _show_crossing_cords(power, carcass_pitch)).any():
+        positiveness = _positiveness(patches[crossed], carcass_pitch)
     elif faint.any() and _positiveness(patches[faint], carcass_pitch) < _CLEARLY_POSITIVE:
         positiveness = 0  # a speck looks like a faint belt too, so this may raise a doubt but never invert the scan
     negative = positiveness < _CLEARLY_NEGATIVE
@@ -139,6 +142,16 @@ def _carcass_pitches(power: np.ndarray) -> np.ndarray:
 def _oblique(side: int) -> np.ndarray:
     """The frequencies of belts: off the carcass's, and off those of edges and stripes that run along the tyre."""
     return ~near_upright(side, _CARCASS_SLOPE) & (np.abs(frequencies(side)[0]) * side > 1)
+
+
+def _show_crossing_cords(power: np.ndarray, carcass_pitch: float) -> np.ndarray:
+    """A sharp peak leans either way, more than a wavy carcass does, and is finer than a ruler's lettering."""
+    side = power.shape[1]
+    down, across = frequencies(side)
+    belts = _oblique(side) & ~near_upright(side, _FLATTEST_BELT)
+    belts &= np.hypot(down, across) * carcass_pitch * _COARSEST_BELT > 1
+    peaks = [(power * (belts & (lean * down * across > 0))).max((1, 2)) for lean in (1, -1)]
+    return np.minimum(*peaks) > _SHARP_PEAK
 
 
 def _positiveness(belted: np.ndarray, carcass_pitch: float) -> float:
