@@ -4,9 +4,10 @@ python benchmarks/tyre_inspection.py DATA
 """
 
 import json
+import os
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import cv2
@@ -149,6 +150,30 @@ def geometry(data: Path) -> None:
     )
 
 
+def ripple(data: Path) -> None:
+    """Along sound cords, a column of the carcass is the one 20 px further on, shifted. What differs is ripple."""
+    model, unlike = indzoo.load(os.environ.get("WEIGHTS", "belt-cyclegan")), defaultdict(list)
+    for number, scan in scans(data).items():
+        result = model.predict(scan)
+        belts = [result.geometry[layer] for layer in LAYERS[1:]]
+        left = int(max(np.nanmedian(own.left) for own in belts))
+        right = int(min(np.nanmedian(own.right) for own in belts))
+        places = {
+            "bare carcass": np.r_[slice(*BARE[number])],
+            "the belt's middle": np.r_[left + 70 : right - 70],
+            "the 50 px inside its edges": np.r_[left : left + 50, right - 50 : right],
+        }
+        for top in (top for first, last in SOUND_ROWS[number] for top in range(first, last - 63, 64)):
+            rows = result.layers["carcass"][top : top + 64]
+            waves = np.fft.rfft((rows - rows.mean(0)) * np.hanning(64)[:, None], axis=0)
+            waves /= np.linalg.norm(waves, axis=0) + 1e-9
+            shifts = np.exp(2j * np.pi * np.linspace(-8, 8, 321)[:, None] * np.fft.rfftfreq(64))
+            for name, columns in places.items():
+                likeness = (shifts @ (waves[:, columns - 10] * waves[:, columns + 10].conj())).real.max(0)
+                unlike[name].append(np.sqrt(1 - likeness**2).mean())
+    table({name: {"ripple, % of the cords' contrast": 100 * float(np.mean(own))} for name, own in unlike.items()}, 1)
+
+
 def _spliced(scan: np.ndarray, kind: str, x: int, y: int, rng: np.random.Generator) -> np.ndarray:
     """By editing a real scan's pixels, with nothing of the simulator."""
     down, across = np.indices(scan.shape, np.float32)
@@ -232,5 +257,5 @@ def corrections(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = (as_they_come, verdicts, geometry, spliced, corrections)
+    parts = (as_they_come, verdicts, geometry, ripple, spliced, corrections)
     run(__doc__, **{part.__name__: part for part in parts})

@@ -44,7 +44,7 @@ def test_sharpening_in_8_bits_costs_little_on_a_picture_that_it_was_not_calibrat
     handlers = list(logging.getLogger().handlers)
     Path(saved(lows[1:]), "cut.png").write_bytes(Path("usual/0.png").read_bytes()[:300])
     run(["export", "tool-sr", "a.onnx", "--int8", "usual", "--roi", "0,0,100,100", "--bit-depth", "12"])
-    assert re.search(r"(?s)Left out: .*cut\.png.*Results move on none of 4 images", capsys.readouterr().out)
+    assert re.search(r"(?s)Left out: .*cut\.png.*Results move too far on none of 4 images", capsys.readouterr().out)
     assert indzoo.load("a.onnx").camera == {"roi": [0, 0, 100, 100], "bit_depth": 12}
     assert logging.getLogger().handlers == handlers and logging.getLogger().isEnabledFor(logging.WARNING)
 

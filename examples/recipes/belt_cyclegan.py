@@ -2,14 +2,14 @@
 
 python examples/recipes/belt_cyclegan.py belt-cyclegan
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
-python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 70 --seed 2
-python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 52 --seed 3
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part mender --seed 3
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part detector --seed 4
 
-Without a GPU, a run from --start keeps the generator's body as it is, and trains what follows it.
+The first two need a GPU. The last two train one part each, and take under half an hour on two cores.
 """
 
-import torch
 from common import parse_options, train, use_muon
+from torch import nn
 
 import indzoo
 
@@ -29,30 +29,44 @@ def borrow_detector(model: indzoo.BeltCycleGAN) -> None:
     model.detector.load_state_dict(indzoo.load("belt-cyclegan").detector.state_dict())
 
 
-def polish(options) -> None:
-    """Small batches would undo what large ones taught the generator's body, and leaving it halves a step's time."""
+def train_mender(options) -> None:
+    """On the layers alone: the detector's gradients are so noisy that under them the mender learns nothing."""
     start = indzoo.load(options.start)
-    model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=1.5e-3)
-    model.load_state_dict(start.state_dict(), strict=False)  # the parts that it lacks start afresh
-    model.card = start.card
-    model.generators["layer"].body.requires_grad_(False)
-    # The detector's gradients are so noisy that under them the mender learns nothing.
-    defect_losses = model.defect_losses
-    model.defect_losses = lambda layers, batch: defect_losses(layers.detach(), batch)
-    use_muon(model, weight_decay=0.02, shares={model.detector: 0.15, model.namer: 0.4})
-    data = indzoo.BeltDataModule.simulated(32, batch_size=24, epoch_samples=2400, seed=options.seed)
+    model = indzoo.FastBeltCycleGAN(tile=160, learning_rate=1.5e-3, loss=nn.SmoothL1Loss(reduction="none", beta=0.15))
+    model.load_state_dict(start.state_dict(), strict=False)  # weights that have no mender get a new one
+    model.card, model.defect_losses = start.card, lambda *_: {}
+    data = indzoo.BeltDataModule.simulated(32, batch_size=16, epoch_samples=2000, seed=options.seed)
+    data.lots.hardest = 0.7
+    train_only([model.generators["layer"].mender], model, data, options)
+
+
+def train_detector(options) -> None:
+    """With what names the kinds, on the mended layers."""
+    model = indzoo.load(options.start, tile=192, learning_rate=3e-4)
+    data = indzoo.BeltDataModule.simulated(32, batch_size=24, epoch_samples=1680, seed=options.seed)
+    train_only([model.detector, model.namer], model, data, options)
+
+
+def train_only(parts: list[nn.Module], model: indzoo.FastBeltCycleGAN, data: indzoo.BeltDataModule, options) -> None:
+    """Small batches would undo what large ones taught the rest, and leaving it halves a step's time."""
+    model.requires_grad_(False)
+    for part in parts:
+        part.requires_grad_(True)
+    use_muon(model, weight_decay=0.02)
     train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)
 
 
+PARTS = {"mender": train_mender, "detector": train_detector}
+
 if __name__ == "__main__":
-    options = parse_options(__doc__, {"belt-cyclegan": 68, "belt-cyclegan-paper": 6}, needs_data=False)
+    options = parse_options(__doc__, {"belt-cyclegan": 68, "belt-cyclegan-paper": 6}, needs_data=False, parts=PARTS)
     if options.paper:
         data = indzoo.BeltDataModule.simulated(8, epoch_samples=500)
         card = CARD | {"narrowed": "16 base channels in place of 64. Carcass layer only."}
         model = indzoo.BeltCycleGAN(width=16)
         train(model, data, options, card, half=True, finish=lambda: borrow_detector(model))
-    elif options.start and not torch.cuda.is_available():
-        polish(options)
+    elif options.part:
+        PARTS[options.part](options)
     else:
         model = indzoo.FastBeltCycleGAN(tile=192, learning_rate=2e-3)
         if options.start:

@@ -3,14 +3,13 @@
 import argparse
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import seed_everything
 from timm.optim import Muon
-from torch import nn
 
 import indzoo
 from indzoo.data.base import DataModule
@@ -18,7 +17,9 @@ from indzoo.models.base import Model
 from indzoo.models.optimisers import scheduled
 
 
-def parse_options(description: str | None, epochs: dict[str, int], needs_data: bool = True) -> argparse.Namespace:
+def parse_options(
+    description: str | None, epochs: dict[str, int], needs_data: bool = True, parts: Collection[str] = ()
+) -> argparse.Namespace:
     """`epochs` gives the shipped run's length for each weights name."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("name", choices=epochs)
@@ -27,6 +28,8 @@ def parse_options(description: str | None, epochs: dict[str, int], needs_data: b
     parser.add_argument("--out", type=Path, default=Path("out"), help="the folder for NAME.safetensors")
     parser.add_argument("--epochs", type=int, help="fewer than the shipped run's, for a trial")
     parser.add_argument("--start", help="weights to go on from, for a second run at a lower rate")
+    if parts:
+        parser.add_argument("--part", choices=parts, help="train only this part of the --start weights")
     parser.add_argument("--seed", type=int, help="another for each further run, so that it draws other samples")
     parser.add_argument("--workers", type=int, default=0)
     options = parser.parse_args()
@@ -38,22 +41,14 @@ def parse_options(description: str | None, epochs: dict[str, int], needs_data: b
     return options
 
 
-def use_muon(model: Model[Any], weight_decay: float = 0.05, shares: dict[nn.Module, float] | None = None) -> None:
-    """Muon for the inner conv weights and AdamW for the rest. From scratch it beats Adam step for step.
-
-    The parts in `shares` learn at that share of the model's rate.
-    """
+def use_muon(model: Model[Any], weight_decay: float = 0.05) -> None:
+    """Muon for the inner conv weights and AdamW for the rest. From scratch it beats Adam step for step."""
 
     def configure() -> Any:
-        share_of = {weight: share for part, share in (shares or {}).items() for weight in part.parameters()}
-        groups = [
-            {
-                "params": [weight],
-                "lr": model.hparams["learning_rate"] * share_of.get(weight, 1),
-                "use_fallback": weight.ndim != 4 or min(weight.shape[:2]) < 16,
-            }
-            for weight in model.parameters()
-        ]
+        inner, rest = [], []
+        for weight in model.parameters():
+            (inner if weight.ndim == 4 and min(weight.shape[:2]) >= 16 else rest).append(weight)
+        groups = [{"params": inner}, {"params": rest, "use_fallback": True}]
         optimizer = Muon(groups, model.hparams["learning_rate"], weight_decay, nesterov=True, betas=(0.9, 0.99))
         return scheduled(model, optimizer, warm_up=0.03)
 

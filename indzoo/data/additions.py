@@ -86,9 +86,10 @@ def left_behind(shipped: Collection[str], present: Collection[str]) -> Forgettin
 
 
 def refusal(lost: Forgetting, earlier: Sequence[str], given: Sequence[str]) -> InputError:
-    data = " ".join([*([name for name in earlier if name not in given] or ["EARLIER_DATA"]), *given])
+    names = [*([name for name in earlier if name not in given] or ["EARLIER_DATA"]), *given]
+    data = " ".join(sorted(names, key=lambda name: name.endswith(".xml")))  # corrections come last
     return InputError(
         f"{lost.words} A fit would forget that, so nothing was trained.\n"
-        f"Give the earlier data too, with its folders' full paths: --data {data}\n"
-        "To start a new line, fit the shipped weights. To forget on purpose, add --forget (forget=True)."
+        f"Give the earlier data too. Put each one's own path in place of these names: --data {data}\n"
+        "To start anew, fit the shipped weights. To forget on purpose, add --forget (forget=True)."
     )

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic
 
 from indzoo.camera import Box, Camera
 from indzoo.data.additions import check_spellings, forgetting, left_behind, merged, refusal
-from indzoo.data.examples import Example, ExampleT, Splitter, describe, to_score
+from indzoo.data.examples import Example, ExampleT, Splitter, describe, learnt_sources, to_score
 from indzoo.data.labels import is_corrections
 from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
 from indzoo.data.splits import SPLITS
@@ -158,5 +158,7 @@ class ImageSet(Generic[ExampleT]):
             lines.append(f"Copies of training images that are left out of validation: {self.copies_in_val}.")
         if not self.splits["val"]:
             cause = "" if "val" in self.own_splits else ": there are too few images or sources"
+            if cause and learnt_sources(self.sources, self.needs.seen):
+                cause += " that these weights have not learnt from"
             lines.append(f"Nothing is held out to validate on{cause}. The last weights are kept.")
         return "\n".join(lines)

@@ -1,7 +1,5 @@
 """Simulated tyres for training. Drawing is slow, so they come in lots, and each in four flips."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,18 +7,15 @@ from torch import Tensor
 from indzoo.data.simulate.tyre import draw_tyres
 
 _LOT = 12
-_SOUND_BELTS = {"flawed": 0, "belt_only": True}
-_USES: dict[str, dict[str, Any]] = {
-    "flawed": {"flawed": 0.4, "hardest": 0.35},
-    "scan": _SOUND_BELTS,
-    "layer": _SOUND_BELTS,
-}
+_USES = ("flawed", "scan", "layer")
 
 
 class TyreLots:
-    """Keeps the latest lot for each use. A tyre depends on nothing but the arguments of `take`."""
+    """Keeps the latest lot for each use. A tyre depends on nothing but its settings and `take`'s arguments."""
 
     def __init__(self) -> None:
+        self.hardest = 0.35
+        """The share of the flawed tyres that have the densest belts."""
         self.lots: dict[str, tuple[object, list[Tensor]]] = {}
 
     def take(
@@ -31,10 +26,11 @@ class TyreLots:
         for number in numbers:
             place, rank = divmod(number, ranks)
             lot, within = divmod(place, 4 * lot_size)
-            own_seed = int(np.random.default_rng([seed, 2, list(_USES).index(use), rank, lot]).integers(2**62))
+            own_seed = int(np.random.default_rng([seed, 2, _USES.index(use), rank, lot]).integers(2**62))
             key = (own_seed, lot_size, tile, device)
             if use not in self.lots or self.lots[use][0] != key:
-                tyres = draw_tyres(own_seed, lot_size, tile, device=device, **_USES[use])
+                flawed, hardest = (0.4, self.hardest) if use == "flawed" else (0, 0)
+                tyres = draw_tyres(own_seed, lot_size, tile, flawed, use != "flawed", device, hardest)
                 self.lots[use] = key, [_in_four_flips(planes) for planes in (*tyres[:3], tyres.kinds)]
             samples.append([planes[within] for planes in self.lots[use][1]])
         return [torch.stack(planes) for planes in zip(*samples, strict=True)]

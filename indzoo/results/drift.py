@@ -63,7 +63,7 @@ class Drift:
         self.largest[kind] = max(change, self.largest.get(kind, 0.0))
 
     def __str__(self) -> str:
-        lines = [f"Results move on {len(self.moved) or 'none'} of {counted(self.images, 'image')}."]
+        lines = [f"Results move too far on {len(self.moved) or 'none'} of {counted(self.images, 'image')}."]
         lines += [f"  {change}" for change in self.moved[:_MOST_LISTED]]
         return "\n".join(lines + [f"The largest change of {kind}: {own:.3f}" for kind, own in self.largest.items()])
 

@@ -11,6 +11,7 @@ import numpy as np
 from indzoo.camera import Camera, Part
 from indzoo.geometry import fill, measure
 from indzoo.results.base import Result
+from indzoo.results.caption import draw_caption
 from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
 from indzoo.results.weld import Weld
 
@@ -146,9 +147,7 @@ class Pool(Result):
             for on_border in self._on_borders(self.pixel_contour).T:
                 if on_border.any():
                     cv2.polylines(picture, [points[on_border]], False, _CUT, 4 * thickness, cv2.LINE_AA, shift=4)
-        zoom = min(zoom, self.frame.size[1] / (20 * len(self.caption())))  # a letter is under 20 pixels wide
-        corner, colour = (round(15 * zoom), round(40 * zoom)), _OUTLINE if self.found and not self.cut_off else _CUT
-        cv2.putText(picture, self.caption(), corner, cv2.FONT_HERSHEY_SIMPLEX, zoom, colour, thickness, cv2.LINE_AA)
+        draw_caption(picture, self.caption(), _OUTLINE if self.found and not self.cut_off else _CUT, zoom, thickness)
         return picture
 
     def pictures(self) -> dict[str, np.ndarray]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MEASURES = (*(f"{layer}_{figure}" for layer in LAYERS for figure in FIGURES), "step_left", "step_right")
 
-_COLOURS = dict(zip(LAYERS, [(255, 60, 60), (60, 220, 60), (70, 170, 255)], strict=True))
+_COLOURS = dict(zip(LAYERS, [(255, 60, 60), (255, 80, 255), (70, 170, 255)], strict=True))
 _DOUBT_COLOUR = (255, 190, 0)
 _CROP_MARGIN = 48
 _MOST_CROPS = 50
@@ -143,7 +143,7 @@ class Separated(Result):
                 colour = np.divide(_COLOURS[layer], 300)
                 axes.plot(own.along, values - usual, color=colour, linewidth=1)
                 axes.text(1.02, 0.85 - 0.18 * place, f"{layer}: {usual:.4g}", color=colour, transform=axes.transAxes)
-                axes.set_ylabel(f"{name} ({unit})")
+                axes.set_ylabel(f"{name} - usual ({unit})")
         for axes in panels:
             axes.locator_params(nbins=4)
             axes.yaxis.set_label_coords(-0.085, 0.5)

@@ -11,6 +11,7 @@ from indzoo.camera import Camera
 from indzoo.errors import InputError
 from indzoo.geometry import fill
 from indzoo.results.base import Result
+from indzoo.results.caption import draw_caption
 from indzoo.results.life import ToolLife
 from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
 
@@ -116,9 +117,8 @@ class Wear(Result):
         for lines, colour in ((self.outlines, _OUTLINE), ([] if self.gauge is None else [self.gauge], _GAUGE)):
             points = [np.rint(line * 16).astype(np.int32) for line in lines]
             cv2.polylines(picture, points, True, colour, thickness, cv2.LINE_AA, shift=4)
-        zoom = min(max(zoom, 0.5), self.frame.size[1] / (20 * len(self.caption())))  # a letter is under 20 pixels wide
-        corner, colour = (round(15 * zoom), round(40 * zoom)), _WARNING if self.reason or self.over_limit else _OUTLINE
-        cv2.putText(picture, self.caption(), corner, cv2.FONT_HERSHEY_SIMPLEX, zoom, colour, thickness, cv2.LINE_AA)
+        colour = _WARNING if self.reason or self.over_limit else _OUTLINE
+        draw_caption(picture, self.caption(), colour, max(zoom, 0.5), thickness)
         return picture
 
     def pictures(self) -> dict[str, np.ndarray]:

@@ -162,7 +162,7 @@ class Weld:
     def _sentence(self, name: str) -> str:
         size: Size = getattr(self, name)
         if not size.frames:
-            return f"{name}: not measured in any of {self.frames} frames"
+            return f"{name}: cut off or not found in all {self.frames} frames"
         text = f"{name}: {size.mean:.5g} ± {size.spread:.3g} {self._unit_of(name)}"
         text += f" in {size.frames} of {self.frames} frames"
         outside = sum(span.frames for span in size.spans if span.state != "not measured")

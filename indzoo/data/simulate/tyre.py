@@ -63,7 +63,8 @@ def draw_tyres(
     # The carcass may slope as far as it can without passing for a belt.
     slope = c.uniform(0.1, 1) * (math.pi / 2 - 1.25 * lean).clamp(0.15, 1.2) * 0.2
     bend = c.scale(50, 300)
-    sag = slope * bend * c.wander(c.x / bend) * 0.6 + c.uniform(0, 1.5) * c.clouds(size // 50 + 2)
+    sag = slope * bend * c.wander(c.x / bend) * 0.6
+    sag = sag + c.uniform(0, 1.5) * (1 - 0.8 * hard) * c.clouds(size // 50 + 2)
     # Over the shoulder the carcass swings aside, and it straightens again under the belt.
     shoulder, swing = c.uniform(12, 45), c.sign() * c.uniform(0.1, 0.5) * c.chance(0.7) * squeezed
     sag = sag + swing * shoulder * ((into_belt - c.uniform(-25, 25)) / shoulder).tanh().sub(1) * (1 - in_sidewall)
