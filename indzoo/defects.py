@@ -12,7 +12,7 @@ LAYERS = ("carcass", "belt_rising", "belt_falling")
 KINDS = ("gap", "bent", "crossed", "loose", "overlap", "foreign_matter")  # a missing cord is a gap
 STRIDE = 4  # a defect map has one cell for this many pixels each way
 COARSEST_STRIDE = 16  # of the tyre networks; their tiles must start at a multiple of it
-REACH = 96  # what lies further away changes their layers by less than a grey level
+REACH = 96  # what lies further away changes their layers by about two grey levels at most
 
 _OUTLINE_LEVEL = 0.3  # a defect reaches as far as its probability stays above this
 _BRIDGE = np.ones((9, 9), np.uint8)  # pieces this close, in map cells, are one defect

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -18,6 +19,7 @@ from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.defects import KINDS, Defect, overlap
 from indzoo.images import to_bytes
 from indzoo.pipelines.tyre.cords import ply_of
+from indzoo.pipelines.tyre.inspection import inspected
 from indzoo.pipelines.tyre.irregular import irregularity
 from indzoo.pipelines.tyre.posture import Posture, find_posture
 from indzoo.pipelines.tyre.second_look import looked_at_again
@@ -286,3 +288,33 @@ def test_a_wavy_carcass_beside_lettering_is_not_taken_for_a_negative_belt():
         cv2.putText(scan, "0123456", (402, row), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 0, 2)
     posture = find_posture(Frame(scan))
     assert posture.carcass_pitch == pytest.approx(8, rel=0.1) and not posture.negative
+
+
+def test_the_mender_brings_the_carcass_under_dense_belts_closer_to_the_truth():
+    tyres, model = draw_tyres(0, 8, 160, flawed=0, hardest=1), indzoo.load("belt-cyclegan")
+    with torch.no_grad():
+        mended = model(tyres.scans)
+        model.generators["layer"].mender = None
+        plain = model(tyres.scans)
+    assert (mended - tyres.layers)[:, 0].std() < 0.85 * (plain - tyres.layers)[:, 0].std()
+    assert torch.equal(mended[:, 1:], plain[:, 1:])
+
+
+def test_cords_of_another_pitch_beside_them_are_not_counted():
+    y, x = np.indices((128, 400))
+    layer = 0.6 + 0.35 * np.cos(2 * np.pi * y / np.where(x < 300, 7, 3.5))
+    assert 1 / np.hypot(*counted_cords(layer.astype(np.float32), (1 / 7.3, 0))) == pytest.approx(7, rel=0.01)
+
+
+def test_each_piece_gets_its_own_second_look_and_none_is_cleared_by_it():
+    scan = tyre()
+    layers, maps = inspect(scan).layers, np.zeros((3, 72, 112), np.float32)
+    for columns, score in ((np.s_[0:25], 0.95), (np.s_[40:65], 0.93), (np.s_[80:105], 0.5)):
+        maps[0, 30:33, columns] = score
+
+    def look_again(piece):
+        return replace(piece, score=0.5) if piece.box[0] == 0 else piece
+
+    found = inspected(Frame(scan), layers, maps, find_posture(Frame(scan)), 0.8, look_again)
+    assert [own.box[::2] for own in found.defects] == [(160, 260)]
+    assert [own.box[::2] for own in found.doubts] == [(0, 100)]

@@ -2,16 +2,20 @@
 
 python examples/recipes/belt_cyclegan.py belt-cyclegan
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part all --epochs 70
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part mender --seed 3
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part detector --seed 4
 
-The first two need a GPU. The last two train one part each, and take under half an hour on two cores.
+The first two need a GPU. Each of the others takes about half an hour on two cores.
 """
 
+import torch
 from common import parse_options, train, use_muon
 from torch import nn
 
 import indzoo
+from indzoo.models.optimisers import scheduled
+from indzoo.networks.layer_net import KindNet
 
 CARD = {
     "recipe": "examples/recipes/belt_cyclegan.py",
@@ -27,6 +31,18 @@ FINE_TUNING = {"learning_rate": 5e-5, "tile": 128}
 def borrow_detector(model: indzoo.BeltCycleGAN) -> None:
     """A few thousand single tiles are too few to learn defects from, so the paper's variant gets the fast one's."""
     model.detector.load_state_dict(indzoo.load("belt-cyclegan").detector.state_dict())
+
+
+def polish(options) -> None:
+    """Small batches would undo what large ones taught, so only what names the kinds learns at a high rate."""
+    model = indzoo.load(options.start, tile=160, learning_rate=1e-4)
+    model.namer, model.hparams["kinds"] = model.namer or KindNet(), True
+    rates = {model.generators: 1, model.discriminators: 1, model.detector: 2, model.namer: 15}
+    groups = [{"params": part.parameters(), "lr": 1e-4 * factor} for part, factor in rates.items()]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0)
+    model.configure_optimizers = lambda: scheduled(model, optimizer, lambda done: 1 - done, warm_up=0.03)
+    data = indzoo.BeltDataModule.simulated(32, batch_size=8, epoch_samples=800, seed=options.seed)
+    train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)
 
 
 def train_mender(options) -> None:
@@ -56,7 +72,7 @@ def train_only(parts: list[nn.Module], model: indzoo.FastBeltCycleGAN, data: ind
     train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)
 
 
-PARTS = {"mender": train_mender, "detector": train_detector}
+PARTS = {"all": polish, "mender": train_mender, "detector": train_detector}
 
 if __name__ == "__main__":
     options = parse_options(__doc__, {"belt-cyclegan": 68, "belt-cyclegan-paper": 6}, needs_data=False, parts=PARTS)

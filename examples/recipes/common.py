@@ -35,6 +35,8 @@ def parse_options(
     options = parser.parse_args()
     options.epochs = options.epochs or epochs[options.name]
     options.paper = options.name.endswith("-paper")
+    if getattr(options, "part", None) and (options.paper or not options.start):
+        parser.error("--part needs --start, and is for the fast variant")
     if options.seed is None:
         options.seed = 1 if options.start else 0
     seed_everything(options.seed)

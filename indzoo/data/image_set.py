@@ -49,7 +49,7 @@ class ImageSet(Generic[ExampleT]):
         self.splits: dict[str, list[ExampleT]] = {}
         self.own_splits: set[str] = set()
         self.sources: dict[Example, str] = {}
-        self.copies_in_val = 0
+        self.copies_in_val, self.some_were_learnt = 0, False
 
     # What a subclass gives
 
@@ -100,6 +100,7 @@ class ImageSet(Generic[ExampleT]):
         self.splits = {split: given.get(split, []) for split in SPLITS}
         splitter = Splitter(self.root, self.group, self.files_are_frames, self.stratum)
         self.sources = splitter.sources([example for examples in given.values() for example in examples])
+        self.some_were_learnt = bool(learnt_sources(self.sources, self.needs.seen))
         if "val" in given:
             trained = {example.image.digest for example in [*self.splits["train"], *added]}
             self.splits["val"] = [example for example in given["val"] if example.image.digest not in trained]
@@ -158,7 +159,7 @@ class ImageSet(Generic[ExampleT]):
             lines.append(f"Copies of training images that are left out of validation: {self.copies_in_val}.")
         if not self.splits["val"]:
             cause = "" if "val" in self.own_splits else ": there are too few images or sources"
-            if cause and learnt_sources(self.sources, self.needs.seen):
+            if cause and self.some_were_learnt:
                 cause += " that these weights have not learnt from"
             lines.append(f"Nothing is held out to validate on{cause}. The last weights are kept.")
         return "\n".join(lines)

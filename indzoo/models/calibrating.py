@@ -53,7 +53,7 @@ class Calibration:
             telling += map(_is_telling, pipeline.run(usual, [frame], camera))
             if pipeline.looks_for_flaws:
                 list(pipeline.run(spoilt, [_spoilt(frame, spoilt.rng)], self.camera()))
-        if len(self.unreadable) >= len(telling):  # such as with a wrong roi or bit depth
+        if len(self.unreadable) > len(telling):  # such as with a wrong roi or bit depth
             raise_all("Most of the images for int8 can't be read:", sorted(self.unreadable))
         if not telling or np.mean(telling) < _LEAST_TELLING:
             raise InputError(

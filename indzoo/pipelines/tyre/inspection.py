@@ -59,11 +59,16 @@ def inspected(
 
     size = next(iter(layers.values())).shape
     in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
-    findings = joined_across_panels(find_defects(maps, list(layers), size, _WORTH_A_LOOK * threshold), in_view, pitch)
-    if look_again:
-        findings = sorted(map(look_again, findings), key=surest_first)
-    found.defects = [own for own in findings if own.score >= threshold]
-    _add_doubts(found, [own for own in findings if _JUST_UNDER * threshold <= own.score < threshold])
+    first = find_defects(maps, list(layers), size, _WORTH_A_LOOK * threshold)
+    findings = list(map(look_again, first)) if look_again else first
+    found.defects = joined_across_panels([own for own in findings if own.score >= threshold], in_view, pitch)
+    # The second look can send a defect to review, but never clear it.
+    unsure = [
+        own
+        for at_first, own in zip(first, findings, strict=True)
+        if own.score < threshold and (own.score >= _JUST_UNDER * threshold or at_first.score >= threshold)
+    ]
+    _add_doubts(found, sorted(unsure, key=surest_first))
     for name in geometry:
         irregular = irregularity(layers[name], plies[name], geometry[name].pitch)
         _add_doubts(found, find_defects(irregular[None], [name], size, _IRREGULAR))

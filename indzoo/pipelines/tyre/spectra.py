@@ -7,6 +7,8 @@ import numpy as np
 
 _WIDEST_PITCH = 1 / 3  # of a patch's side; anything slower is tread or shading
 _SMOOTHING = 0.6  # in pitches: enough to drop the cords' harmonics, and little enough to follow a shoulder's curve
+_RIM = 48  # pixels
+_FAINT = 0.1  # of the cords' mean power
 
 
 class Peaks(NamedTuple):
@@ -83,5 +85,14 @@ def counted_cords(patch: np.ndarray, near: tuple[float, float]) -> tuple[float, 
     cells = cv2.resize(planes, None, fx=1 / cell, fy=1 / cell, interpolation=cv2.INTER_AREA)
     slow = cv2.GaussianBlur(cells, (0, 0), _SMOOTHING * pitch / cell, borderType=cv2.BORDER_CONSTANT)
     waves = slow.view(np.complex64)[..., 0]
-    turns = [np.angle(own[1:] * own[:-1].conj()).mean() / (2 * np.pi * cell) for own in (waves, waves.T)]
-    return near[0] + float(turns[0]), near[1] + float(turns[1])
+    steps = waves[1:] * waves[:-1].conj(), waves[:, 1:] * waves[:, :-1].conj()
+    turn_down, turn_across = (_mean_turn(own, _RIM / cell) / cell for own in steps)
+    return near[0] + turn_down, near[1] + turn_across
+
+
+def _mean_turn(steps: np.ndarray, rim: float) -> float:
+    """In cycles. Places with other cords have no say. Those in the `rim`, where cords are cut, have less."""
+    weights = np.minimum(np.abs(steps), _FAINT * np.abs(steps).mean()) + 1e-20
+    inwards = (np.minimum(np.arange(side), np.arange(side)[::-1]) + 0.5 for side in steps.shape)
+    taper = np.outer(*(np.sin(np.minimum(own / rim, 1) * np.pi / 2) ** 2 for own in inwards))
+    return float(np.average(np.angle(steps), weights=weights * taper)) / (2 * np.pi)
