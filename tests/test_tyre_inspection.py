@@ -258,11 +258,12 @@ def test_curved_and_crowding_cords_are_counted(seed):
     """The truth is the mean slope of the phase that they are drawn from."""
     rng, (y, x) = np.random.default_rng(seed), np.indices((128, 300))
     lean, pitch = rng.uniform(0.1, 1.6), rng.uniform(3.5, 12)
-    phase = (x * np.cos(lean) + y * np.sin(lean) + rng.uniform(2, 8) * np.tanh((x - 200) / 30)) / pitch
+    phase = (x * np.cos(lean) + y * np.sin(lean) + rng.uniform(2, 8) * np.tanh((x - 230) / 30)) / pitch
     layer = 1 - 0.75 * (0.5 + 0.5 * np.cos(2 * np.pi * phase)) ** 2
     down, across = (slope.mean() for slope in np.gradient(phase))
     found = counted_cords(layer.astype(np.float32), (1.1 * down, 0.9 * across))
-    assert np.hypot(found[0] - down, found[1] - across) < 0.01 * np.hypot(down, across)
+    assert found[0] == pytest.approx(1 / np.hypot(down, across), rel=0.01)
+    assert found[1] == pytest.approx(np.degrees(np.arctan2(down, across)), abs=0.5)
 
 
 @pytest.mark.parametrize(("seen_again", "score"), [(0.9, 0.85), (0.0, 0.4)])
@@ -276,7 +277,7 @@ def test_the_second_look_is_turned_half_round_and_has_half_the_say(seen_again, s
 
     scan, box = Frame(np.zeros((300, 400), np.uint8)), (20, 40, 44, 64)
     scan.pixels[scan.part_of(box)] = 255
-    found = looked_at_again(network, scan, Defect("belt_rising", box, 0.8, spot=(30, 50)))
+    [found] = looked_at_again(network, scan, [Defect("belt_rising", box, 0.8, spot=(30, 50))])
     assert found.score == pytest.approx(score) and (found.kind == "bent" or not seen_again)
 
 
@@ -303,7 +304,7 @@ def test_the_mender_brings_the_carcass_under_dense_belts_closer_to_the_truth():
 def test_cords_of_another_pitch_beside_them_are_not_counted():
     y, x = np.indices((128, 400))
     layer = 0.6 + 0.35 * np.cos(2 * np.pi * y / np.where(x < 300, 7, 3.5))
-    assert 1 / np.hypot(*counted_cords(layer.astype(np.float32), (1 / 7.3, 0))) == pytest.approx(7, rel=0.01)
+    assert counted_cords(layer.astype(np.float32), (1 / 7.3, 0))[0] == pytest.approx(7, rel=0.01)
 
 
 def test_each_piece_gets_its_own_second_look_and_none_is_cleared_by_it():
@@ -312,8 +313,8 @@ def test_each_piece_gets_its_own_second_look_and_none_is_cleared_by_it():
     for columns, score in ((np.s_[0:25], 0.95), (np.s_[40:65], 0.93), (np.s_[80:105], 0.5)):
         maps[0, 30:33, columns] = score
 
-    def look_again(piece):
-        return replace(piece, score=0.5) if piece.box[0] == 0 else piece
+    def look_again(pieces):
+        return [replace(piece, score=0.5) if piece.box[0] == 0 else piece for piece in pieces]
 
     found = inspected(Frame(scan), layers, maps, find_posture(Frame(scan)), 0.8, look_again)
     assert [own.box[::2] for own in found.defects] == [(160, 260)]

@@ -92,11 +92,11 @@ class LayerNet(nn.Module):
     def forward(self, scans: Tensor) -> Tensor:
         features, _ = self.body.features(log_contrast(scans) * 3)
         cells = self.body.head(features)
-        layers = shuffled(cells, STRIDE).float()
+        layers = shuffled(cells, STRIDE)
         if self.mender:
             carcass = layers[:, :1] + 0.3 * self.mender(features, cells[:, : STRIDE**2])
-            layers = torch.cat([carcass, layers[:, 1:]], 1)
-        return cropped_like(layers, scans) * 0.25 + 0.75
+            layers = torch.cat([carcass.to(layers.dtype), layers[:, 1:]], 1)
+        return (cropped_like(layers, scans).float() * 0.25).add_(0.75)
 
 
 class DefectNet(nn.Module):
@@ -138,7 +138,7 @@ class KindNet(nn.Module):
 
 
 def _centred(layers: Tensor) -> Tensor:
-    return (layers - 0.75) * 4
+    return (layers - 0.75).mul_(4)
 
 
 def _evened(features: Tensor) -> Tensor:

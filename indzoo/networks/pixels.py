@@ -89,6 +89,8 @@ def padded_to(images: Tensor, multiple: int, mode: str = "replicate") -> Tensor:
     """Extends the bottom and right edges until both sides are a multiple."""
     height, width = images.shape[-2:]
     below, beside = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
+    if not torch.compiler.is_compiling() and not below + beside:  # padding by nothing would still copy
+        return images
     return F.pad(images, (0, beside, 0, below), mode=mode)
 
 

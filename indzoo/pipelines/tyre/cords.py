@@ -56,9 +56,7 @@ def measured(layer: np.ndarray, ply: Ply, columns: tuple[int, int], is_carcass: 
     tops = spread_out(0, len(layer), side, _WINDOWS_ALONG)
     inner = layer[:, first + margin : last - margin]
     usual = _usual_frequency(inner, side)
-    down, across = np.array([counted_cords(inner[top : top + side], usual) for top in tops]).T
-    pitches = 1 / np.hypot(down, across)
-    angles = np.degrees(np.arctan2(down, across)) % 180  # of cords from the vertical, like / below 90
+    pitches, angles = np.array([counted_cords(inner[top : top + side], usual) for top in tops]).T
     angles = angles if is_carcass else np.minimum(angles, 180 - angles)
     along = (np.arange(len(ply.darkness)) + 0.5) * min(BAND, len(layer))
     width = layer.shape[1]

@@ -42,7 +42,7 @@ def inspected(
     maps: np.ndarray | None,
     posture: Posture,
     threshold: float,
-    look_again: Callable[[Defect], Defect] | None = None,
+    look_again: Callable[[list[Defect]], list[Defect]] | None = None,
 ) -> Inspection:
     if posture.carcass_pitch is None:
         no_tyre = "No tyre cords were found: the scan is blank, too small or too coarse, or shows something else."
@@ -60,7 +60,7 @@ def inspected(
     size = next(iter(layers.values())).shape
     in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
     first = find_defects(maps, list(layers), size, _WORTH_A_LOOK * threshold)
-    findings = list(map(look_again, first)) if look_again else first
+    findings = look_again(first) if look_again else first
     found.defects = joined_across_panels([own for own in findings if own.score >= threshold], in_view, pitch)
     # The second look can send a defect to review, but never clear it.
     unsure = [

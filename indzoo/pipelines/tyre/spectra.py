@@ -7,7 +7,6 @@ import numpy as np
 
 _WIDEST_PITCH = 1 / 3  # of a patch's side; anything slower is tread or shading
 _SMOOTHING = 0.6  # in pitches: enough to drop the cords' harmonics, and little enough to follow a shoulder's curve
-_RIM = 48  # pixels
 _FAINT = 0.1  # of the cords' mean power
 
 
@@ -71,9 +70,10 @@ def strongest(power: np.ndarray, among: np.ndarray | bool = True) -> Peaks:
 
 
 def counted_cords(patch: np.ndarray, near: tuple[float, float]) -> tuple[float, float]:
-    """The mean frequency of cords that curve and crowd. A peak would give only that of their straightest part.
+    """The mean pitch and angle of cords that curve and crowd. A peak would give only those of their straightest part.
 
     With a wave of a frequency `near` theirs taken out, what is left of their phase turns slowly, and is summed.
+    The angle is in degrees from the vertical, below 90 for cords like /.
     """
     pitch = 1 / np.hypot(*near)
     down, across = (
@@ -86,13 +86,11 @@ def counted_cords(patch: np.ndarray, near: tuple[float, float]) -> tuple[float, 
     slow = cv2.GaussianBlur(cells, (0, 0), _SMOOTHING * pitch / cell, borderType=cv2.BORDER_CONSTANT)
     waves = slow.view(np.complex64)[..., 0]
     steps = waves[1:] * waves[:-1].conj(), waves[:, 1:] * waves[:, :-1].conj()
-    turn_down, turn_across = (_mean_turn(own, _RIM / cell) / cell for own in steps)
-    return near[0] + turn_down, near[1] + turn_across
+    frequency = np.add(near, [_mean_turn(own) / cell for own in steps])
+    return float(1 / np.hypot(*frequency)), float(np.degrees(np.arctan2(*frequency)) % 180)
 
 
-def _mean_turn(steps: np.ndarray, rim: float) -> float:
-    """In cycles. Places with other cords have no say. Those in the `rim`, where cords are cut, have less."""
+def _mean_turn(steps: np.ndarray) -> float:
+    """In cycles. Places with other cords have no say. The first and last rows cut cords, and have little."""
     weights = np.minimum(np.abs(steps), _FAINT * np.abs(steps).mean()) + 1e-20
-    inwards = (np.minimum(np.arange(side), np.arange(side)[::-1]) + 0.5 for side in steps.shape)
-    taper = np.outer(*(np.sin(np.minimum(own / rim, 1) * np.pi / 2) ** 2 for own in inwards))
-    return float(np.average(np.angle(steps), weights=weights * taper)) / (2 * np.pi)
+    return float(np.average(np.angle(steps), weights=weights * np.hanning(len(steps) + 2)[1:-1, None])) / (2 * np.pi)
