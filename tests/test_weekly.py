@@ -82,7 +82,7 @@ def test_corrections_alone_are_refused_and_with_the_earlier_data_lose_nothing(cl
     header = read_header(Path("next.safetensors"))
     assert header["arguments"]["classes"] == sorted(DEFECTS) and header["taught_from"] == ["line3", "new", "week1.xml"]
     assert str(Path.cwd()) not in json.dumps(header)
-    assert "--data new week1.xml line3" in cli("fit next.safetensors --out a.safetensors --data line3")[0]
+    assert "--data new line3 week1.xml" in cli("fit next.safetensors --out a.safetensors --data line3")[0]
 
 
 def test_a_few_good_parts_do_not_turn_a_classifier_into_a_line():
