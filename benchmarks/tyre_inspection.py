@@ -1,6 +1,8 @@
 """BeltCycleGAN as an inspector: scans as they come, verdicts, geometry, spliced defects and corrections.
 
 python benchmarks/tyre_inspection.py DATA
+
+WEIGHTS in the environment names another weights file, for the part `ripple`.
 """
 
 import json

@@ -2,11 +2,12 @@
 
 python examples/recipes/belt_cyclegan.py belt-cyclegan
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --epochs 39
-python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part all --epochs 70
+python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part all --epochs 70 \\
+    --seed 2
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part mender --seed 3
 python examples/recipes/belt_cyclegan.py belt-cyclegan --start out/belt-cyclegan.safetensors --part detector --seed 4
 
-The first two need a GPU. Each of the others takes about half an hour on two cores.
+The first two need a GPU. Each of the others takes up to about half an hour on two cores.
 """
 
 import torch

@@ -63,6 +63,8 @@ class _Mender(nn.Module):
     on either side tell them apart. Cords change slowly along their length, so its cells are four times as wide as high.
     """
 
+    GAIN = 0.3  # a correction is smaller than the cords
+
     def __init__(self, inputs: int, width: int = 48) -> None:
         super().__init__()
         cell = (1, STRIDE)
@@ -78,7 +80,7 @@ class _Mender(nn.Module):
         """Both are at stride 4, and the correction is at full size."""
         cells = self.head(self.blocks(self.read_features(features) + self.read_carcass(carcass)))
         narrow = shuffled(cells, STRIDE).float()
-        return F.interpolate(narrow, scale_factor=(1.0, float(STRIDE)), mode="bilinear")
+        return self.GAIN * F.interpolate(narrow, scale_factor=(1.0, float(STRIDE)), mode="bilinear")
 
 
 class LayerNet(nn.Module):
@@ -94,7 +96,7 @@ class LayerNet(nn.Module):
         cells = self.body.head(features)
         layers = shuffled(cells, STRIDE)
         if self.mender:
-            carcass = layers[:, :1] + 0.3 * self.mender(features, cells[:, : STRIDE**2])
+            carcass = layers[:, :1] + self.mender(features, cells[:, : STRIDE**2])
             layers = torch.cat([carcass.to(layers.dtype), layers[:, 1:]], 1)
         return (cropped_like(layers, scans).float() * 0.25).add_(0.75)
 

@@ -140,7 +140,7 @@ class Separated(Result):
             series = {"pitch": own.pitches, "angle": own.angles, "width": own.right - own.left, "centre": own.centre}
             for axes, (name, values) in zip(panels, series.items(), strict=True):
                 usual, unit = np.nanmedian(values), "degrees" if name == "angle" else self.unit
-                colour = np.divide(_COLOURS[layer], 300)
+                colour = np.divide(_COLOURS[layer], 300)  # a little darker, to be read on white
                 axes.plot(own.along, values - usual, color=colour, linewidth=1)
                 axes.text(1.02, 0.85 - 0.18 * place, f"{layer}: {usual:.4g}", color=colour, transform=axes.transAxes)
                 axes.set_ylabel(f"{name} - usual ({unit})")

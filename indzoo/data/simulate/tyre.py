@@ -39,7 +39,7 @@ def draw_tyres(
 ) -> Tyres:
     """Square views of random tyres: belt, belt edge, sidewall or bead. Each layer is `flawed` with that probability.
 
-    The share `hardest` are sure to show dense belts and a strip of nearly one pitch, whose beats pass for carcass.
+    The share `hardest` have dense belts, and mostly a strip of nearly their pitch, whose beats pass for carcass.
     """
     c = Canvas(seed, count, size, size, device)
     hard = (torch.linspace(0, 1, count, device=device) > 1 - hardest).float().view(-1, 1, 1, 1)
