@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 
 .PHONY: demo test lint docs
@@ -17,13 +18,21 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(VENV)/bin/mkdocs build --strict --quiet
 
-$(VENV)/bin/python:
-	$(PYTHON) -m venv $(VENV)
+# The interpreter is run, not just looked up: pyenv has a command for versions that it lacks.
+$(VENV)/bin/python$(VERSION):
+	@if $(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null; then \
+		$(PYTHON) -m venv --clear $(VENV); \
+	elif command -v uv >/dev/null; then \
+		uv venv --clear --seed --python $(VERSION) $(VENV); \
+	else \
+		echo "indzoo needs Python $(VERSION): install it from python.org, or install uv, which then fetches it." >&2; \
+		exit 1; \
+	fi
 
-$(VENV)/.installed: pyproject.toml | $(VENV)/bin/python
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/python$(VERSION)
 	$(VENV)/bin/python -m pip install -e .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/python
+$(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/python$(VERSION)
 	$(VENV)/bin/python -m pip install -e ".[dev]"
 	touch $@

@@ -40,12 +40,14 @@ class CameraOptions(TypedDict, total=False):
     """Give sizes in millimetres."""
     direction: float | None
     """The direction of travel in degrees: 0 is to the right, 90 is up."""
-    limits: "PathLike | Mapping[str, Any] | None"
+    limits: PathLike | Mapping[str, Any] | None
     """A YAML file, or a dict, of limits on a tyre's geometry."""
     threshold: float | None
     """The confidence that a finding needs, in place of the model's default."""
     fps: float | None
     """Frames a second. It gives times to a series of images, and replaces those of a video."""
+    certificate: PathLike | None
+    """The PEM file of an encrypted stream's self-signed certificate, which is then trusted."""
     rectangle: Sequence[float] | Sequence[Sequence[float]] | None
     """For a slanted view of a weld: the pixels (x, y) of the four corners of a rectangle on the plate, going round."""
     rectangle_mm: tuple[float, float] | None
@@ -133,12 +135,13 @@ class Camera:
     direction: float | None = None
     threshold: float | None = None
     fps: float | None = None
-    limits: "PathLike | Mapping[str, Any] | None" = None
+    limits: PathLike | Mapping[str, Any] | None = None
     rectangle: Sequence[float] | Sequence[Sequence[float]] | None = None
     rectangle_mm: tuple[float, float] | None = None
     width_limits: Limits | None = None
     length_limits: Limits | None = None
     wear_limit: float | None = None
+    certificate: Path | None = None
     memory: Any = field(default=None, init=False, repr=False, compare=False)
     """What a pipeline keeps of the source's last frame."""
 
@@ -160,6 +163,10 @@ class Camera:
             raise InputError(f"direction must be an angle in degrees (0 is right, 90 is up), not {self.direction!r}.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise InputError(f"threshold must lie between 0 and 1, not {self.threshold}.")
+        if self.certificate is not None:
+            self.certificate = user_path(self.certificate)
+            if not self.certificate.is_file():
+                raise InputError(f"There is no certificate file {self.certificate}.")
         self.width_limits = checked_limits("width_limits", self.width_limits)
         self.length_limits = checked_limits("length_limits", self.length_limits)
         slanted = self.rectangle is not None or self.rectangle_mm is not None

@@ -56,7 +56,7 @@ def _numbers(values: Any) -> np.ndarray:
     """Empty unless all are finite numbers."""
     try:
         numbers = np.array(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.empty(0)
     return numbers if np.isfinite(numbers).all() else np.empty(0)
 

@@ -3,6 +3,7 @@
 import platform
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from indzoo.defects import LAYERS
 from indzoo.exchange import Needs
 from indzoo.networks.cyclegan import _ConvToGrey, _InstanceNorm
 from indzoo.networks.pixels import enlarge, resize
+from indzoo.networks.precision import full_precision
 from indzoo.networks.super_resolution import _PReLU
 from indzoo.pipelines.base import as_batch
 from indzoo.pipelines.resizing import resized
@@ -73,7 +75,6 @@ def test_tyres_from_a_lot_depend_on_their_number_alone():
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are spawned elsewhere")
 def test_only_a_gpu_that_reads_files_gets_workers_unasked(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16))
-    monkeypatch.setattr("multiprocessing.get_start_method", lambda allow_none: "fork")
 
     def workers(data, device):
         strategy = SimpleNamespace(root_device=torch.device(device))
@@ -84,6 +85,24 @@ def test_only_a_gpu_that_reads_files_gets_workers_unasked(monkeypatch):
     assert workers(indzoo.ToolDataModule(".", num_workers=0), "cuda") == 0
     assert workers(indzoo.ToolDataModule.simulated(1, 48), "cuda") == 0
     assert indzoo.BeltDataModule(".")._workers(torch.device("cuda")) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are spawned elsewhere")
+def test_a_script_without_a_main_guard_can_use_workers():
+    Path("script.py").write_text("""
+import indzoo, lightning
+print("the script runs", flush=True)
+data = indzoo.ToolDataModule.simulated(4, 72, patch=16, batch_size=2, epoch_samples=8, num_workers=2)
+lightning.Trainer(accelerator="cpu", max_epochs=2, logger=False).fit(indzoo.FastToolSR(layers=1), data)""")
+    done = subprocess.run([sys.executable, "script.py"], check=True, capture_output=True, text=True, timeout=200)
+    assert done.stdout.count("the script runs") == 1
+
+
+def test_full_precision_turns_tf32_off_on_a_gpu_and_back_on():
+    before = torch.backends.cudnn.conv.fp32_precision
+    with full_precision(SimpleNamespace(device=torch.device("cuda"))):
+        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert torch.backends.cudnn.conv.fp32_precision == before == "tf32"
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told anything")

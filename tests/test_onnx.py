@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -153,3 +154,20 @@ def test_the_bare_graphs_serve_a_program_without_indzoo(exported):
     sheet = shipped("sheet-defect-net").predict("sheet-defect-net.png")
     assert label == ("unfamiliar" if sheet.unfamiliar else sheet.label)
     assert float(width) == pytest.approx(shipped("pool-hed").predict("pool-hed.png").width, rel=0.03)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("limit", ["os.environ['OMP_NUM_THREADS'] = '1'", "os.sched_setaffinity(0, [first_core])"])
+def test_an_exported_file_keeps_to_the_threads_and_cores_of_its_process(limit):
+    indzoo.FastToolSR(features=4, layers=1).export_onnx("a.onnx")
+    assert [entry.version for entry in onnx.load("a.onnx").opset_import if not entry.domain] == [20]
+    script = f"""
+import os
+os.environ.pop("OMP_NUM_THREADS", None)
+first_core = min(os.sched_getaffinity(0))
+{limit}
+import indzoo, indzoo.pipelines.exported, indzoo.pipelines.tool
+before = os.listdir("/proc/self/task")
+model = indzoo.load("a.onnx")
+assert os.listdir("/proc/self/task") == before"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -23,8 +23,10 @@ from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.data.simulate.tool import draw_tool
 from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.images import to_bytes
+from indzoo.networks import device
 from indzoo.networks.device import choose_device
 from indzoo.networks.pixels import shrink
+from indzoo.training import arguments
 
 every_model = pytest.mark.parametrize("name", WITH_WEAR)
 QUICK = {"accelerator": "cpu", "precision": "32-true", "enable_progress_bar": False, "logger": False}
@@ -164,6 +166,25 @@ def test_a_gpu_that_does_not_work_is_passed_over_with_a_word(monkeypatch, capfd)
     run = indzoo.fit(model, small_data(model), "a.safetensors", max_steps=1, devices=[1], precision="32-true")
     assert run.strategy.root_device.type == "cpu" and indzoo.test(model, small_data(model))
     assert capfd.readouterr().err.count("can't use the GPU: CUDA error: no kernel image") == 2
+
+
+@pytest.mark.parametrize(("devices", "first"), [(1, 0), ("2", 0), ([3], 3), ("2,3", 2), ("1,", 1)])
+def test_the_gpu_that_is_tried_is_the_one_that_was_asked_for(monkeypatch, devices, first):
+    tried = []
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    monkeypatch.setattr("torch.cuda.is_initialized", lambda: True)
+    monkeypatch.setattr(device, "_tried", lambda name: tried.append(name) or device.Choice(torch.device(name), True))
+    monkeypatch.setattr(arguments, "Trainer", dict)
+    assert arguments.new_trainer({"devices": devices}, mixed_precision=True)["accelerator"] == "cuda"
+    assert tried == [f"cuda:{first}"]
+
+
+def test_a_process_that_forked_its_ranks_stays_off_the_gpu(monkeypatch):
+    forking, single = trainer(devices=2, strategy="ddp_fork"), trainer()
+    for run in (forking, single):
+        monkeypatch.setattr(type(run.strategy), "root_device", torch.device("cuda", 0))
+    assert arguments.device_after(forking).type == "cpu"
+    assert arguments.device_after(single).type == "cuda"
 
 
 @every_model

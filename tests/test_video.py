@@ -1,12 +1,14 @@
 """Video as cameras record it, live sources, and the films that we write."""
 
+import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -38,7 +40,8 @@ def numbers(frames):
 def record(name, frames, codec="libx264", rate=25, form="yuv420p", ticks=None, sound=0, set_up=None, **muxing):
     with av.open(name, "w", container_options=muxing) as file:
         stream = file.add_stream(codec, Fraction(str(rate)), H264 if codec == "libx264" else {"g": "10", "b": "2M"})
-        (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], form
+        codec = stream.codec_context
+        (codec.height, codec.width), codec.pix_fmt = frames[0].shape[:2], form
         audio = file.add_stream("aac", 8000, layout="mono") if sound else None
         if set_up:
             set_up(stream)
@@ -223,6 +226,30 @@ def test_a_stream_that_falls_silent_is_an_error(monkeypatch):
     assert "Check the connection" in str(failures[0])
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="it makes the certificate")
+def test_a_self_signed_stream_opens_only_with_its_certificate(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out camera.pem -subj /CN=127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("camera.pem", "key.pem")
+    data = record("a.ts", scenes(30, (96, 128))).read_bytes()
+
+    def serve_twice(server):
+        for _ in range(2):
+            with suppress(OSError), tls.wrap_socket(server.accept()[0], server_side=True) as connection:
+                connection.recv(4096)
+                connection.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % len(data) + data)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve_twice, args=[server], daemon=True).start()
+        url = f"https://127.0.0.1:{server.getsockname()[1]}/"
+        with pytest.raises(InputError, match="self-signed"):
+            next(results(url))
+        first = next(results(url, certificate="camera.pem"))
+    assert numbers([first.frame.pixels]) == [0]
+
+
 def test_a_password_stays_out_of_messages(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     with web_camera(lambda connection: connection.sendall(b"HTTP/1.0 404 Not Found\r\n\r\n")) as url:
@@ -248,8 +275,10 @@ def test_the_film_is_one_that_browsers_play(rate, size, film_rate, film_size):
     np.testing.assert_allclose(times, np.arange(4) / float(rate), atol=1e-6)
     with av.open("out/a_overlay.mp4") as film:
         stream = film.streams.video[0]
-        assert (stream.codec.name, stream.pix_fmt, stream.frames) == ("h264", "yuv420p", 4)
-        assert (stream.height, stream.width) == film_size and stream.average_rate == pytest.approx(film_rate, 1e-4)
+        assert (stream.cctx.codec.name, stream.cctx.pix_fmt, stream.frames) == ("h264", "yuv420p", 4)
+        assert (stream.cctx.height, stream.cctx.width) == film_size and stream.average_rate == pytest.approx(
+            film_rate, 1e-4
+        )
     assert Path("out/a_over_time.png").stat().st_size
 
 

@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from indzoo.data.examples import Example, ExampleT
+from indzoo.data.examples import Example
 from indzoo.errors import InputError, counted
 
 _MAY_GO = 0.2  # the share of a class's images that can be missing, as when a few wrong ones were deleted
 
 
-def merged(given: Sequence[dict[str, list[ExampleT]]]) -> tuple[dict[str, list[ExampleT]], list[ExampleT]]:
+def merged[ExampleT: Example](
+    given: Sequence[dict[str, list[ExampleT]]],
+) -> tuple[dict[str, list[ExampleT]], list[ExampleT]]:
     """The examples to split as usual, and those that were added in order to be learnt from.
 
     `given` is what each root holds, the earlier data first. The latest correction of a picture replaces all other

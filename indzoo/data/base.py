@@ -1,7 +1,7 @@
 """What every DataModule does alike: read a folder, meet the model, and feed the Trainer."""
 
 import inspect
-import multiprocessing
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from numpy.random import Generator
 from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
 from indzoo.camera import Box, Frame
-from indzoo.data.examples import ExampleT
+from indzoo.data.examples import Example
 from indzoo.data.image_set import ImageSet, Roots
 from indzoo.data.sampling import RunningNumbers, Samples
 from indzoo.data.splits import SPLITS
@@ -26,9 +26,11 @@ from indzoo.results.checking import Expected
 from indzoo.weights.catalogue import FAMILIES
 
 _SAMPLE_SIDE = 1280
+# Workers that start in any other way run the user's script again, and each get a pickled copy of all the images.
+_CAN_FORK = sys.platform == "linux"
 
 
-class DataModule(ImageSet[ExampleT], LightningDataModule):
+class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
     """A subclass reads a folder into examples, and makes samples of them.
 
     Args:
@@ -38,7 +40,7 @@ class DataModule(ImageSet[ExampleT], LightningDataModule):
         epoch_samples: the samples that make up an epoch, over all devices. The default is chosen likewise.
         group: a regular expression that picks an image's source (tool, weld, coil) out of its path.
         bit_depth: how many bits of a 16-bit image the camera uses. By default the model's.
-        num_workers: loader processes. By default none on a CPU, and up to 8 for a GPU where they can be forked.
+        num_workers: loader processes. By default none on a CPU, and up to 8 for a GPU under Linux.
         seed: fixes the split and every augmentation.
         roi: use only the box (x0, y0, x1, y1) of each image and its labels. By default the model's.
     """
@@ -191,6 +193,7 @@ class DataModule(ImageSet[ExampleT], LightningDataModule):
             sampler=RunningNumbers(samples, *place),
             collate_fn=self.training_batch,
             num_workers=workers,
+            multiprocessing_context="fork" if workers and _CAN_FORK else None,
             persistent_workers=workers > 0,
             pin_memory=workers > 0 and device.type == "cuda",
         )
@@ -206,9 +209,8 @@ class DataModule(ImageSet[ExampleT], LightningDataModule):
     def _workers(self, device: torch.device) -> int:
         if self.num_workers is not None:
             return self.num_workers
-        # On a CPU, workers would only take cores from the network. Spawned ones would run a user's script again.
-        start_method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
-        if device.type == "cpu" or self.root is None or self.always_draws or start_method != "fork":
+        # On a CPU, workers would only take cores from the network.
+        if device.type == "cpu" or self.root is None or self.always_draws or not _CAN_FORK:
             return 0
         return min(8, suggested_max_num_workers(self.trainer.num_devices if self.trainer else 1))
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from indzoo.data.labels.layout import folded, signs, split_of_folder
 from indzoo.data.splits import SPLITS, assign_splits, guessed_sources, is_copy_of, merge_identical, sources_by_pattern
@@ -22,15 +22,14 @@ class Example:
     """Its tool, weld or coil, where the labels name one."""
 
 
-ExampleT = TypeVar("ExampleT", bound=Example)
-
-
 def split_of(path: Path, root: Path) -> str | None:
     """The user's split may be anywhere in the path, as in images/train."""
     return next(filter(None, map(split_of_folder, path.relative_to(root).parent.parts)), None)
 
 
-def by_split(examples: Iterable[ExampleT], splits: Sequence[str | None]) -> dict[str, list[ExampleT]]:
+def by_split[ExampleT: Example](
+    examples: Iterable[ExampleT], splits: Sequence[str | None]
+) -> dict[str, list[ExampleT]]:
     """Under "all" if the user gave no example a split. Otherwise those without one are for training."""
     grouped = defaultdict(list)
     unsplit = "train" if any(splits) else "all"
@@ -62,7 +61,7 @@ class Splitter:
         sources = [example.source or guess for example, guess in zip(examples, guessed, strict=True)]
         return dict(zip(examples, merge_identical(sources, [e.image.digest for e in examples]), strict=True))
 
-    def divided(
+    def divided[ExampleT: Example](
         self,
         examples: list[ExampleT],
         sources: Mapping[Example, str],
@@ -83,7 +82,7 @@ def learnt_sources(sources: Mapping[Example, str], seen: Mapping[str, str]) -> s
     return {source for example, source in sources.items() if seen.get(example.image.digest) == "train"}
 
 
-def to_score(
+def to_score[ExampleT: Example](
     splits: dict[str, list[ExampleT]],
     own_splits: set[str],
     sources: Mapping[Example, str],

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar
 
 from indzoo.camera import Box, Camera
 from indzoo.data.additions import check_spellings, forgetting, left_behind, merged, refusal
-from indzoo.data.examples import Example, ExampleT, Splitter, describe, learnt_sources, to_score
+from indzoo.data.examples import Example, Splitter, describe, learnt_sources, to_score
 from indzoo.data.labels import is_corrections
 from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
 from indzoo.data.splits import SPLITS
@@ -20,7 +20,7 @@ from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, user_path
 Roots = PathLike | Sequence[PathLike]
 
 
-class ImageSet(Generic[ExampleT]):
+class ImageSet[ExampleT: Example]:
     """The arguments are `DataModule`'s."""
 
     enough_images: ClassVar[int] = 2

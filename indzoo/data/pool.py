@@ -42,7 +42,7 @@ class PoolExample(Example):
     packed_mask: np.ndarray
 
     @classmethod
-    def of(cls, image: StoredImage, mask: np.ndarray) -> "PoolExample":
+    def of(cls, image: StoredImage, mask: np.ndarray) -> PoolExample:
         return cls(image, np.packbits(mask, axis=1))
 
     def mask(self) -> np.ndarray:

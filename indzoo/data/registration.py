@@ -41,7 +41,7 @@ class _Warp(NamedTuple):
     size: tuple[int, ...]
 
     @classmethod
-    def of(cls, matrix: np.ndarray, size: tuple[int, ...]) -> "_Warp":
+    def of(cls, matrix: np.ndarray, size: tuple[int, ...]) -> _Warp:
         half, terms = (np.array(size[::-1]) - 1) / 2, np.zeros((len(_POWERS), 2))
         terms[0], terms[1:_AFFINE] = matrix @ [*half, 1], (matrix[:, :2] * half).T
         return cls(terms, size)

@@ -33,7 +33,7 @@ class StoredImage:
     """When an inspector saved its label from a report page."""
 
     @classmethod
-    def of(cls, frame: Frame, keep_colour: bool = False) -> "StoredImage":
+    def of(cls, frame: Frame, keep_colour: bool = False) -> StoredImage:
         pixels = _kept_channels(frame.pixels, keep_colour)
         return cls(frame.source, pixels, frame.white, frame.size, _digest(pixels), pixels.ndim == 3, frame.origin)
 

@@ -130,7 +130,7 @@ def _unknown_format(path: Path, start: bytes) -> InputError:
     return InputError(f"{path} is empty or not an image. Use PNG, TIFF, BMP, JPEG or DICOM.")
 
 
-def _from_tensor(tensor: "Tensor") -> np.ndarray:
+def _from_tensor(tensor: Tensor) -> np.ndarray:
     if tensor.ndim not in (2, 3) or (tensor.ndim == 3 and tensor.shape[0] > 4):
         raise InputError(f"A tensor must be one CxHxW image, not {tuple(tensor.shape)}. Give a batch to `stream`.")
     tensor = tensor.detach().cpu()

@@ -36,8 +36,9 @@ def video_writer(path: Path, rate: float, size: tuple[int, int]) -> Iterator[Cal
     options = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "flush_packets": "1"}
     container = av.open(str(path.absolute()), "w", "mp4", container_options=options)
     stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), _ENCODER)
-    stream.height, stream.width, stream.pix_fmt = height + below, width + beside, "yuv420p"
-    stream.codec_context.colorspace = _BT601
+    codec = stream.codec_context
+    codec.height, codec.width, codec.pix_fmt = height + below, width + beside, "yuv420p"
+    codec.colorspace = _BT601
     numbers = count()
     failed = False
 

@@ -100,7 +100,7 @@ def read_frames(source: Source, camera: Camera, on_error: ErrorHandler | None = 
             elif isinstance(source, Integral):
                 frames = _developed(camera_shots(int(item)), camera, f"camera {item}")
             elif is_url(item):
-                frames = _developed(video_shots(item), camera, public_name(item))
+                frames = _developed(video_shots(item, camera.certificate), camera, public_name(item))
             elif isinstance(item, str | os.PathLike) and is_video(path := user_path(item)):
                 frames = _developed(video_shots(path), camera, str(path), path)
             else:

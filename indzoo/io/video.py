@@ -19,7 +19,8 @@ from indzoo.io.film import video_writer
 __all__ = ["Shot", "camera_shots", "frame_count", "read_video", "video_shots", "video_writer"]
 
 _STREAM_TIMEOUT_SECONDS = 10
-_STREAM_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1", "fpsprobesize": "0"}  # start without delay
+_STREAM_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}  # start without delay
+_ENCRYPTED = ("https:", "rtsps:", "rtmps:")
 _UNTIMED_STREAMS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
 
 
@@ -50,14 +51,14 @@ def frame_count(path: Path) -> int:
         return 0
 
 
-def video_shots(source: Path | str) -> Iterator[Shot]:
-    """The frames of a file, or of a stream's URL."""
+def video_shots(source: Path | str, certificate: Path | None = None) -> Iterator[Shot]:
+    """The frames of a file, or of a stream's URL. `certificate` is a PEM file that an encrypted stream may show."""
     from av.video.reformatter import VideoReformatter
 
     from indzoo.io.decoding import Decoder
 
     name, read = public_name(source), 0
-    with _open(source) as container:
+    with _open(source, certificate) as container:
         decoder, reformatter = Decoder(container, is_url(source)), VideoReformatter()
         by_clock = decoder.live and decoder.format in _UNTIMED_STREAMS
         aspect = float(decoder.stream.sample_aspect_ratio or 1)
@@ -98,18 +99,16 @@ def camera_shots(index: int) -> Iterator[Shot]:
         device.release()
 
 
-def _open(source: Path | str) -> Any:
+def _open(source: Path | str, certificate: Path | None = None) -> Any:
     import av
 
     name = public_name(source)
     try:
         if isinstance(source, Path):
-            # An absolute path keeps FFmpeg from reading a name such as "concat:a.mp4" as a protocol.
-            container = av.open(str(source.absolute()), metadata_errors="replace")
+            container = av.open(source)
         else:
-            container = av.open(
-                source, container_options=_STREAM_OPTIONS, timeout=_STREAM_TIMEOUT_SECONDS, metadata_errors="replace"
-            )
+            options = _stream_options(source, certificate)
+            container = av.open(source, container_options=options, timeout=_STREAM_TIMEOUT_SECONDS)
     except (av.FFmpegError, OSError) as error:
         cause = error.strerror  # the whole message would hold the URL
     else:
@@ -119,7 +118,18 @@ def _open(source: Path | str) -> Any:
         container.close()
         cause = "it has no picture in a known codec"
     doubts = "Check its address and login." if is_url(source) else "It may be empty, cut off or in an unknown format."
+    if str(source).lower().startswith(_ENCRYPTED):
+        doubts += " If the camera's certificate is self-signed, it is refused until you give its file: certificate=."
     raise InputError(f"{name} won't open as a video ({cause}). {doubts}")
+
+
+def _stream_options(url: str, certificate: Path | None) -> dict[str, str]:
+    options = dict(_STREAM_OPTIONS)
+    if url.lower().startswith("rtsp"):
+        options["rtsp_flags"] = "prefer_tcp"
+    if certificate:
+        options["ca_file"] = str(certificate)
+    return options
 
 
 def _pixels(frame: Any, width: int, reformatter: Any) -> tuple[np.ndarray, int | None]:

@@ -27,13 +27,13 @@ class Aims(NamedTuple):
     """N x H/8 x W/8 integers."""
 
     @classmethod
-    def of(cls, targets: Tensor) -> "Aims":
+    def of(cls, targets: Tensor) -> Aims:
         flawed, unknown = _block_sums((targets > CLEAN).float()) / 4, _block_sums((targets == UNKNOWN).float())
         near = F.max_pool2d(_block_sums(flawed + unknown), 5, 1, 2)
         kinds = targets.unflatten(1, (-1, 8)).amax(2).unflatten(2, (-1, 8)).amax(3).long()
         return cls(flawed, (unknown == 0).float(), _block_sums(flawed) > 0, near == 0, kinds)
 
-    def of_crops(self, chosen: Tensor) -> "Aims":
+    def of_crops(self, chosen: Tensor) -> Aims:
         return Aims(*(own.index_select(0, chosen) for own in self))
 
 

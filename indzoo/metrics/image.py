@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -83,6 +84,14 @@ def _lpips_network(device: torch.device) -> nn.Module:
 
     vgg = timm_model("vgg16.tv_in1k", pretrained=True).get_submodule("features").state_dict()
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # lpips calls torchvision the old way
-        network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+        network = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
+    # Its heads predate the format that PyTorch can read safely. They are part of the lpips package, like its code.
+    heads = torch.load(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth", "cpu", weights_only=False)
+    network.load_state_dict(network.state_dict() | heads | {_in_list(key): value for key, value in heads.items()})
     network.net.load_state_dict({key: vgg[key.split(".", 1)[1]] for key in network.net.state_dict()})
     return network.requires_grad_(False).eval().to(device)
+
+
+def _in_list(key: str) -> str:
+    """lpips holds each head twice, as `lin0` and as `lins.0`."""
+    return key.replace("lin", "lins.", 1)

@@ -22,8 +22,9 @@ from indzoo.io.sources import Source, read_frames
 from indzoo.models.callbacks import SamplePictures, SeveralProcesses
 from indzoo.networks.mode import evaluating
 from indzoo.networks.precision import has_fast_bf16
-from indzoo.pipelines.base import MAIN, ResultT
+from indzoo.pipelines.base import MAIN
 from indzoo.pipelines.inspector import Inspector
+from indzoo.results.base import Result
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 from indzoo.weights.checksum import check_archive
 from indzoo.weights.format import FORMAT_VERSION, KEY, Header, checked_header, weights_path, write_weights
@@ -38,7 +39,7 @@ Stage = Callable[[Tensor], dict[str, Tensor]]
 _LOSS_KEYS = "loss."
 
 
-class Model(LightningModule, Inspector[ResultT]):
+class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
     """A job's task gives `pipeline` and the Trainer's steps. Its variants give the network, loss and optimiser."""
 
     monitor: ClassVar[str | None]
@@ -231,7 +232,7 @@ class Model(LightningModule, Inspector[ResultT]):
         """Lightning builds the model before any hook runs, and today's defaults may build another network."""
         try:
             header = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)[KEY]
-        except (OSError, RuntimeError, KeyError, UnpicklingError):  # it is remote, or Lightning will say what is wrong
+        except OSError, RuntimeError, KeyError, UnpicklingError:  # it is remote, or Lightning will say what is wrong
             return {}
         upgraded = cls.upgraded_arguments(header["arguments"], header["format"])
         return {name: value for name, value in upgraded.items() if name not in header["arguments"]}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_SAMPLES = 60  # drawing one takes longer than a short epoch
 
 
-def log_figure(model: Any, name: str, figure: "Figure") -> None:
+def log_figure(model: Any, name: str, figure: Figure) -> None:
     """Keeps a picture in the model's `pictures`, and puts it beside the Trainer's logs and into TensorBoard."""
     from indzoo.results.figure import save_figure
 

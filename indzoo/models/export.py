@@ -24,6 +24,8 @@ from indzoo.pipelines.base import MAIN
 from indzoo.pipelines.exported import Exported
 from indzoo.weights.checksum import BLANK, sealed
 
+OPSET = 20  # fixed, so that a newer PyTorch doesn't write files that a line's older runtime refuses
+
 
 class _Stage(nn.Module):
     def __init__(self, model: Any, stage: str) -> None:
@@ -93,6 +95,7 @@ def _graph(model: Any, stage: str, channels: int) -> onnx.ModelProto:
             input_names=["images"],
             output_names=list(model.stages()[stage](example)),
             dynamic_shapes=({0: free, 2: free, 3: free},),
+            opset_version=OPSET,
             verbose=False,
         )
     assert program is not None

@@ -64,7 +64,7 @@ def read_weights(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(f"{path} was not saved by indzoo: it holds pickled code or is no checkpoint.") from None
-    except (RuntimeError, EOFError, OSError, LookupError, ValueError):
+    except RuntimeError, EOFError, OSError, LookupError, ValueError:
         raise InputError(f"{path} is cut off or damaged, or is not a checkpoint.") from None
     header = checked_header(checkpoint.get(KEY) if isinstance(checkpoint, dict) else None, path)
     return header, checkpoint["state_dict"]

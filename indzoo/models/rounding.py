@@ -9,9 +9,10 @@ from copy import deepcopy
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import numpy_helper
+
+from indzoo.pipelines.exported import new_session
 
 STEPS = 64  # from 0 to a filter's largest weight, as the quantiser has them with `reduce_range`
 
@@ -52,7 +53,7 @@ def rounded(filters: np.ndarray, products: np.ndarray) -> np.ndarray:
 def _values(model: onnx.ModelProto, names: list[str], batches: list[np.ndarray]) -> Iterable[dict[str, np.ndarray]]:
     names, opened = sorted(set(names)), deepcopy(model)
     opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    session = onnxruntime.InferenceSession(opened.SerializeToString(), providers=["CPUExecutionProvider"])
+    session = new_session(opened.SerializeToString())
     return (dict(zip(names, session.run(names, {"images": batch}), strict=True)) for batch in batches)
 
 

@@ -18,12 +18,14 @@ class Choice(NamedTuple):
     has_bf16: bool
 
 
-def choose_device(wanted: str | None = None, before_a_fork: bool = False) -> Choice:
-    """The `wanted` device if it works. By default an NVIDIA GPU that works, or else the CPU.
+def choose_device(wanted: str | None = None, before_a_fork: bool = False, gpu: int = 0) -> Choice:
+    """The `wanted` device if it works. By default the NVIDIA GPU with the number `gpu` if that works, or else the CPU.
 
     A process that has started CUDA can't fork, so `before_a_fork` tries the GPU in a process of its own.
     """
     name = wanted or ("cuda" if torch.cuda.device_count() else "cpu")
+    if name == "cuda":
+        name = f"cuda:{gpu}"
     try:
         if name != "cpu" and before_a_fork and not torch.cuda.is_initialized():
             with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:

@@ -66,7 +66,7 @@ class Head(nn.Module):
         self.coarse_kinds = nn.Conv2d(coarse + _COARSE, kinds, 1)
         self.to(memory_format=torch.channels_last)
 
-    def start_from(self, teacher: "Head") -> None:
+    def start_from(self, teacher: Head) -> None:
         """Makes each of its maps mark what the teacher's one map marks. It knows no kinds yet."""
         with torch.no_grad():
             for name, parameter in self.named_parameters():

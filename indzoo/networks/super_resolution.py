@@ -120,7 +120,7 @@ class PlainSRNet(DetailNet):
         self.to(memory_format=torch.channels_last)
 
     @torch.no_grad()
-    def start_from(self, other: "PlainSRNet") -> None:
+    def start_from(self, other: PlainSRNet) -> None:
         """Takes on the weights of a network as wide and deep, which may have another scale and no hints."""
         for own, theirs in zip(self.convs.parameters(), other.convs.parameters(), strict=True):
             own.zero_()[tuple(slice(side) for side in theirs.shape)] = theirs

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from indzoo.camera import Camera, Frame
 from indzoo.results.base import Result
-
-ResultT = TypeVar("ResultT", bound=Result)
 
 MAIN = "outputs"  # the stage that every model has, and that is an exported file's own graph
 
@@ -21,7 +19,7 @@ class Network(Protocol):
 
 
 @dataclass(frozen=True)
-class Pipeline(Generic[ResultT]):
+class Pipeline[ResultT: Result]:
     """A subclass's fields are stored in an exported file as JSON, so they are numbers, text, lists and None."""
 
     batch_size: ClassVar[int] = 1

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ class Exported(Inspector[Any]):
         self.path = path
         data = data or path.read_bytes()
         try:
-            main = _session(data)
+            main = new_session(data)
         except _LOAD_ERRORS:
             raise InputError(f"{path} is cut off or damaged, or is not an ONNX file.") from None
         stored = main.get_modelmeta().custom_metadata_map
@@ -41,7 +42,7 @@ class Exported(Inspector[Any]):
         self.camera = json.loads(stored["camera"])
         self._pipeline = _pipeline(json.loads(stored["pipeline"]), path)
         stages = json.loads(stored["stages"])
-        self._sessions = {MAIN: main} | {name: _session(base64.b64decode(graph)) for name, graph in stages.items()}
+        self._sessions = {MAIN: main} | {name: new_session(base64.b64decode(graph)) for name, graph in stages.items()}
 
     def pipeline(self) -> Pipeline[Any]:
         return self._pipeline
@@ -67,10 +68,19 @@ class Exported(Inspector[Any]):
         return Exported, (self.path.absolute(),), {"camera": self.camera}
 
 
-def _session(graph: bytes) -> onnxruntime.InferenceSession:
+def new_session(graph: bytes) -> onnxruntime.InferenceSession:
+    """A session on the CPU that keeps to the process's thread limit and cores."""
     options = onnxruntime.SessionOptions()
+    # Left to choose, ONNX Runtime takes every core of the computer, and pins its threads to them.
+    options.intra_op_num_threads = _thread_limit()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs, the pipeline needs the cores
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def _thread_limit() -> int:
+    cores = os.process_cpu_count() or 1
+    wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
+    return min(cores, int(wanted)) if wanted.isdigit() and int(wanted) else cores
 
 
 def _pipeline(stored: dict[str, Any], path: Path) -> Pipeline[Any]:

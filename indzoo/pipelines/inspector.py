@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Generic, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from indzoo.images import ImageLike
 from indzoo.io.files import user_path
 from indzoo.io.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
 from indzoo.memory import expect_large_blocks
-from indzoo.pipelines.base import MAIN, Pipeline, ResultT
+from indzoo.pipelines.base import MAIN, Pipeline
+from indzoo.results.base import Result
 
 
-class Inspector(Generic[ResultT]):
+class Inspector[ResultT: Result]:
     """A subclass gives `pipeline` and `run_network`."""
 
     camera: CameraOptions

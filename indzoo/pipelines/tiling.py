@@ -18,7 +18,7 @@ class Tile(NamedTuple):
     keep: Part
     write: Part
 
-    def shrunk(self, stride: int) -> "Tile":
+    def shrunk(self, stride: int) -> Tile:
         """The same tile in a map that is `stride` times smaller."""
         spans = [slice(span.start // stride, -(-span.stop // stride)) for part in self for span in part]
         return Tile(*zip(spans[::2], spans[1::2], strict=True))

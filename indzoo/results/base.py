@@ -27,7 +27,7 @@ class Summary(Protocol):
 
     def table(self) -> list[dict[str, Any]]: ...
 
-    def plot(self) -> "NotebookFigure": ...
+    def plot(self) -> NotebookFigure: ...
 
 
 @dataclass(eq=False, repr=False)
@@ -112,7 +112,7 @@ class Result:
                 write_image(path, picture)
         return paths
 
-    def plot(self) -> "NotebookFigure":
+    def plot(self) -> NotebookFigure:
         """A Matplotlib figure of the input and the result. It needs no display."""
         from indzoo.results.figure import side_by_side
 

@@ -49,7 +49,7 @@ class LayerGeometry:
     def centre_wander(self) -> float:
         return _wander(self.centre)
 
-    def scaled(self, factor: float) -> "LayerGeometry":
+    def scaled(self, factor: float) -> LayerGeometry:
         along, left, right, pitches = (
             lengths * factor for lengths in (self.along, self.left, self.right, self.pitches)
         )

@@ -28,14 +28,14 @@ class ToolLife:
     `limit` is on `vb_max`, in the results' unit. By default it is the `wear_limit` that they were measured with.
     """
 
-    def __init__(self, results: Iterable["Wear"] = (), limit: float | None = None) -> None:
+    def __init__(self, results: Iterable[Wear] = (), limit: float | None = None) -> None:
         self.limit = Camera(wear_limit=limit).wear_limit
         self.readings: list[Reading] = []
         self.unit = "px"
         for result in results:
             self.add(result)
 
-    def add(self, result: "Wear") -> None:
+    def add(self, result: Wear) -> None:
         if not self.readings:
             self.unit, self.limit = result.unit, self.limit or result.limit
         if result.unit != self.unit:
@@ -68,7 +68,7 @@ class ToolLife:
         first = str(over.source) if over and over.source else None
         return [row | {"limit": self.limit, "crossing": self.crossing, "first_over_limit": first}]
 
-    def plot(self) -> "NotebookFigure":
+    def plot(self) -> NotebookFigure:
         """`vb_max` and `vb_mean` by picture. Pictures with no figure are grey."""
         from indzoo.results.figure import NotebookFigure
 

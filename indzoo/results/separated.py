@@ -128,7 +128,7 @@ class Separated(Result):
         layers = {name: to_display(layer) for name, layer in self.layers.items()}
         return {f"scan: {self.verdict}": self.overlay()} | layers
 
-    def plot_geometry(self) -> "NotebookFigure":
+    def plot_geometry(self) -> NotebookFigure:
         """Each layer's pitch, angle, width and centre along the tyre, as departures from their usual values."""
         from indzoo.results.figure import NotebookFigure
 

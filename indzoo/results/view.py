@@ -32,7 +32,7 @@ class Marking:
     """What it is, where the `label` says only where it lies: a gap, in the carcass."""
 
     @classmethod
-    def of_outline(cls, label: str, outline: np.ndarray, origin: tuple[int, int]) -> "Marking":
+    def of_outline(cls, label: str, outline: np.ndarray, origin: tuple[int, int]) -> Marking:
         """From points that count from a pixel's centre, in a picture that starts at `origin`."""
         points = _simplified(outline, _OUTLINE_TOLERANCE) + origin + 0.5
         (x0, y0), (x1, y1) = np.floor(points.min(0)), np.ceil(points.max(0))
@@ -41,7 +41,7 @@ class Marking:
     @classmethod
     def of_mask(
         cls, label: str, mask: np.ndarray, origin: Sequence[int], verdict: Verdict | None = None, words: str = ""
-    ) -> "Marking":
+    ) -> Marking:
         """From HxW bool, whose first pixel lies at `origin`."""
         marked = np.ascontiguousarray(mask).view(np.uint8)
         x, y, width, height = cv2.boundingRect(marked)

@@ -83,7 +83,7 @@ class Weld:
     """
 
     def __init__(
-        self, pools: Iterable["Pool"] = (), width_limits: Limits | None = None, length_limits: Limits | None = None
+        self, pools: Iterable[Pool] = (), width_limits: Limits | None = None, length_limits: Limits | None = None
     ) -> None:
         self.width = Size(checked_limits("width_limits", width_limits))
         self.length = Size(checked_limits("length_limits", length_limits))
@@ -96,7 +96,7 @@ class Weld:
         for pool in pools:
             self.add(pool)
 
-    def add(self, pool: "Pool") -> None:
+    def add(self, pool: Pool) -> None:
         """Takes in the next frame's result."""
         when = pool.index if pool.time is None else pool.time
         if not self.frames:
@@ -129,7 +129,7 @@ class Weld:
                 rows.append(row | dict.fromkeys(figures))
         return rows
 
-    def plot(self) -> "NotebookFigure":
+    def plot(self) -> NotebookFigure:
         """Each size over time, with its limits. Spans outside them are red, and those not measured grey."""
         from indzoo.results.figure import NotebookFigure
 

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -57,13 +58,28 @@ def _device_options(options: dict[str, Any], mixed_precision: bool) -> dict[str,
         return {"devices": options.get("devices", 1)}
     wanted = {"auto": None, "gpu": "mps" if sys.platform == "darwin" else "cuda"}.get(accelerator, accelerator)
     several = str(options.get("devices", 1)) != "1" or "strategy" in options
-    device, has_bf16 = choose_device(
-        wanted, before_a_fork=several and "fork" in multiprocessing.get_all_start_methods()
-    )
+    before_a_fork = several and "fork" in multiprocessing.get_all_start_methods()
+    device, has_bf16 = choose_device(wanted, before_a_fork, _first_gpu(options.get("devices", 1)))
     chosen = {"accelerator": device.type, "devices": options.get("devices", 1)}
     if accelerator == "auto" and device.type == "cpu" and not str(chosen["devices"]).isdigit():
         chosen["devices"] = 1  # a list of GPUs, none of which can be used
     return chosen | {"precision": options.get("precision", "bf16-mixed" if has_bf16 and mixed_precision else "32-true")}
+
+
+def _first_gpu(devices: Any) -> int:
+    """The number of the first GPU that the Trainer's `devices` names. A mere count starts at GPU 0."""
+    if isinstance(devices, str) and "," in devices:
+        return int(devices.split(",")[0])
+    return int(devices[0]) if isinstance(devices, list | tuple) and devices else 0
+
+
+def device_after(trainer: Trainer) -> torch.device:
+    """Where this process may run a model once the Trainer is done.
+
+    If the work was done in forked processes, this one has not started CUDA, and could not fork again if it did.
+    """
+    launcher = trainer.strategy.launcher
+    return torch.device("cpu") if launcher and launcher.is_interactive_compatible else trainer.strategy.root_device
 
 
 def new_trainer(options: dict[str, Any], mixed_precision: bool) -> Trainer:

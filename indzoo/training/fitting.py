@@ -21,7 +21,7 @@ from indzoo.data.image_set import Roots
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike, mark_as_output, set_aside
 from indzoo.models.base import Model
-from indzoo.training.arguments import new_trainer, sorted_out
+from indzoo.training.arguments import device_after, new_trainer, sorted_out
 from indzoo.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
 from indzoo.training.comparing import compare
 from indzoo.weights.format import Header, weights_path
@@ -93,7 +93,7 @@ def _allowing(data: DataModule[Any], forget: bool) -> Iterator[None]:
 
 
 def _print_comparison(old: Model[Any], new: Model[Any], data: DataModule[Any], trainer: Trainer) -> None:
-    home, device = new.device, trainer.strategy.root_device
+    home, device = new.device, device_after(trainer)
     try:
         print(*compare(old.to(device), new.to(device), data), sep="\n")
     except InputError as error:

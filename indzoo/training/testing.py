@@ -10,7 +10,7 @@ from indzoo.data.image_set import Roots
 from indzoo.io.files import PathLike, user_path
 from indzoo.models.base import Model
 from indzoo.results.page import Page
-from indzoo.training.arguments import new_trainer, sorted_out
+from indzoo.training.arguments import device_after, new_trainer, sorted_out
 from indzoo.weights.format import SUFFIX
 
 
@@ -33,7 +33,7 @@ def test(
         [logged] = trainer.test(model, datamodule=data, verbose=False)
         scores = {name.removeprefix("test_"): value for name, value in logged.items()}
         if out is not None and trainer.is_global_zero:
-            _write_page(model.to(trainer.strategy.root_device), data, scores, out)
+            _write_page(model.to(device_after(trainer)), data, scores, out)
     finally:
         model.camera = saved
         model.to(device)  # the Trainer leaves it on the CPU

@@ -48,7 +48,7 @@ def read_header(path: Path) -> Header:
     return checked_header(_metadata(path)[0], path)
 
 
-def read_tensors(path: Path) -> "dict[str, Tensor]":
+def read_tensors(path: Path) -> dict[str, Tensor]:
     from safetensors.torch import load
 
     data = path.read_bytes()  # read, not mapped: the user may save over this file while the model lives
@@ -69,11 +69,11 @@ def _metadata(path: Path) -> tuple[Any, str]:
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
         return json.loads(metadata.get(KEY, "null")), metadata.get("checksum", "")
-    except (SafetensorError, json.JSONDecodeError):
+    except SafetensorError, json.JSONDecodeError:
         raise InputError(f"{path} is cut off or damaged, or is not a weights file.") from None
 
 
-def write_weights(path: Path, header: Header, tensors: "dict[str, Tensor]") -> None:
+def write_weights(path: Path, header: Header, tensors: dict[str, Tensor]) -> None:
     from safetensors.torch import save
 
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}

@@ -20,7 +20,7 @@ class Provenance:
     """The names of that fit's folders and files, without their paths."""
 
     @classmethod
-    def of(cls, header: Header, all_labelled: bool) -> "Provenance":
+    def of(cls, header: Header, all_labelled: bool) -> Provenance:
         """`all_labelled` says whether every image that its job learns from has a label."""
         card, seen = header["card"], header["seen"]
         if "scores" in card and "fine_tuned_from" not in card:

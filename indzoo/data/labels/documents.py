@@ -31,7 +31,7 @@ def read_document(file: Path, images: Images, problems: list[str]) -> list[Annot
         data = file.read_bytes()
         try:
             document = json.loads(data) if suffix == ".json" else ElementTree.fromstring(data)
-        except (ValueError, SyntaxError, RecursionError):
+        except ValueError, SyntaxError, RecursionError:
             if not data.strip() or images.has_namesake(file) or _SIGNS_OF_ANNOTATION.search(data):
                 data.decode()  # the XML parser doesn't tell another encoding from damage
                 raise

@@ -32,7 +32,7 @@ class Shape:
     packed: bytes = field(default=b"", repr=False)  # a mask's pixels within its box, compressed
 
     @classmethod
-    def of_mask(cls, name: str | None, marked: np.ndarray, left: int = 0, top: int = 0) -> "Shape":
+    def of_mask(cls, name: str | None, marked: np.ndarray, left: int = 0, top: int = 0) -> Shape:
         """From HxW bool, whose first pixel lies at (`left`, `top`) in the image."""
         x, y, width, height = cv2.boundingRect(np.ascontiguousarray(marked).view(np.uint8))
         packed = zlib.compress(np.packbits(marked[y : y + height, x : x + width]).tobytes())
@@ -121,6 +121,6 @@ def embedded_picture(labelme_file: Path) -> Image.Image:
     try:
         picture = Image.open(io.BytesIO(base64.b64decode(json.loads(labelme_file.read_bytes())["imageData"])))
         picture.load()
-    except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError):
+    except OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError:
         raise InputError(f"{labelme_file} has no image beside it, and the picture inside it is damaged.") from None
     return picture

@@ -26,7 +26,7 @@ def measure(image: Path, embedded: bool) -> tuple[Size, int]:
             with Image.open(image, formats=["JPEG", "PNG", "BMP"]) as picture:
                 orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
                 return (picture.size if orientation in _SIDEWAYS else picture.size[::-1]), orientation
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        except OSError, SyntaxError, ValueError, Image.DecompressionBombError:
             pixels = read_image(image)  # it reads the other formats, and says what is wrong with a bad file
     return (pixels.shape[0], pixels.shape[1]), 1
 

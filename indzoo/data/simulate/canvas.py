@@ -20,7 +20,7 @@ class Canvas:
         self.y = torch.arange(height, device=device).float().view(1, 1, height, 1) - (height - 1) / 2
 
     @classmethod
-    def single(cls, rng: Generator, height: int, width: int) -> "Canvas":
+    def single(cls, rng: Generator, height: int, width: int) -> Canvas:
         """One image on the CPU, seeded from a NumPy generator."""
         return cls(int(rng.integers(2**62)), 1, height, width)
 

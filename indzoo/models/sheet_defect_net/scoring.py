@@ -44,7 +44,7 @@ class Scoring:
             figures |= {name: float(value) for name, value in self.names.figures().items()}
         return figures
 
-    def pictures(self, limit: float | None) -> dict[str, "Figure"]:
+    def pictures(self, limit: float | None) -> dict[str, Figure]:
         from indzoo.results.figure import confusion_figure, limits_figure
 
         pictures: dict[str, Figure] = {}

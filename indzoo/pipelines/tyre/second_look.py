@@ -22,7 +22,7 @@ def looked_at_again(network: Network, scan: Frame, findings: list[Defect]) -> li
         batch = findings[start : start + _AT_A_TIME]
         parts = [_around(own.spot, scan) for own in batch]
         turned = network(np.stack([scan.grey(part)[None, ::-1, ::-1] for part in parts]), SECOND_LOOK)["kinds"]
-        seen += map(_judged, batch, parts, turned[..., ::-1, ::-1])
+        seen += map(_judged, batch, parts, turned[..., ::-1, ::-1], strict=True)
     return seen
 
 

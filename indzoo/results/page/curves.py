@@ -18,7 +18,7 @@ class _Point:
     low: float | None
     high: float | None
 
-    def take_in(self, other: "_Point") -> None:
+    def take_in(self, other: _Point) -> None:
         values = [value for value in (self.low, self.high, other.low, other.high) if value is not None]
         self.low, self.high = min(values, default=None), max(values, default=None)
 
