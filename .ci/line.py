@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import indzoo
-from indzoo.demo import simulated_job
+from indzoo.cli.demo import simulated_job
 from indzoo.images import to_bytes, write_image
-from indzoo.io.film import video_writer
 from indzoo.io.sources import list_files
+from indzoo.io.video_writer import video_writer
 from indzoo.results.report import write_report
 from indzoo.weights.catalogue import FAMILIES
 

@@ -13,10 +13,10 @@ from common import run, table
 
 import indzoo
 from indzoo.camera import Frame
-from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.defects import LAYERS, find_defects
 from indzoo.images import to_bytes
 from indzoo.metrics import SSIM, Correlation, DefectScores
+from indzoo.simulate.belt import draw_tyres
 
 NAMES = ("belt-cyclegan", "belt-cyclegan-paper")
 FILTERS = "directional FFT filters, true angles"

@@ -13,10 +13,10 @@ from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run
 
 import indzoo
 from indzoo.camera import Frame
-from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.images import to_bytes, to_display
 from indzoo.metrics import SSIM, Correlation
 from indzoo.results.figure import save_figure, side_by_side
+from indzoo.simulate.belt import draw_tyres
 
 NARROW = {"steps": 2500, "width": 8, "blocks": 3, "tile": 64}
 FULL = {"steps": 300_000, "width": 64, "blocks": 6, "tile": 128}  # 200 epochs of 1,500 tiles

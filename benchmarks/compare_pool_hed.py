@@ -13,11 +13,11 @@ from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run
 from timing import DEVICE, seconds
 
 import indzoo
-from indzoo.data.simulate.pool import draw_pools
 from indzoo.images import to_bytes, write_image
 from indzoo.losses import KernelCorrelation
 from indzoo.metrics import EdgeScores
 from indzoo.networks.pixels import outline
+from indzoo.simulate.pool import draw_pools
 
 NARROW = {"steps": 2400, "batch": 4, "frame": 192, "side": 192, "width": 0.25, "rate": 4e-4}
 FULL = {"steps": 86_400, "batch": 12, "frame": 768, "side": 512, "width": 1.0, "rate": 1e-4}  # 200 epochs

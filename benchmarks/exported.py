@@ -30,14 +30,14 @@ from tyre_inspection import SOUND_ROWS, scans
 
 import indzoo
 from indzoo.camera import Camera
-from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.export.calibration import Calibration
+from indzoo.export.drift import Drift
 from indzoo.images import to_grey, write_image
 from indzoo.io.files import find_files
 from indzoo.io.sources import read_frames
 from indzoo.metrics import DefectScores
 from indzoo.metrics.verdicts import auroc
-from indzoo.models.calibrating import Calibration
-from indzoo.results.drift import Drift
+from indzoo.simulate.belt import draw_tyres
 
 RELEASE = "76eb395"
 NAMES = ("tool-sr", "pool-hed", "belt-cyclegan")

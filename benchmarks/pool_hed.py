@@ -15,12 +15,12 @@ from common import run, table
 
 import indzoo
 from indzoo.data.labels import pool_regions, read_labelled
-from indzoo.data.simulate.pool import draw_pools
 from indzoo.geometry import measure, trace_region
 from indzoo.images import to_bytes, to_grey
 from indzoo.io.files import find_files
 from indzoo.metrics import EdgeScores, IoU
 from indzoo.networks.pixels import outline
+from indzoo.simulate.pool import draw_pools
 
 NAMES = ("pool-hed", "pool-hed-paper")
 WELDS = ("weld_a", "weld_b")

@@ -28,8 +28,8 @@ from timing import DEVICE, apart, matmul_rate, megabytes
 
 import indzoo
 from indzoo import cli
-from indzoo.io.film import video_writer
 from indzoo.io.video import read_video
+from indzoo.io.video_writer import video_writer
 from indzoo.weights.catalogue import SHIPPED
 
 TIMED = [name for name in SHIPPED if family(name) in SIZES]  # the other scales of tool-sr are the same network

@@ -19,13 +19,13 @@ from lightning import seed_everything
 
 import indzoo
 from indzoo.camera import Frame
-from indzoo.data.simulate import mill
-from indzoo.data.stored import StoredImage
+from indzoo.data.store import StoredImage
 from indzoo.data.wear import WearDataModule
 from indzoo.images import to_bytes
 from indzoo.io.files import find_files
 from indzoo.networks.pixels import shrink
-from indzoo.pipelines.land import width_of_mask
+from indzoo.pipelines.wear.land import width_of_mask
+from indzoo.simulate import wear as mill
 
 FLUTE, SHRINK, UNET_PIXELS = "wear/flute", 3, 1_200_000
 RIGS, MILLS_A_RIG = range(101, 103), 25  # designs were tried on other rigs

@@ -18,11 +18,11 @@ from belt_cyclegan import boxed, real_cords
 from common import run, table
 
 import indzoo
-from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.defects import LAYERS, overlap
 from indzoo.images import to_bytes, to_grey, write_image
 from indzoo.io.files import find_files
 from indzoo.memory import keep_freed_memory
+from indzoo.simulate.belt import draw_tyres
 
 # Model-labelled: rows of each scan, full width, in which nothing looks wrong.
 SOUND_ROWS = {1: [(260, 680), (770, 1070)], 2: [(0, 210), (210, 420), (820, 1070)], 3: [(660, 870), (860, 1070)]}

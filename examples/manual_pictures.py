@@ -17,14 +17,14 @@ from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 import indzoo
-from indzoo.data.simulate.pool import draw_pools
-from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
-from indzoo.data.simulate.tool import draw_tool
-from indzoo.data.simulate.tyre import draw_tyres
-from indzoo.demo import simulated_job
+from indzoo.cli.demo import simulated_job
 from indzoo.images import write_image
 from indzoo.io.sources import list_files
 from indzoo.results.report import write_report
+from indzoo.simulate.belt import draw_tyres
+from indzoo.simulate.pool import draw_pools
+from indzoo.simulate.sheet import DEFECTS, draw_sheet
+from indzoo.simulate.tool import draw_tool
 from indzoo.weights.catalogue import MODEL_CLASSES
 
 FOLDER = Path(__file__).parents[1].absolute() / "docs/pictures"

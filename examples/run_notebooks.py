@@ -15,7 +15,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from lightning import seed_everything
 from PIL import Image
 
-from indzoo.training_options import quieten_lightning
+from indzoo.cli.model_options import quieten_lightning
 
 _LARGEST_PICTURE = (900, 420)
 

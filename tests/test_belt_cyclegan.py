@@ -8,12 +8,12 @@ from torch.nn import functional as F
 from zoo import SMALL_MODELS, shipped, small_data, trainer
 
 import indzoo
-from indzoo.data.belt_scans import find_regions
-from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.data.belt.scans import find_regions
 from indzoo.images import to_bytes
 from indzoo.metrics import Correlation
 from indzoo.networks.cyclegan import ImageHistory, PatchGAN
 from indzoo.networks.layer_net import log_contrast, recombine
+from indzoo.simulate.belt import draw_tyres
 
 
 def tyre(height=300, gap=None):

@@ -18,10 +18,10 @@ from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example, numbers, shipped
 
 import indzoo
 from indzoo.cli import main
-from indzoo.data.simulate.tool import draw_tool
-from indzoo.io.film import video_writer
 from indzoo.io.video import read_video
-from indzoo.pipelines.inspector import Inspector
+from indzoo.io.video_writer import video_writer
+from indzoo.pipelines.predictor import Inspector
+from indzoo.simulate.tool import draw_tool
 
 
 @pytest.fixture

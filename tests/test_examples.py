@@ -11,7 +11,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from zoo import example
 
-from indzoo.io.film import video_writer
+from indzoo.io.video_writer import video_writer
 
 ROOT = Path(__file__).parents[1]
 

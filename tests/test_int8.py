@@ -18,11 +18,11 @@ from zoo import example, shipped
 
 import indzoo
 from indzoo.cli import run
-from indzoo.data.simulate.tool import draw_tool
-from indzoo.models.calibrating import Calibration
-from indzoo.models.recasting import recast
-from indzoo.models.rounding import STEPS, rounded
-from indzoo.results.drift import Drift
+from indzoo.export.calibration import Calibration
+from indzoo.export.drift import Drift
+from indzoo.export.gptq import STEPS, rounded
+from indzoo.export.graph_rewrites import recast
+from indzoo.simulate.tool import draw_tool
 
 
 def saved(images, folder="usual"):

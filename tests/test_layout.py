@@ -15,23 +15,23 @@ PACKAGE = Path(indzoo.__file__).parent
 # A module may import from its own part and from lower levels. So models and data never import each other.
 LEVELS = [
     ["errors", "geometry", "memory"],
-    ["perspective"],
-    ["io", "images", "camera", "options"],  # these three read pixels together
-    ["lesson", "noise"],
+    ["io", "images", "camera"],
+    ["lesson"],
     ["defects", "exchange", "weights"],
     ["results", "networks"],
+    ["simulate"],
     ["pipelines", "losses", "metrics"],
+    ["export"],
     ["models", "data"],
     ["loading", "training"],
     ["__init__"],
-    ["demo", "training_options"],
     ["cli"],
     ["__main__"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LEVELS) for part in parts}
 MAY_ALSO = {("io", "images"), ("io", "camera"), ("images", "io"), ("camera", "io"), ("camera", "images")}
 MAY_ALSO |= {("training", "__init__")}  # for the DataModule of a name in the catalogue
-WITH_PYTORCH = {"networks", "losses", "metrics", "models", "data", "training", "demo"}
+WITH_PYTORCH = {"networks", "losses", "metrics", "simulate", "export", "models", "data", "training"}
 HEAVY = ["torch", "torchvision", "lightning", "torchmetrics", "timm", "kornia", "albumentations", "scipy", "onnx"]
 PARTS = sorted({path.stem for path in PACKAGE.iterdir()} - {"py", "__pycache__"})
 
@@ -64,16 +64,11 @@ def test_imports_run_one_way(part):
     for path in files_of(part):
         for other in imported_parts(path.read_text("utf-8")) - {part}:
             assert LEVEL[other] < LEVEL[part] or (part, other) in MAY_ALSO, f"{path} imports {other}"
-            assert other not in WITH_PYTORCH or part in WITH_PYTORCH | {
-                "__init__",
-                "loading",
-                "training_options",
-                "cli",
-            }
+            assert other not in WITH_PYTORCH or part in WITH_PYTORCH | {"__init__", "loading", "cli"}
 
 
 def test_the_inspecting_half_imports_without_pytorch_and_with_telemetry_off():
-    files = [path for part in set(PARTS) - WITH_PYTORCH for path in files_of(part)]
+    files = [path for part in set(PARTS) - WITH_PYTORCH for path in files_of(part) if path.stem != "demo"]
     modules = [".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) for path in files]
     script = f"""
 import importlib, os, sys

@@ -5,9 +5,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from indzoo.data.simulate.tool import draw_tool
 from indzoo.losses import BalancedEdgeLoss, CannyEdgeL1, CycleLoss, KernelCorrelation, LSGANLoss
 from indzoo.networks.pixels import enlarge, shrink
+from indzoo.simulate.tool import draw_tool
 
 
 @pytest.fixture(params=range(3))

@@ -18,7 +18,7 @@ from zoo import NAMES, example, numbers, shipped
 
 import indzoo
 from indzoo.cli import run
-from indzoo.io.film import video_writer
+from indzoo.io.video_writer import video_writer
 
 every_model = pytest.mark.parametrize("name", NAMES)
 FIRST_OUTPUTS = {

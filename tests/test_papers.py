@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from zoo import trainer
 
 import indzoo
-from indzoo.data.simulate.pool import draw_pools
-from indzoo.data.simulate.sheet import draw_sheet
-from indzoo.data.simulate.tool import draw_tool
-from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.images import to_bytes
 from indzoo.networks.pixels import resize, shrink
+from indzoo.simulate.belt import draw_tyres
+from indzoo.simulate.pool import draw_pools
+from indzoo.simulate.sheet import draw_sheet
+from indzoo.simulate.tool import draw_tool
 
 
 def put(name, pixels):

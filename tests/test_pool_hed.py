@@ -11,12 +11,12 @@ from skimage.draw import polygon2mask
 from zoo import shipped, trainer
 
 import indzoo
-from indzoo.data.simulate.pool import draw_pools
 from indzoo.geometry import fill, measure, trace_region, trace_ridge
 from indzoo.images import to_bytes
-from indzoo.io.film import video_writer
+from indzoo.io.video_writer import video_writer
 from indzoo.networks.hed import HED
 from indzoo.networks.pixels import outline
+from indzoo.simulate.pool import draw_pools
 
 SIZE = (90, 120)
 

@@ -9,14 +9,14 @@ import pytest
 from zoo import shipped
 
 import indzoo
-from indzoo.camera import Camera, Frame
+from indzoo.camera import Frame, JobOptions
 from indzoo.cli import run
-from indzoo.data.simulate.pool import draw_pools
-from indzoo.data.simulate.welds import Studio, draw_scene, film
 from indzoo.geometry import fill, measure, overlap, trace_region
 from indzoo.images import to_bytes
 from indzoo.pipelines.pool import DistanceOutlining, is_cut_by_window
 from indzoo.results.pool import Pool
+from indzoo.simulate.pool import draw_pools
+from indzoo.simulate.welds import Studio, draw_scene, film
 
 TURN = np.linspace(0, 2 * np.pi, 400, endpoint=False)
 CORNERS = [(60, 40), (250, 55), (300, 190), (10, 170)]
@@ -30,7 +30,7 @@ def pool_of(contour, index=0, time=None, **options):
     frame = Frame(np.zeros((200, 320), np.uint8), index=index, time=time)
     contour = None if contour is None else contour.clip(-0.5, (319.5, 199.5)).astype(np.float32)
     reason = "No pool was found." if contour is None else None
-    return Pool(frame, 1.0, contour, reason, np.zeros((8, 8), np.float32), frame.whole, Camera(**options))
+    return Pool(frame, 1.0, contour, reason, np.zeros((8, 8), np.float32), frame.whole, JobOptions(**options))
 
 
 def arc_weld():
@@ -74,7 +74,7 @@ def test_a_slanted_view_gives_true_millimetres(corners):
 )
 def test_bad_set_ups_are_refused(options, cause):
     with pytest.raises(indzoo.InputError, match=cause):
-        Camera(**options)
+        JobOptions(**options)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ bright_region.views = 0
 
 
 def test_a_followed_pool_takes_one_look_a_frame():
-    frames, camera = [Frame(glow((60, 80)), index=n, time=n / 10) for n in range(5)], Camera()
+    frames, camera = [Frame(glow((60, 80)), index=n, time=n / 10) for n in range(5)], JobOptions()
     list(DistanceOutlining(128).run(bright_region, frames[:1], camera))
     bright_region.views = 0
     assert all(pool.found for pool in DistanceOutlining(128).run(bright_region, frames[1:], camera))
@@ -170,14 +170,14 @@ def test_an_outline_that_depends_on_the_zoom_is_withheld():
         return sure_maps(distance)
 
     frame = Frame(np.zeros((900, 900), np.uint8))
-    [pool] = DistanceOutlining(128).run(middle_of_any_window, [frame], Camera())
+    [pool] = DistanceOutlining(128).run(middle_of_any_window, [frame], JobOptions())
     assert not pool.found and pool.width is None and "label a few frames" in pool.reason
 
 
 @pytest.mark.parametrize(("teeth", "found"), [(0, True), (0.25, False)])
 def test_a_ragged_outline_is_withheld(teeth, found):
     star = ellipse((0, 0), 60) * (1 + teeth * np.sin(9 * TURN))[:, None] + 100
-    [pool] = DistanceOutlining(256).run(bright_region, [Frame(fill(star, (200, 200)) * np.uint8(255))], Camera())
+    [pool] = DistanceOutlining(256).run(bright_region, [Frame(fill(star, (200, 200)) * np.uint8(255))], JobOptions())
     assert pool.found == found
 
 

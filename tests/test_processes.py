@@ -16,7 +16,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from zoo import trainer
 
 import indzoo
-from indzoo.data.simulate.sheet import draw_sheet
+from indzoo.simulate.sheet import draw_sheet
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
 TINY = {"size": 32, "width": 4, "blocks": 1}

@@ -8,18 +8,18 @@ import torch
 from scipy.stats import mannwhitneyu
 
 from indzoo.camera import Frame
-from indzoo.data.lessons import Lessons
-from indzoo.data.simulate.flaws import add_flaw
-from indzoo.data.simulate.surfaces import draw_surface
+from indzoo.data.sheet.crops import Lessons
 from indzoo.lesson import Lesson
 from indzoo.metrics.verdicts import auroc, count_matches
 from indzoo.models.committee import Committee
 from indzoo.models.muon import orthogonalised
 from indzoo.models.sheet_defect_net.limits import exceeded_by, set_limits, what_to_expect
-from indzoo.networks.finder import pretrained_finder
-from indzoo.pipelines.exposure import exposure_of, fault_of, ranges_of
-from indzoo.pipelines.finding import gather, shrunk
-from indzoo.pipelines.regions import find_pieces, measure, outlined, with_faint_ridges
+from indzoo.networks.segmenter import pretrained_finder
+from indzoo.pipelines.quality import exposure_of, fault_of, ranges_of
+from indzoo.pipelines.segmentation import gather, shrunk
+from indzoo.pipelines.sheet.regions import find_pieces, measure, outlined, with_faint_ridges
+from indzoo.simulate.flaws import add_flaw
+from indzoo.simulate.surfaces import draw_surface
 
 
 @pytest.mark.parametrize("angle", [0, 30, 45, 90])

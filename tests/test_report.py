@@ -14,10 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 from zoo import WITH_WEAR, example, shipped, small_data
 
 import indzoo
-from indzoo.camera import Camera, Frame
+from indzoo.camera import Camera, Frame, JobOptions
 from indzoo.cli import run
 from indzoo.data.labels import read_labelled
-from indzoo.data.simulate.sheet import DEFECTS
 from indzoo.defects import LAYERS, Defect
 from indzoo.images import write_image
 from indzoo.io.files import find_files
@@ -29,6 +28,7 @@ from indzoo.results.pool import Pool
 from indzoo.results.report import write_report
 from indzoo.results.separated import Separated
 from indzoo.results.view import Marking, Reading
+from indzoo.simulate.sheet import DEFECTS
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 BOX = (20, 30, 50, 40)
@@ -82,7 +82,7 @@ def part(name, verdict, score, label="crack", boxes=(BOX,), classes=("crack", "g
 def pool(picture, width, **camera):
     corners = np.array([[20, 10], [120, 10], [120, 10 + (width or 0)], [20, 10 + (width or 0)]], np.float32)
     outline, reason = (corners, None) if width else (None, "No pool is seen.")
-    return Pool(picture, 0.9, outline, reason, np.zeros((4, 4)), picture.whole, Camera(direction=0, **camera))
+    return Pool(picture, 0.9, outline, reason, np.zeros((4, 4)), picture.whole, JobOptions(direction=0, **camera))
 
 
 def report(results, out="out", **options):

@@ -10,13 +10,13 @@ from lightning.pytorch.loggers import CSVLogger
 from zoo import shipped, trainer
 
 import indzoo
-from indzoo.data.sheet_views import varied
-from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
+from indzoo.data.sheet.transforms import varied
 from indzoo.images import to_bytes
 from indzoo.models.sheet_defect_net.calibration import best_temperature
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.inception_se import SqueezeExcite
 from indzoo.networks.mode import evaluating
+from indzoo.simulate.sheet import DEFECTS, draw_sheet
 
 
 def write(counts, root="data", seed=0):

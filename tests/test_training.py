@@ -16,16 +16,16 @@ from torch.utils.data import DataLoader, TensorDataset
 from zoo import FAST_NAMES, SMALL_MODELS, WITH_WEAR, example, numbers, small_data, trainer
 
 import indzoo
-from indzoo.data.degrade import DEGRADATIONS
-from indzoo.data.simulate.mill import Rig
-from indzoo.data.simulate.pool import draw_pools
-from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
-from indzoo.data.simulate.tool import draw_tool
-from indzoo.data.simulate.tyre import draw_tyres
+from indzoo.data.tool.transforms import DEGRADATIONS
 from indzoo.images import to_bytes
 from indzoo.networks import device
 from indzoo.networks.device import choose_device
 from indzoo.networks.pixels import shrink
+from indzoo.simulate.belt import draw_tyres
+from indzoo.simulate.pool import draw_pools
+from indzoo.simulate.sheet import DEFECTS, draw_sheet
+from indzoo.simulate.tool import draw_tool
+from indzoo.simulate.wear import Rig
 from indzoo.training import arguments
 
 every_model = pytest.mark.parametrize("name", WITH_WEAR)

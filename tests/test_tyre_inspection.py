@@ -15,15 +15,15 @@ from zoo import shipped, trainer
 import indzoo
 from indzoo.camera import Frame
 from indzoo.cli import run
-from indzoo.data.simulate.tyre import draw_tyres
 from indzoo.defects import KINDS, Defect, overlap
 from indzoo.images import to_bytes
-from indzoo.pipelines.tyre.cords import ply_of
-from indzoo.pipelines.tyre.inspection import inspected
-from indzoo.pipelines.tyre.irregular import irregularity
-from indzoo.pipelines.tyre.posture import Posture, find_posture
-from indzoo.pipelines.tyre.second_look import looked_at_again
-from indzoo.pipelines.tyre.spectra import counted_cords
+from indzoo.pipelines.belt.cords import ply_of
+from indzoo.pipelines.belt.inspection import inspected
+from indzoo.pipelines.belt.irregular import irregularity
+from indzoo.pipelines.belt.orientation import Posture, find_posture
+from indzoo.pipelines.belt.rescore import looked_at_again
+from indzoo.pipelines.belt.spectra import counted_cords
+from indzoo.simulate.belt import draw_tyres
 
 # Pitch, degrees from the vertical, and first and last column.
 PLIES = {"carcass": (7.0, 90, 0, 448), "belt_rising": (4.2, 20, 120, 330), "belt_falling": (4.4, -24, 132, 322)}

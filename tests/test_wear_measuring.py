@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import indzoo
-from indzoo.camera import Camera, Frame
-from indzoo.data.simulate.mill import Rig
-from indzoo.pipelines.land import width_of, width_of_mask
+from indzoo.camera import Frame, JobOptions
+from indzoo.pipelines.wear.land import width_of, width_of_mask
 from indzoo.results.life import ToolLife
 from indzoo.results.wear import Wear
+from indzoo.simulate.wear import Rig
 
 
 def land(widths, start=0.0, edge=0.0):
@@ -27,7 +27,7 @@ def turned(points, degrees):
 
 def wear(outlines, reason=None, **camera):
     outlines = [np.float32(outline) for outline in outlines]
-    return Wear(Frame(np.zeros((100, 300), np.uint8)), outlines, reason, 1.0, Camera(**camera), *width_of(outlines))
+    return Wear(Frame(np.zeros((100, 300), np.uint8)), outlines, reason, 1.0, JobOptions(**camera), *width_of(outlines))
 
 
 @pytest.mark.parametrize("degrees", [0, 17, 45, 90, 133, 250])

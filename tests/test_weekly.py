@@ -12,12 +12,12 @@ from test_cli import cli  # noqa: F401
 from zoo import NAMES, SMALL_MODELS, example, shipped, trainer
 
 import indzoo
-from indzoo.data.additions import forgetting
-from indzoo.data.simulate.sheet import DEFECTS, draw_sheet
+from indzoo.cli.model_options import first_argument, without_further_data
+from indzoo.data.incremental import forgetting
 from indzoo.io.files import fingerprint
 from indzoo.metrics.verdicts import escapes_at
+from indzoo.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.training.comparing import compare
-from indzoo.training_options import first_argument, without_further_data
 from indzoo.weights.format import read_header
 from indzoo.weights.provenance import Provenance
 

@@ -9,7 +9,7 @@ import torch
 from lightning import Trainer
 
 import indzoo
-from indzoo.demo import simulated_job
+from indzoo.cli.demo import simulated_job
 from indzoo.images import to_bytes
 from indzoo.weights.catalogue import FAMILIES, family_of
 
@@ -44,7 +44,7 @@ def wear_weights():
     """The file of a ToolWear that has learnt the demo's rig."""
     wear_weights.folder = tempfile.TemporaryDirectory()
     path = Path(wear_weights.folder.name, "tool-wear.safetensors")
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         simulated_job(family_of(indzoo.ToolWear))[0].save(path)
     return path
 

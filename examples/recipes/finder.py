@@ -15,12 +15,12 @@ from torch.utils.data import DataLoader
 
 import indzoo
 from indzoo.camera import Camera
-from indzoo.data.simulate.flaws import SHAPES, add_flaw, log_uniform
-from indzoo.data.simulate.surfaces import draw_surface
 from indzoo.io.files import find_files
 from indzoo.losses.finding import Aims, finding_loss, naming_loss
 from indzoo.models.muon import Muon
-from indzoo.networks.finder import Finder
+from indzoo.networks.segmenter import Finder
+from indzoo.simulate.flaws import SHAPES, add_flaw, log_uniform
+from indzoo.simulate.surfaces import draw_surface
 
 CARD = {
     "recipe": "examples/recipes/finder.py",

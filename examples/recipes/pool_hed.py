@@ -18,10 +18,10 @@ from common import parse_options, train, use_muon
 from timm.optim import muon
 
 import indzoo
-from indzoo.data.simulate.pool import draw_pools
 from indzoo.images import to_grey
 from indzoo.io.files import find_files
 from indzoo.networks.precision import has_fast_bf16
+from indzoo.simulate.pool import draw_pools
 
 CLOSE_UP_CARD = {
     "recipe": "examples/recipes/pool_hed.py",

@@ -15,9 +15,9 @@ from common import parse_options, train
 
 import indzoo
 from indzoo.camera import Frame
-from indzoo.data.simulate.tool import draw_glints, draw_tool
-from indzoo.data.stored import StoredImage
+from indzoo.data.store import StoredImage
 from indzoo.data.tool import ToolExample
+from indzoo.simulate.tool import draw_glints, draw_tool
 
 EPOCHS = {"tool-sr": 7, "tool-sr-x2": 2, "tool-sr-x4": 2, "tool-sr-paper": 150}
 SCALES = {"tool-sr-x2": 2, "tool-sr-x4": 4}

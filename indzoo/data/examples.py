@@ -9,7 +9,7 @@ from typing import Any
 
 from indzoo.data.labels.layout import folded, signs, split_of_folder
 from indzoo.data.splits import SPLITS, assign_splits, guessed_sources, is_copy_of, merge_identical, sources_by_pattern
-from indzoo.data.stored import StoredImage
+from indzoo.data.store import StoredImage
 from indzoo.errors import InputError, counted
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from indzoo.camera import Box, Camera
-from indzoo.data.additions import check_spellings, forgetting, left_behind, merged, refusal
 from indzoo.data.examples import Example, Splitter, describe, learnt_sources, to_score
+from indzoo.data.incremental import check_spellings, forgetting, left_behind, merged, refusal
 from indzoo.data.labels import is_corrections
 from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
 from indzoo.data.splits import SPLITS
-from indzoo.data.stored import ImageStore
+from indzoo.data.store import ImageStore
 from indzoo.errors import InputError, counted
 from indzoo.exchange import Needs
 from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, user_path

@@ -14,7 +14,7 @@ from indzoo.images.pixels import check_shape, upright
 from indzoo.images.reading import too_large
 from indzoo.io.containers import is_incomplete
 from indzoo.io.files import is_url, public_name, user_path
-from indzoo.io.film import video_writer
+from indzoo.io.video_writer import video_writer
 
 __all__ = ["Shot", "camera_shots", "frame_count", "read_video", "video_shots", "video_writer"]
 

@@ -14,7 +14,7 @@ from lightning import Callback, LightningModule
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from indzoo.camera import Camera, Frame
+from indzoo.camera import Camera, Frame, JobOptions
 from indzoo.errors import InputError
 from indzoo.exchange import Found, Needs
 from indzoo.io.files import PathLike, user_path
@@ -23,7 +23,7 @@ from indzoo.models.callbacks import SamplePictures, SeveralProcesses
 from indzoo.networks.mode import evaluating
 from indzoo.networks.precision import has_fast_bf16
 from indzoo.pipelines.base import MAIN
-from indzoo.pipelines.inspector import Inspector
+from indzoo.pipelines.predictor import Inspector
 from indzoo.results.base import Result
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 from indzoo.weights.checksum import check_archive
@@ -110,13 +110,13 @@ class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
             raise
 
     @torch.compiler.disable  # pipelines are NumPy and OpenCV, which compiling only trips over
-    def inspect(self, frames: list[Frame], camera: Camera) -> list[ResultT]:
-        return super().inspect(frames, camera)
+    def inspect(self, frames: list[Frame], options: JobOptions) -> list[ResultT]:
+        return super().inspect(frames, options)
 
     @torch.compiler.disable
     def inspect_batch(self, images: Source) -> list[ResultT]:
         """What `predict` gives for the images of a validation or test batch, which are cut to the roi already."""
-        return self.inspect(list(read_frames(images, Camera())), Camera())
+        return self.inspect(list(read_frames(images, Camera())), JobOptions())
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
@@ -179,7 +179,7 @@ class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
         `int8` is a folder or video of usual images. The file then computes in 8 bits, if that changes no verdict or
         size on them; otherwise this raises InputError, and writes nothing.
         """
-        from indzoo.models.export import write_onnx
+        from indzoo.export.onnx_file import write_onnx
 
         write_onnx(self, user_path(path), channels or (3 if self.hparams.get("colour") else 1), int8)
 

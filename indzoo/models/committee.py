@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from indzoo.lesson import UNKNOWN
 from indzoo.losses.finding import Aims, finding_loss, naming_loss
-from indzoo.networks.finder import Head, Maps
 from indzoo.networks.probe import Probe, patches
+from indzoo.networks.segmenter import Head, Maps
 
 _DOUBT = 4  # where many flaws could not be placed, many of the other guesses are wrong too
 

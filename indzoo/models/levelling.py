@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from indzoo.pipelines.finding import LEVEL, MOST_GAIN
+from indzoo.pipelines.segmentation import LEVEL, MOST_GAIN
 
 
 def levelled_batch(pictures: Tensor, brightest: float = 1.0) -> Tensor:

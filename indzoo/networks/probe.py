@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.networks.finder import Trunk
+from indzoo.networks.segmenter import Trunk
 
 _SHRINKAGE = 0.02
 _REACH = 3.0  # deviations from the highest patch of a typical good picture

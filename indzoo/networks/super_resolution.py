@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.networks.pixels import enlarge, luma
-from indzoo.noise import noise_level
+from indzoo.pipelines.noise import noise_level
 
 
 class DetailNet(nn.Module):

@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from indzoo.camera import Camera, Frame
+from indzoo.camera import Frame, JobOptions
 from indzoo.results.base import Result
 
 MAIN = "outputs"  # the stage that every model has, and that is an exported file's own graph
@@ -27,7 +27,7 @@ class Pipeline[ResultT: Result]:
     looks_for_flaws: ClassVar[bool] = False
     """What matters most is then rare among a user's images, and an export in 8 bits must leave room for it."""
 
-    def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterable[ResultT]:
+    def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterable[ResultT]:
         """One result a frame. The frames may differ in size."""
         raise NotImplementedError
 

@@ -13,7 +13,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from indzoo.errors import InputError
 from indzoo.pipelines.base import MAIN, Pipeline
-from indzoo.pipelines.inspector import Inspector
+from indzoo.pipelines.predictor import Inspector
 from indzoo.weights.catalogue import FAMILIES
 from indzoo.weights.checksum import damaged, is_intact
 

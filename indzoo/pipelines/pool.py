@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import cv2
 import numpy as np
 
-from indzoo.camera import Camera, Frame, Part
+from indzoo.camera import Frame, JobOptions, Part
 from indzoo.geometry import overlap, rescaled, trace_region, trace_ridge
 from indzoo.pipelines.base import MAIN, Network, Pipeline, as_batch
 from indzoo.pipelines.resizing import resized
@@ -84,20 +84,20 @@ class Outlining(Pipeline[Pool]):
         """One outline from the network's maps of one or two views of a window."""
         raise NotImplementedError
 
-    def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterator[Pool]:
-        threshold = self.default_threshold if camera.threshold is None else camera.threshold
+    def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Pool]:
+        threshold = self.default_threshold if options.threshold is None else options.threshold
         for frame in frames:
-            last, camera.memory = camera.memory, None
+            last, options.memory = options.memory, None
             look = None
             if last and last.next_frame == (frame.source, frame.size, frame.index) and last.frames < _FOLLOWED_FRAMES:
                 look = self.follow(network, frame, last.look, threshold)
             followed = last.frames + 1 if look else 0
             look = look or self.search(network, frame)
-            reason = _why_withheld(look, threshold, frame, camera)
+            reason = _why_withheld(look, threshold, frame, options)
             if reason is None and frame.time is not None:
-                camera.memory = _Followed(look, (frame.source, frame.size, frame.index + 1), followed)
+                options.memory = _Followed(look, (frame.source, frame.size, frame.index + 1), followed)
             yield Pool(
-                frame, look.confidence, None if reason else look.contour, reason, look.edge_map, look.window, camera
+                frame, look.confidence, None if reason else look.contour, reason, look.edge_map, look.window, options
             )
 
     def search(self, network: Network, frame: Frame) -> Look:
@@ -207,12 +207,12 @@ class DistanceOutlining(Outlining):
         )
 
 
-def _why_withheld(look: Look, threshold: float, frame: Frame, camera: Camera) -> str | None:
+def _why_withheld(look: Look, threshold: float, frame: Frame, options: JobOptions) -> str | None:
     if look.contour is None or look.confidence == 0 or look.confidence < min(threshold, _MERE_TRACE):
         return f"No pool was found. If there is one, {_ADVICE}."
     if look.confidence < threshold:
         return f"The outline is too doubtful to measure. If this is a pool, {_ADVICE}."
-    if camera.perspective and not camera.perspective.shows(look.contour + frame.origin):
+    if options.perspective and not options.perspective.shows(look.contour + frame.origin):
         return "The pool lies beyond the plate's horizon. Check the corners of the rectangle."
     return None
 

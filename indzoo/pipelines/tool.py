@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from indzoo.camera import Camera, Frame, Part
+from indzoo.camera import Frame, JobOptions, Part
 from indzoo.images import swap_red_and_blue, to_float, to_grey
-from indzoo.noise import noise_of
 from indzoo.pipelines.base import Network, Pipeline, as_batch
+from indzoo.pipelines.noise import noise_of
 from indzoo.pipelines.tiling import tiles
 from indzoo.results.sharpened import Sharpened
 
@@ -24,8 +24,8 @@ class Sharpening(Pipeline[Sharpened]):
     tile: int
     reads_noise: bool = False
 
-    def run(self, network: Network, frames: list[Frame], camera: Camera) -> Iterator[Sharpened]:
-        pixel_size = camera.mm_per_pixel and camera.mm_per_pixel / self.scale
+    def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Sharpened]:
+        pixel_size = options.mm_per_pixel and options.mm_per_pixel / self.scale
         for frame in frames:
             image = self._enlarged(network, frame)
             yield Sharpened(frame, swap_red_and_blue(image) if frame.was_bgr else image, self.scale, pixel_size)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from indzoo.camera import Camera
+from indzoo.camera import JobOptions
 from indzoo.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class ToolLife:
     """
 
     def __init__(self, results: Iterable[Wear] = (), limit: float | None = None) -> None:
-        self.limit = Camera(wear_limit=limit).wear_limit
+        self.limit = JobOptions(wear_limit=limit).wear_limit
         self.readings: list[Reading] = []
         self.unit = "px"
         for result in results:

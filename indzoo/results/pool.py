@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from indzoo.camera import Camera, Part
+from indzoo.camera import JobOptions, Part
 from indzoo.geometry import fill, measure
 from indzoo.results.base import Result
 from indzoo.results.caption import draw_caption
@@ -31,14 +31,14 @@ class Pool(Result):
     edge_map: np.ndarray
     window: Part
     """The part of the frame that the network looked at last, and that `edge_map` is of."""
-    camera: InitVar[Camera]
+    options: InitVar[JobOptions]
 
-    def __post_init__(self, camera: Camera) -> None:
+    def __post_init__(self, options: JobOptions) -> None:
         self.found = self.pixel_contour is not None
-        self.mm_per_pixel = camera.mm_per_pixel
-        self.unit = "mm" if camera.mm_per_pixel or camera.perspective else "px"
-        self.width_limits, self.length_limits = camera.width_limits, camera.length_limits
-        self.direction = camera.direction
+        self.mm_per_pixel = options.mm_per_pixel
+        self.unit = "mm" if options.mm_per_pixel or options.perspective else "px"
+        self.width_limits, self.length_limits = options.width_limits, options.length_limits
+        self.direction = options.direction
         """The direction in the picture that `length` lies along, in degrees: as given, or else the pool's long axis."""
         self.contour: np.ndarray | None = None
         """N x 2 sub-pixel (x, y) points of the closed outline; the last joins the first."""
@@ -51,11 +51,11 @@ class Pool(Result):
         self.cut_sizes: tuple[str, ...] = ()
         """Which of "width", "length" and "area" are then only those of the part in view."""
         if self.pixel_contour is not None:
-            self._measure(self.pixel_contour, camera)
+            self._measure(self.pixel_contour, options)
 
-    def _measure(self, outline: np.ndarray, camera: Camera) -> None:
-        pixels, slant, along = outline + np.array(self.frame.origin, np.float32), camera.perspective, self.direction
-        self.contour = slant.on_plate(pixels) if slant else pixels * np.float32(camera.mm_per_pixel or 1)
+    def _measure(self, outline: np.ndarray, options: JobOptions) -> None:
+        pixels, slant, along = outline + np.array(self.frame.origin, np.float32), options.perspective, self.direction
+        self.contour = slant.on_plate(pixels) if slant else pixels * np.float32(options.mm_per_pixel or 1)
         if slant and along is not None:
             along = slant.direction_on_plate(along, pixels.mean(0))
         self.width, self.length, self.area, self.centroid, along = measure(self.contour, along)

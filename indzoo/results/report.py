@@ -15,9 +15,9 @@ import cv2
 from indzoo.errors import InputError, raise_all
 from indzoo.images.reading import is_out_of_memory
 from indzoo.io.files import new_outputs, replacing, set_aside, user_path
-from indzoo.io.film import video_writer
 from indzoo.io.marks import mark
 from indzoo.io.sources import ErrorHandler, is_video
+from indzoo.io.video_writer import video_writer
 from indzoo.results.base import Result, Summary
 from indzoo.results.page import Filmed, Page, Section
 

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from indzoo.camera import Camera
+from indzoo.camera import JobOptions
 from indzoo.errors import InputError
 from indzoo.geometry import fill
 from indzoo.results.base import Result
@@ -29,18 +29,18 @@ class Wear(Result):
     """Why no figure is given."""
     confidence: float
     """How much of what might be wear is surely so, from 0 to 1. For a new tool, how little might be."""
-    camera: InitVar[Camera]
+    options: InitVar[JobOptions]
     most: InitVar[float] = 0.0
     mean: InitVar[float] = 0.0
     worn_length: InitVar[float] = 0.0
     gauge: np.ndarray | None = None
     """2 x 2: the ends of the line along which `vb_max` was measured, the first on the cutting edge."""
 
-    def __post_init__(self, camera: Camera, most: float, mean: float, worn_length: float) -> None:
-        if camera.perspective:
+    def __post_init__(self, options: JobOptions, most: float, mean: float, worn_length: float) -> None:
+        if options.perspective:
             raise InputError("ToolWear measures a flank that is seen square on. Give mm_per_pixel, not a rectangle.")
-        self.mm_per_pixel, self.limit = camera.mm_per_pixel, camera.wear_limit
-        self.unit = "mm" if camera.mm_per_pixel else "px"
+        self.mm_per_pixel, self.limit = options.mm_per_pixel, options.wear_limit
+        self.unit = "mm" if options.mm_per_pixel else "px"
         self.vb_max: float | None = None
         """The land's greatest width, square to the cutting edge."""
         self.vb_mean: float | None = None
@@ -49,7 +49,7 @@ class Wear(Result):
         """Of those parts."""
         self.area: float | None = None
         if self.reason is None:
-            scale = camera.mm_per_pixel or 1.0
+            scale = options.mm_per_pixel or 1.0
             self.vb_max, self.vb_mean, self.length = most * scale, mean * scale, worn_length * scale
             self.area = sum(map(cv2.contourArea, self.outlines)) * scale**2
 

@@ -12,7 +12,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import indzoo
-from indzoo.camera import SAVED_OPTIONS, Camera
+from indzoo.camera import SAVED_OPTIONS, split_options
 from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.errors import InputError, check_names
@@ -35,7 +35,7 @@ def sorted_out(
     data_options = inspect.signature(data_class).parameters.keys() - {"root"} if from_folder else set()
     check_names(options, [*SAVED_OPTIONS, *sorted(data_options), *_TRAINER_OPTIONS])
     camera = {name: options[name] for name in SAVED_OPTIONS if options.get(name) is not None}
-    Camera(**camera)  # to hear its objections now
+    split_options(camera)  # to hear its objections now
     if from_folder:
         data = data_class(data, **{name: value for name, value in options.items() if name in data_options})
     if not isinstance(data, DataModule):

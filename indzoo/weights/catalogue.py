@@ -66,7 +66,7 @@ FAMILIES = (
         "belt_cyclegan",
         "BeltDataModule",
         "belt",
-        "tyre",
+        "belt",
         all_labelled=False,
     ),
     Family(

@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from indzoo.defects import LAYERS
 from indzoo.losses import CycleLoss
-from indzoo.losses.tyre_defects import kind_loss, mark_loss, score_loss
+from indzoo.losses.belt_defects import kind_loss, mark_loss, score_loss
 from indzoo.models.base import Loss, Stage
 from indzoo.models.belt_cyclegan.task import Batch, SeparatingTask, idle
 from indzoo.models.optimisers import adam, scheduled
 from indzoo.networks.cyclegan import PatchGAN
 from indzoo.networks.layer_net import DefectNet, KindNet, LayerNet, log_contrast, recombine
 from indzoo.networks.pixels import luma
-from indzoo.pipelines.tyre import TiledSeparating
-from indzoo.pipelines.tyre.second_look import SECOND_LOOK
+from indzoo.pipelines.belt import TiledSeparating
+from indzoo.pipelines.belt.rescore import SECOND_LOOK
 
 _CPU_TILE, _GPU_TILE = 1280, 4096
 _CORRECTIONS_WEIGHT, _SCORES_WEIGHT, _KINDS_WEIGHT = 0.02, 0.02, 0.01

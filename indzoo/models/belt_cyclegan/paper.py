@@ -17,7 +17,7 @@ from indzoo.models.optimisers import adam, scheduled
 from indzoo.networks.cyclegan import PatchGAN, ResnetGenerator
 from indzoo.networks.layer_net import DefectNet
 from indzoo.networks.pixels import luma
-from indzoo.pipelines.tyre import BlendedSeparating
+from indzoo.pipelines.belt import BlendedSeparating
 
 _DOMAINS = ("layer", "scan")
 _ORIGINAL_CYCLE_WEIGHT = 10

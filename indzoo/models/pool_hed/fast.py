@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.errors import InputError
+from indzoo.losses.outline import outline_loss
 from indzoo.models.base import Loss, Stage
 from indzoo.models.optimisers import adam, scheduled
-from indzoo.models.pool_hed.outline_loss import outline_loss
 from indzoo.models.pool_hed.task import OutliningTask
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.pixels import luma, resize

@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 
 from indzoo.errors import counted
 from indzoo.metrics.verdicts import auroc
-from indzoo.pipelines.line import Limits, score_of
+from indzoo.pipelines.sheet.line import Limits, score_of
 
 FALSE_REJECTS = 0.05  # the share of good parts that a limit from them alone does not pass
 ESCAPES = 0.05

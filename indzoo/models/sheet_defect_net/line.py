@@ -21,11 +21,11 @@ from indzoo.models.muon import Muon
 from indzoo.models.optimisers import scheduled
 from indzoo.models.sheet_defect_net.reviewing import review
 from indzoo.models.sheet_defect_net.task import ClassifyingTask
-from indzoo.networks.finder import Finder, pretrained_finder
 from indzoo.networks.pixels import luma, resize
+from indzoo.networks.segmenter import Finder, pretrained_finder
 from indzoo.pipelines.base import Pipeline, as_batch
-from indzoo.pipelines.finding import Evidence, gather
-from indzoo.pipelines.line import ANY, FIND, KNOWN, Finding, Limits, logit_of, score_of
+from indzoo.pipelines.segmentation import Evidence, gather
+from indzoo.pipelines.sheet.line import ANY, FIND, KNOWN, Finding, Limits, logit_of, score_of
 from indzoo.results.classified import Classified
 from indzoo.weights.format import Header
 

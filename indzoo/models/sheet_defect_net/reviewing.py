@@ -8,8 +8,8 @@ import numpy as np
 
 from indzoo.lesson import CLEAN, Course, Lesson
 from indzoo.models.sheet_defect_net.limits import set_limits, what_to_expect
-from indzoo.pipelines.finding import Evidence, peaks_of
-from indzoo.pipelines.line import ANY, KNOWN, Limits
+from indzoo.pipelines.segmentation import Evidence, peaks_of
+from indzoo.pipelines.sheet.line import ANY, KNOWN, Limits
 
 _TRUSTED_AT_FIRST, _TRUSTED = 0.95, 0.85  # a guessed defect must be more suspect than this share of the good parts
 _BELOW_PEAK = 1.5

@@ -28,9 +28,9 @@ from indzoo.networks.class_space import ClassSpace
 from indzoo.networks.pixels import luma, resize
 from indzoo.networks.precision import full_precision
 from indzoo.pipelines.base import Pipeline, as_batch
-from indzoo.pipelines.exposure import Ranges
+from indzoo.pipelines.quality import Ranges
 from indzoo.pipelines.resizing import resized
-from indzoo.pipelines.sheet import Classifying
+from indzoo.pipelines.sheet.classify import Classifying
 from indzoo.results.classified import Classified
 from indzoo.weights.format import Header
 

@@ -10,7 +10,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.nn import functional as F
 
-from indzoo.camera import Camera, Frame
+from indzoo.camera import Camera, Frame, JobOptions
 from indzoo.errors import InputError
 from indzoo.exchange import Found, Needs, Rig
 from indzoo.io.sources import read_frames
@@ -20,12 +20,12 @@ from indzoo.models.loading import load, model_class
 from indzoo.models.muon import Muon
 from indzoo.models.optimisers import scheduled
 from indzoo.models.tool_sr import SharpeningTask
-from indzoo.networks.finder import pretrained_finder
 from indzoo.networks.pixels import luma, resize
+from indzoo.networks.segmenter import pretrained_finder
 from indzoo.pipelines.base import MAIN
-from indzoo.pipelines.finding import Evidence
-from indzoo.pipelines.land import width_of_mask
-from indzoo.pipelines.wear import BRIGHTEST, FIND, SHARPEN, Measuring, confidence_of, edge_in_view, evidence_of
+from indzoo.pipelines.segmentation import Evidence
+from indzoo.pipelines.wear.land import width_of_mask
+from indzoo.pipelines.wear.pipeline import BRIGHTEST, FIND, SHARPEN, Measuring, confidence_of, edge_in_view, evidence_of
 from indzoo.results.wear import Wear
 from indzoo.weights.format import Header
 
@@ -138,7 +138,7 @@ class ToolWear(Model[Wear]):
 
     def _sharpened(self, frame: Frame) -> np.ndarray:
         assert self.sharpener
-        return self.sharpener.inspect([frame], Camera())[0].image
+        return self.sharpener.inspect([frame], JobOptions())[0].image
 
     def adapt_to(self, found: Found) -> None:
         super().adapt_to(found)
@@ -198,10 +198,10 @@ class ToolWear(Model[Wear]):
     @torch.compiler.disable
     def _score(self, stage: str, pictures: Tensor, masks: Tensor) -> None:
         """What `predict` gives, in its unit. A picture with no figure counts as if its wear had been missed."""
-        camera = Camera(mm_per_pixel=self.camera.get("mm_per_pixel"), direction=self.camera.get("direction"))
-        results = self.inspect(list(read_frames(pictures, Camera())), camera)
+        options = JobOptions(mm_per_pixel=self.camera.get("mm_per_pixel"), direction=self.camera.get("direction"))
+        results = self.inspect(list(read_frames(pictures, Camera())), options)
         for result, mask in zip(results, masks[:, 0].cpu().numpy() > 0.5, strict=True):
-            truth, scale = width_of_mask(mask, camera.direction), camera.mm_per_pixel or 1
+            truth, scale = width_of_mask(mask, options.direction), options.mm_per_pixel or 1
             either = np.count_nonzero(mask | result.mask)
             scores = {
                 "iou": np.count_nonzero(mask & result.mask) / either if either else result.reason is None,

@@ -1,0 +1,218 @@
+"""PoolHED's data: labelled frames, helped by unlabelled ones; or an endless supply of simulated ones."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from indzoo.camera import Box, Frame
+from indzoo.data.base import DataModule
+from indzoo.data.examples import Example, by_split
+from indzoo.data.image_set import Roots
+from indzoo.data.labels import Labelled, pool_regions, read_labelled
+from indzoo.data.labels.layout import split_of_folder
+from indzoo.data.pool.transforms import new_lighting, paper_view, wide_view
+from indzoo.data.store import ImageStore, StoredImage
+from indzoo.errors import InputError, counted
+from indzoo.exchange import Found
+from indzoo.geometry import signed_distance
+from indzoo.images import to_bytes
+from indzoo.io.files import PathLike, find_files
+from indzoo.io.formats import VIDEO_SUFFIXES
+from indzoo.io.sources import count_frames, is_video, list_files, read_frames
+from indzoo.results.checking import Expected
+from indzoo.results.pool import Pool
+from indzoo.simulate.pool import draw_pools
+from indzoo.simulate.welds import Studio
+
+_PAPER_VIEWS = 48  # of each frame, in an epoch
+_UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
+_MOST_UNLABELLED = 24  # evenly spaced frames; all are outlined again in each epoch
+_SELF_TAUGHT_SHARE = 0.4  # of the real samples, at most
+_SLOWER_DRAWING = 16  # than in a run of simulated frames alone, as few are needed to remind a model
+
+
+@dataclass(eq=False)
+class PoolExample(Example):
+    packed_mask: np.ndarray
+
+    @classmethod
+    def of(cls, image: StoredImage, mask: np.ndarray) -> PoolExample:
+        return cls(image, np.packbits(mask, axis=1))
+
+    def mask(self) -> np.ndarray:
+        return np.unpackbits(self.packed_mask, axis=1, count=self.image.size[1]).view(bool)
+
+    def distance(self) -> np.ndarray:
+        """Signed distance to the outline, positive inside."""
+        return signed_distance(self.mask().astype(np.float32))
+
+
+class PoolDataModule(DataModule[PoolExample]):
+    """Frames with the pool's outline or mask, in any format that indzoo reads.
+
+    A batch is (images, signed distances to the outline), so edges are derived after any warping and stay whole.
+
+    Args:
+        root: the data folder.
+        augmentation: "wide" (zoom, turn, bend and lighting) or "paper" (three sizes, quarter turns and flips). By
+            default "wide", and "paper" for the paper's model.
+        simulated_share: the share of simulated frames among "wide" samples. They keep a model that learns from a few
+            frames from forgetting other welds, and frames with no pool.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
+        unlabelled: a clip, or a folder of more frames of this camera. With "wide", the model outlines some itself,
+            and learns from those that it is sure of. By default, the data's clips and its folder `unlabelled`.
+        sides: each batch is resized to one of these. By default the model's size, or 512, 384 and 256 with "paper".
+    """
+
+    enough_images = 5
+    files_are_frames = True
+    paper_sides = (512, 384, 256)
+
+    def __init__(
+        self,
+        root: Roots | None,
+        augmentation: str | None = None,
+        simulated_share: float = 0.25,
+        batch_size: int | None = None,
+        epoch_samples: int | None = None,
+        group: str | None = None,
+        bit_depth: int | None = None,
+        num_workers: int | None = None,
+        seed: int = 0,
+        roi: Box | None = None,
+        unlabelled: PathLike | None = None,
+        sides: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
+        if augmentation not in (None, "wide", "paper"):
+            raise InputError(f"augmentation must be 'wide' or 'paper', not {augmentation!r}.")
+        self._augmentation, self.simulated_share, self.unlabelled = augmentation, simulated_share, unlabelled
+        self.studio, self.lighting = Studio(seed), new_lighting()
+        self.sides = sides
+        self.unlabelled_files: list[Path] = []
+        self.unlabelled_images: list[StoredImage] = []
+        self.self_taught: list[PoolExample] = []
+
+    @classmethod
+    def simulated(
+        cls,
+        images: int = 8,
+        size: int = 384,
+        photos: Sequence[np.ndarray] = (),
+        **options: Any,
+    ) -> Self:
+        """Fresh frames at every step, and `images` of `size` each to validate and test.
+
+        `photos`, in grey bytes, serve as plates and as pictures with no pool.
+        """
+        data = cls(None, **options)
+        data.studio = Studio(data.seed, photos)
+        data.use_splits({split: _drawn([data.seed, n], images, size) for n, split in enumerate(("val", "test"))})
+        return data
+
+    @property
+    def augmentation(self) -> str:
+        return self._augmentation or ("paper" if self.needs.as_in_paper else "wide")
+
+    def default_sizes(self) -> tuple[int, int]:
+        if not self.needs.as_in_paper:
+            return 4, 120
+        return 12, _PAPER_VIEWS * len(self.splits["train"]) or 240
+
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[PoolExample]]:
+        records = read_labelled(root)
+        given = list_files(self.unlabelled) if self.unlabelled else []
+        named = {path.resolve() for path in given}
+
+        def is_helper(record: Labelled) -> bool:
+            in_folder = record.passed_over or record.path.parent.name.lower() in _UNLABELLED_FOLDERS
+            return record.annotation is None and (in_folder or record.path.resolve() in named)
+
+        labelled = [record for record in records if not is_helper(record)]
+        if not labelled:
+            raise InputError(f"{root} has no labelled frame. Outline the pool in at least one.")
+        clips = find_files(root, VIDEO_SUFFIXES) if root.is_dir() else []
+        own = [record.path for record in records if is_helper(record) and record.split in (None, "train")]
+        self.unlabelled_files = given or own + [clip for clip in clips if not _is_held_out(clip.relative_to(root))]
+        regions = pool_regions(labelled)
+        examples = [
+            PoolExample.of(image, region[image.part])
+            for image, region in zip(store.read(labelled), regions, strict=True)
+        ]
+        return by_split(examples, [record.split for record in labelled])
+
+    def prepare(self, stage: str | None) -> None:
+        if stage == "fit":
+            self.self_taught = []
+            self.unlabelled_images = self._read_unlabelled() if self.augmentation == "wide" else []
+
+    def _read_unlabelled(self) -> list[StoredImage]:
+        stills = [path for path in self.unlabelled_files if not is_video(path)]
+        clips = [path for path in self.unlabelled_files if is_video(path)]
+        spacing = max(1, -(-(len(stills) + count_frames(clips)) // _MOST_UNLABELLED))
+        frames = list(read_frames(stills[::spacing], self.camera()))
+        frames += [frame for frame in read_frames(clips, self.camera()) if frame.index % spacing == 0]
+        labelled = {example.image.digest for examples in self.splits.values() for example in examples}
+        return [image for image in map(StoredImage.of, frames) if image.digest not in labelled]
+
+    def found(self) -> Found:
+        return replace(super().found(), self_teach=self.self_teach if self.unlabelled_images else None)
+
+    def self_teach(self, inspect: Callable[[list[Frame]], Iterable[Pool]]) -> None:
+        """Takes the outlines that the model now gives of the unlabelled frames as their labels."""
+        pools = inspect([image.frame() for image in self.unlabelled_images])
+        pairs = zip(self.unlabelled_images, pools, strict=True)
+        self.self_taught = [PoolExample.of(image, pool.mask) for image, pool in pairs if pool.found]
+
+    def summary(self, stage: str) -> str:
+        helped = f"\nHelped by {counted(len(self.unlabelled_images), 'unlabelled frame')}."
+        return super().summary(stage) + (helped if stage == "fit" and self.unlabelled_images else "")
+
+    def _workers(self, device: torch.device) -> int:
+        return 0 if self.unlabelled_images else super()._workers(device)  # they would never see the new outlines
+
+    def training_batch(self, numbers: list[int]) -> tuple[Tensor, Tensor]:
+        rngs = [self.training_rng(number) for number in numbers]
+        usual = self.paper_sides if self.augmentation == "paper" else [self.needs.side or 384]
+        side = int(rngs[0].choice(self.sides or usual))
+        views = (self._view(rng, number, side) for rng, number in zip(rngs, numbers, strict=True))
+        images, distances = zip(*views, strict=True)
+        return torch.from_numpy(np.stack(images))[:, None], torch.from_numpy(np.stack(distances))[:, None]
+
+    def _view(self, rng: Generator, number: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+        examples = self.splits["train"]
+        if not examples:
+            return self.studio.frame(rng, number, side)
+        if self.augmentation == "wide" and rng.random() < self.simulated_share:
+            return self.studio.frame(rng, number // _SLOWER_DRAWING, side)
+        if rng.random() < min(_SELF_TAUGHT_SHARE, len(self.self_taught) / (len(self.self_taught) + 4 * len(examples))):
+            examples = self.self_taught
+        example = examples[rng.integers(len(examples))]
+        if self.augmentation == "paper":
+            return paper_view(rng, example.image.frame(), example.mask(), side)
+        return wide_view(rng, example.image.frame(), example.mask(), side, self.lighting)
+
+    def evaluation_sample(self, example: PoolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+        return example.image.frame().grey()[None], example.distance()[None]
+
+    def test_case(self, example: PoolExample, rng: Generator) -> tuple[Frame, Expected]:
+        return example.image.frame(), Expected(mask=example.mask())
+
+
+def _is_held_out(path: Path) -> bool:
+    return any(split_of_folder(folder) in ("val", "test") for folder in path.parts[:-1])
+
+
+def _drawn(seed: list[int], count: int, size: int) -> list[PoolExample]:
+    """Every eighth frame is empty."""
+    examples = []
+    for number, own_seed in enumerate(np.random.default_rng(seed).integers(2**62, size=count), 1):
+        image, distance = (plane[0, 0].numpy() for plane in draw_pools(int(own_seed), 1, size, number % 8 == 0))
+        examples.append(PoolExample.of(StoredImage.of(Frame(to_bytes(image))), distance > 0))
+    return examples

@@ -1,0 +1,56 @@
+"""A classifier's views of its crops. They are so small that a library's calls would take longer than the network."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from indzoo.data.store import StoredImage
+from indzoo.networks.pixels import resize
+
+
+@dataclass(frozen=True)
+class Views:
+    """Each is 3 x side x side, and is varied at random if there is an `rng`."""
+
+    side: int
+    quarter_turns: bool
+
+    def of_image(self, image: StoredImage, rng: Generator | None = None) -> Tensor:
+        frame = image.frame()
+        part = frame.whole
+        if rng is not None:
+            zoom = rng.uniform(0.75, 1)
+            height, width = (max(1, round(side * zoom)) for side in frame.size)
+            top, left = rng.integers(frame.size[0] - height + 1), rng.integers(frame.size[1] - width + 1)
+            part = slice(top, top + height), slice(left, left + width)
+        return self.of_pixels(frame.rgb(part) if image.is_colour else frame.grey(part), rng)
+
+    def of_pixels(self, pixels: np.ndarray, rng: Generator | None = None) -> Tensor:
+        crop = _resized(pixels, self.side)
+        if rng is not None:
+            crop = varied(crop, rng, self.quarter_turns)
+        return torch.from_numpy(crop).permute(2, 0, 1).expand(3, -1, -1)
+
+
+def _resized(pixels: np.ndarray, side: int) -> np.ndarray:
+    if max(pixels.shape[:2]) <= side:  # with nothing to antialias, OpenCV gives the same in a quarter of the time
+        return np.atleast_3d(cv2.resize(pixels, (side, side)))
+    image = resize(torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)[None], (side, side))
+    return image[0].permute(1, 2, 0).contiguous().numpy()
+
+
+def varied(crop: np.ndarray, rng: Generator, quarter_turns: bool) -> np.ndarray:
+    """A square HxWxC float32 crop in [0, 1], flipped, relit, and now and then blurred or noisy."""
+    across, down, turn, relight, blur, noise = rng.random(6)
+    if relight < 0.8:
+        crop = (crop * rng.uniform(0.7, 1.3) + rng.uniform(-0.15, 0.15)).clip(0, 1)
+    if blur < 0.3:
+        crop = np.atleast_3d(cv2.GaussianBlur(crop, (5, 5), rng.uniform(0.3, 0.8)))
+    if noise < 0.3:
+        crop = (crop + rng.standard_normal((*crop.shape[:2], 1), np.float32) * rng.uniform(0, 0.012)).clip(0, 1)
+    crop = crop[:: -1 if down < 0.5 else 1, :: -1 if across < 0.5 else 1]
+    return np.ascontiguousarray(crop.swapaxes(0, 1) if quarter_turns and turn < 0.5 else crop)

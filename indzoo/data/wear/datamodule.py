@@ -1,0 +1,180 @@
+"""ToolWear's data: pictures from one rig, with the wear land outlined."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from indzoo.camera import Box, Frame
+from indzoo.data.base import DataModule
+from indzoo.data.examples import Example, by_split
+from indzoo.data.image_set import Roots
+from indzoo.data.labels import Shape, read_labelled
+from indzoo.data.labels.wear import wear_lands
+from indzoo.data.store import ImageStore, StoredImage
+from indzoo.data.wear.transforms import Worn, directions_vary, view
+from indzoo.errors import InputError
+from indzoo.exchange import Found, Rig
+from indzoo.images import to_bytes
+from indzoo.pipelines.quality import exposure_of
+from indzoo.pipelines.segmentation import STRIDE, Evidence, levelled, shrunk
+from indzoo.pipelines.wear.land import width_of_mask
+from indzoo.pipelines.wear.pipeline import BRIGHTEST, at_working_size
+from indzoo.pipelines.wear.rig import layout_of
+from indzoo.results.checking import Expected
+from indzoo.simulate import wear as mill
+
+_LAND_PIXELS = 24  # pictures are resized until the usual land is one to two times this wide, at its widest
+_MOST_ENLARGED, _MOST_PIXELS = 3, 4e6  # how far that may enlarge them, and to what size
+_MOST_REHEARSED = 20
+
+
+@dataclass(eq=False)
+class WearExample(Example):
+    land: Shape
+
+    def mask(self) -> np.ndarray:
+        return self.land.mask(self.image.size)
+
+
+class WearDataModule(DataModule[WearExample]):
+    """Pictures of a tool with the wear land's outline or mask, in any format that indzoo reads.
+
+    A training batch is (crops, the share of each pixel that is worn, a map of the cutting edge), at the network's
+    resolution. Validation and test give (picture, mask).
+
+    Args:
+        root: the data folder.
+        land: the label, or the labels, of the wear land. By default `wear`, or the only label there is.
+        any_direction: whether to learn edges that lie in any direction. By default only if the labelled ones differ.
+        crop: the side of a training crop, at the network's resolution.
+        batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi: as for every DataModule.
+    """
+
+    enough_images = 20  # one or two held-out pictures would pick a checkpoint by luck, and be missed in training
+    keeps_colour = True
+
+    def __init__(
+        self,
+        root: Roots | None,
+        land: str | Sequence[str] | None = None,
+        any_direction: bool | None = None,
+        crop: int = 128,
+        batch_size: int | None = None,
+        epoch_samples: int | None = None,
+        group: str | None = None,
+        bit_depth: int | None = None,
+        num_workers: int | None = None,
+        seed: int = 0,
+        roi: Box | None = None,
+    ) -> None:
+        super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
+        if crop < 2 * STRIDE or crop % STRIDE:
+            raise InputError(f"crop must be a multiple of {STRIDE}, and at least {2 * STRIDE}, not {crop}.")
+        self.land, self.any_direction, self.crop = land, any_direction, crop
+        self.pictures: list[Worn] = []
+        self.rig: Rig | None = None
+        self.turns = False
+
+    @classmethod
+    def simulated(cls, images: int = 10, size: int = 384, **options: Any) -> Self:
+        """A drawn end mill through its life in `images` pictures to learn from, and another in half as many to test."""
+        data = cls(None, **options)
+        rig, rng = mill.Rig(data.seed, size), np.random.default_rng(data.seed)
+        lives = {
+            "train": np.linspace(1, -0.15, images).clip(0),
+            "val": np.array([0.6]),
+            "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5,
+        }
+        drawn = {split: [rig.draw(rng, wear) for wear in life] for split, life in lives.items()}
+        data.use_splits(
+            {split: [_example(StoredImage.of(Frame(m.picture)), m.mask) for m in drawn[split]] for split in drawn}
+        )
+        return data
+
+    def default_sizes(self) -> tuple[int, int]:
+        return 6, 1200
+
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[WearExample]]:
+        records = [record for record in read_labelled(root) if not record.passed_over]
+        masks = wear_lands(records, [self.land] if isinstance(self.land, str) else self.land)
+        images = store.read(records)
+        examples = [_example(image, mask[image.part]) for image, mask in zip(images, masks, strict=True)]
+        for example, record in zip(examples, records, strict=True):
+            example.source = record.group
+        return by_split(examples, [record.split for record in records])
+
+    def prepare(self, stage: str | None) -> None:
+        if stage != "fit":
+            return
+        examples = self.splits["train"]
+        widths = [width for example in examples if (width := width_of_mask(example.mask()).most)]
+        if not widths:
+            within = " inside the roi" if self.camera().roi else ""
+            raise InputError(f"No training picture has any wear outlined{within}. Label some worn tools too.")
+        shrink = _shrink_for(float(np.median(widths)), max(math.prod(example.image.size) for example in examples))
+        colour = any(example.image.is_colour for example in examples)
+        self.pictures, exposures = [], []
+        for example in examples:
+            picture = at_working_size(example.image.frame(), shrink, colour, self.needs.sharpen)
+            cover = to_bytes(shrunk(Frame(example.mask().view(np.uint8) * 255), shrink, colour=False)[..., 0])
+            exposures.append(exposure_of(picture))
+            self.pictures.append(Worn(levelled(picture, BRIGHTEST).astype(np.float16), cover))
+        worn = [picture for picture in self.pictures if len(picture.points)]
+        if not worn:
+            raise InputError(
+                "The outlined wear is only a few scattered pixels. Check that the masks are the right ones."
+            )
+        self.turns = directions_vary(worn) if self.any_direction is None else self.any_direction
+        sizes = {example.image.size for example in examples}
+        self.rig = Rig(
+            shrink=shrink,
+            colour=colour,
+            least_land=float(min(len(picture.points) for picture in worn)),
+            least_light=min(exposure.light for exposure in exposures),
+            most_white=max(exposure.white for exposure in exposures),
+            most_dead=max(exposure.dead for exposure in exposures),
+            size=list(sizes.pop()) if len(sizes) == 1 else None,
+            layout=None if self.turns else np.mean([layout_of(own.picture) for own in self.pictures], 0).tolist(),
+        )
+
+    def found(self) -> Found:
+        return replace(super().found(), rig=self.rig, rehearse=self.rehearse)
+
+    def rehearse(self, look_at: Callable[[np.ndarray], Evidence]) -> None:
+        """Notes what the model now makes of whole pictures, so that more crops go where it is wrong."""
+        for own in self.pictures[:: -(-len(self.pictures) // _MOST_REHEARSED)]:
+            own.note_false_alarms(look_at(own.picture).flaw[0])
+
+    def _workers(self, device: torch.device) -> int:
+        return self.num_workers or 0  # loader processes would never hear of the false alarms
+
+    def training_sample(self, number: int) -> tuple[np.ndarray, ...]:
+        picture, cover, edge = view(self.training_rng(number), self.pictures, self.crop, self.turns)
+        return picture.transpose(2, 0, 1), cover[None], edge[None]
+
+    def evaluation_sample(self, example: WearExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+        frame = example.image.frame()
+        return frame.rgb().transpose(2, 0, 1) if example.image.is_colour else frame.grey()[None], example.mask()[None]
+
+    def test_case(self, example: WearExample, rng: Generator) -> tuple[Frame, Expected]:
+        return example.image.frame(), Expected(mask=example.mask())
+
+    def sample_frame(self) -> Frame:
+        """Whole, as the middle of a picture may not hold the edge."""
+        return self._prediction_frame(self.splits["val"] or self.splits["train"] or self.splits["test"], 0)
+
+
+def _example(image: StoredImage, mask: np.ndarray) -> WearExample:
+    return WearExample(image, Shape.of_mask(None, mask if mask.size else np.zeros((1, 1), bool)))
+
+
+def _shrink_for(width: float, pixels: float) -> float:
+    if width >= _LAND_PIXELS:
+        return int(width / _LAND_PIXELS)
+    return 1 / max(1, min(_MOST_ENLARGED, math.ceil(_LAND_PIXELS / width), int((_MOST_PIXELS / pixels) ** 0.5)))

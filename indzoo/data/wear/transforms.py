@@ -1,0 +1,215 @@
+"""Crops that teach a rig from ten pictures: each land is also shown narrower, wider and not there at all."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from indzoo.pipelines.wear.land import Sides, axis_of, normal_to, sides_of
+from indzoo.pipelines.wear.pipeline import BRIGHTEST
+from indzoo.simulate.canvas import mottle
+from indzoo.simulate.flaws import add_flaw, log_uniform
+from indzoo.simulate.surfaces import draw_surface
+
+EDGE, ELSEWHERE, UNKNOWN = 1, 0, -1
+"""In a map of where the cutting edge is."""
+
+# Lengths are in pixels at the network's resolution.
+_EDGE_REACH, _CLEAR_OF_EDGE = 12, 48
+_LAND_SHARE, _FOREIGN_SHARE = 0.62, 0.08  # of the crops. The rest lie anywhere, but mostly where there is detail
+_RESIZED_SHARE, _REMOVED_SHARE = 0.5, 0.1  # of those on a land
+_ALARM_SHARE = 0.4  # of the rest go where the model last came near to marking wear that is not there
+_NEARLY_MARKED = -3.0  # a logit
+_SWAY = math.radians(8)
+_CELL = 16
+
+View = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""HxWxC picture, the share of each pixel that is worn, and the map of the edge."""
+
+
+@dataclass(eq=False)
+class Worn:
+    """One levelled picture at the network's resolution."""
+
+    picture: np.ndarray
+    """HxWxC float16."""
+    cover: np.ndarray
+    """HxW uint8: how much of each pixel is worn, up to 255."""
+
+    def __post_init__(self) -> None:
+        land = self.cover > 127
+        self.points = np.argwhere(land)[:, ::-1].astype(np.int32)
+        self.edge = np.full(land.shape, UNKNOWN, np.int8)  # a new tool's label doesn't say where its edge is
+        grey = self.picture.mean(2, dtype=np.float32)
+        cells = [max(1, side // _CELL) for side in land.shape[::-1]]
+        self.detail = cv2.resize(np.abs(grey - cv2.blur(grey, (5, 5))), cells, interpolation=cv2.INTER_AREA)
+        self.false_alarms = np.zeros_like(self.detail)
+        if len(self.points):
+            self.axis = axis_of(self.points)
+            self.sides = _smoothed(sides_of(self.points, self.axis))
+            self._mark_edge(land)
+
+    def _mark_edge(self, land: np.ndarray) -> None:
+        """The edge is where the land is, and may well go on beyond its ends."""
+        line = land.astype(np.uint8)
+        reach = self.axis * sum(land.shape)
+        ends = np.rint([self.points.mean(0) - reach, self.points.mean(0) + reach]).astype(int).tolist()
+        cv2.line(line, ends[0], ends[1], 1)
+        self.edge[cv2.distanceTransform(1 - line, cv2.DIST_L2, 3) > _CLEAR_OF_EDGE] = ELSEWHERE
+        self.edge[cv2.distanceTransform((~land).view(np.uint8), cv2.DIST_L2, 3) < _EDGE_REACH] = EDGE
+
+    def land_point(self, rng: Generator) -> np.ndarray:
+        """Half of them are spread evenly along the edge, so that its narrow parts get their turn."""
+        if rng.random() < 0.5:
+            return self.points[rng.integers(len(self.points))]
+        place = rng.integers(len(self.sides.along))
+        along, near, far = (own[place] for own in self.sides)
+        return self.axis * along + normal_to(self.axis) * (near + far) / 2
+
+    def point_beyond(self, rng: Generator) -> np.ndarray:
+        """Past either end of the land, where the unworn edge glints and is most easily taken for wear."""
+        end = int(rng.choice([0, -1]))
+        along, near, far = (own[end] for own in self.sides)
+        along += (1 if end else -1) * rng.uniform(0, max(_CLEAR_OF_EDGE, len(self.sides.along) / 3))
+        point = self.axis * along + normal_to(self.axis) * (near + far) / 2
+        return point.clip(0, self.cover.shape[::-1])
+
+    def any_point(self, rng: Generator) -> np.ndarray:
+        return (_drawn(rng, self.detail + self.detail.mean() / 2 + 1e-6)[::-1] + 0.5) * _CELL
+
+    def note_false_alarms(self, logits: np.ndarray) -> None:
+        """The rim of the land is left out, where labels differ anyway."""
+        away = cv2.resize(self.edge, logits.shape[::-1], interpolation=cv2.INTER_NEAREST) != EDGE
+        alarms = (logits > _NEARLY_MARKED) & away
+        self.false_alarms = cv2.resize(alarms.astype(np.float32), self.detail.shape[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _drawn(rng: Generator, odds: np.ndarray) -> np.ndarray:
+    """The index of one of the array's places."""
+    flat = odds.ravel().astype(float)
+    return np.array(np.unravel_index(rng.choice(len(flat), p=flat / flat.sum()), odds.shape))
+
+
+def _smoothed(sides: Sides) -> Sides:
+    near, far = (cv2.blur(side[None], (9, 1), borderType=cv2.BORDER_REPLICATE)[0] for side in sides[1:])
+    return Sides(sides.along, near, far)
+
+
+def directions_vary(pictures: list[Worn]) -> bool:
+    """Whether the edge lies differently from picture to picture."""
+    doubled = [complex(*own.axis) ** 2 for own in pictures if len(own.points)]
+    return bool(doubled) and abs(sum(doubled)) / len(doubled) < math.cos(4 * _SWAY)
+
+
+def view(rng: Generator, pictures: list[Worn], side: int, any_direction: bool) -> View:
+    chosen, kind = pictures[rng.integers(len(pictures))], rng.random()
+    worn = [own for own in pictures if len(own.points)]
+    if kind >= _LAND_SHARE + _FOREIGN_SHARE:
+        chosen, point = _off_the_land(rng, pictures, chosen)
+    elif len(chosen.points):
+        point = chosen.land_point(rng)
+    else:  # a new edge, if the tool is held as the worn ones were
+        point = worn[rng.integers(len(worn))].land_point(rng) if rng.random() < 0.7 else chosen.any_point(rng)
+    places = _places(rng, point, side, any_direction)
+    if kind < _LAND_SHARE and len(chosen.points):
+        places = _stretched_along(rng, places, point, chosen.axis)
+    change = rng.random()
+    if kind < _LAND_SHARE and len(chosen.points) and change < _RESIZED_SHARE + _REMOVED_SHARE:
+        places = _with_land_resized(rng, places, chosen, removed=change < _REMOVED_SHARE)
+    picture, cover, edge = _sampled(chosen, places)
+    if _LAND_SHARE <= kind < _LAND_SHARE + _FOREIGN_SHARE:
+        picture, cover, edge = _no_tool(rng, picture), np.zeros_like(cover), np.full_like(edge, ELSEWHERE)
+    return _relit(rng, picture), cover, edge
+
+
+def _off_the_land(rng: Generator, pictures: list[Worn], chosen: Worn) -> tuple[Worn, np.ndarray]:
+    alarms = np.array([own.false_alarms.sum() for own in pictures])
+    if alarms.any() and rng.random() < _ALARM_SHARE:
+        chosen = pictures[_drawn(rng, alarms)[0]]
+        return chosen, (_drawn(rng, chosen.false_alarms)[::-1] + 0.5) * _CELL
+    return chosen, chosen.point_beyond(rng) if len(chosen.points) and rng.random() < 0.4 else chosen.any_point(rng)
+
+
+def _places(rng: Generator, point: np.ndarray, side: int, any_direction: bool) -> np.ndarray:
+    """side x side x 2: where in the picture each pixel of the crop comes from."""
+    angle = rng.uniform(-math.pi, math.pi) if any_direction else rng.triangular(-1.5, 0, 1.5) * _SWAY
+    turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
+    turn = turn * np.exp(rng.uniform(-0.25, 0.25) + rng.uniform(-0.05, 0.05, (2, 1)))
+    if any_direction and rng.random() < 0.5:
+        turn[0] *= -1
+    x, y = np.arange(side) - side * rng.uniform(0.2, 0.8, (2, 1))
+    return (x[None, :, None] * turn[0] + (y[:, None, None] * turn[1] + point)).astype(np.float32)
+
+
+def _stretched_along(rng: Generator, places: np.ndarray, point: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    """Longer or shorter along the edge, and sometimes from its other end."""
+    factor = log_uniform(rng, 0.7, 1.8) * (-1 if rng.random() < 0.3 else 1)
+    return places + ((places - point) @ axis * (factor - 1))[..., None].astype(np.float32) * axis.astype(np.float32)
+
+
+def _factors(rng: Generator, along: np.ndarray) -> np.ndarray:
+    """By which a land is widened at each place along the edge: unevenly, and sometimes with a notch."""
+    notch = np.exp(-np.square((along - rng.uniform(along.min(), along.max())) / log_uniform(rng, 6, 50)))
+    knots = np.arange(along.min(), along.max(), rng.uniform(8, 30))
+    ragged = np.interp(along, knots, rng.normal(1, rng.uniform(0, 0.07), len(knots)))
+    return log_uniform(rng, 0.45, 1.5) * ragged * (1 + notch * rng.uniform(0, 0.7) * (rng.random() < 0.5))
+
+
+def _with_land_resized(rng: Generator, places: np.ndarray, worn: Worn, removed: bool) -> np.ndarray:
+    """The land becomes wider, narrower or nothing, and what lies on both sides of it moves up unchanged."""
+    normal = normal_to(worn.axis).astype(np.float32)
+    along, across = places @ worn.axis.astype(np.float32), places @ normal
+    factor = 0 if removed else _factors(rng, along)
+    middle = np.interp(along, worn.sides.along, (worn.sides.near + worn.sides.far) / 2)
+    half = np.interp(along, worn.sides.along, (worn.sides.far - worn.sides.near) / 2) + 1.5 * removed
+    half = half * (1 - np.abs(along - along.clip(*worn.sides.along[[0, -1]])) / _CLEAR_OF_EDGE).clip(0)
+    within = ((across - middle) / (factor * half + 1e-3)).clip(-1, 1)
+    return places + ((1 - factor) * half * within).astype(np.float32)[..., None] * normal
+
+
+def _sampled(worn: Worn, places: np.ndarray) -> View:
+    """Past the border, the picture goes on as it ends. Its mirror image would show an edge with a kink."""
+    last = np.array(worn.cover.shape[::-1]) - 1
+    least, most = np.array([[own.min(), own.max()] for own in places.transpose(2, 0, 1)]).T
+    left, top = corner = (least - 2).clip(0, last).astype(int)
+    right, bottom = (most + 3).clip(corner, last).astype(int) + 1
+    part, places = (slice(top, bottom), slice(left, right)), places - corner.astype(np.float32)
+    picture, cover, edge = (
+        cv2.remap(plane[part].astype(np.float32), places, None, how, borderMode=cv2.BORDER_REPLICATE)
+        for plane, how in (
+            (worn.picture, cv2.INTER_CUBIC),
+            (worn.cover, cv2.INTER_LINEAR),
+            (worn.edge, cv2.INTER_NEAREST),
+        )
+    )
+    return np.atleast_3d(picture), cover / 255, edge
+
+
+def _no_tool(rng: Generator, picture: np.ndarray) -> np.ndarray:
+    """The tool far out of focus, or something else altogether."""
+    side, _, channels = picture.shape
+    if rng.random() < 0.4:
+        return np.atleast_3d(cv2.GaussianBlur(picture, (0, 0), log_uniform(rng, 2.5, 8)))
+    other = np.atleast_3d(draw_surface(rng, side))[..., :channels].astype(np.float32)
+    for _ in range(rng.integers(3)):
+        other = add_flaw(rng, other)[0]
+    return other * np.float32(0.45 / max(float(other.mean()), 0.1)) * np.ones(channels, np.float32)
+
+
+def _relit(rng: Generator, picture: np.ndarray) -> np.ndarray:
+    """Light, contrast, colour, focus and noise, as they drift over a tool's life and from one tool to the next."""
+    height, width, channels = picture.shape
+    if rng.random() < 0.25:
+        picture = np.atleast_3d(cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.3, 1.6)))
+    picture = 0.5 * (picture.clip(1e-4, None) / 0.5) ** np.float32(log_uniform(rng, 0.65, 1.5))
+    light = log_uniform(rng, 0.6, 1.6) * np.exp(rng.uniform(0, 0.35) * mottle(rng, height, width, 100))
+    picture = picture * light[..., None]
+    if channels == 3:
+        tinted = picture * rng.uniform(0.92, 1.08, 3).astype(np.float32)
+        grey = tinted.mean(2, keepdims=True)
+        picture = grey + (tinted - grey) * rng.uniform(0.5, 1.2)
+    if rng.random() < 0.3:
+        picture = picture + rng.standard_normal((height, width, 1), np.float32) * rng.uniform(0, 0.015)
+    return picture.clip(0, BRIGHTEST if rng.random() < 0.8 else 1).astype(np.float32)

@@ -1,0 +1,112 @@
+"""An export in 8 bits: calibrated on what its networks are given for the user's images, and checked on those."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import cv2
+import numpy as np
+
+from indzoo.camera import Camera, Frame, JobOptions
+from indzoo.errors import InputError, raise_all
+from indzoo.export.drift import Drift
+from indzoo.io.files import PathLike
+from indzoo.io.sources import count_frames, is_video, list_files, read_frames
+from indzoo.pipelines.base import MAIN, as_batch
+from indzoo.pipelines.predictor import Inspector
+from indzoo.results.base import Result
+
+_MOST_FRAMES = 100
+_MOST_VALUES = 100_000_000  # of each stage's inputs, which are held in memory
+_LEAST_TELLING, _BLANK = 0.25, 2 / 255  # a share of the frames; the spread of a blank one
+_CROP, _SPOILT_PATCHES = 512, 24
+
+
+class Calibration:
+    """Evenly spaced frames of `source`. They are read anew for each pass, as whole scans would fill the memory."""
+
+    def __init__(self, model: Any, source: PathLike) -> None:
+        files = list_files(source)
+        self.model, self.spacing = model, max(1, -(-count_frames(files) // _MOST_FRAMES))
+        self.clips = [file for file in files if is_video(file)]
+        self.unreadable: set[str] = set()
+        self.stills = [file for file in files if not is_video(file)][:: self.spacing]
+
+    def camera(self) -> Camera:
+        return Camera(self.model.camera.get("roi"), self.model.bit_depth)
+
+    def options(self) -> JobOptions:
+        """Without a scale or limits, so that sizes are compared in pixels."""
+        return JobOptions(direction=self.model.camera.get("direction"))
+
+    def frames(self) -> Iterator[Frame]:
+        yield from read_frames(self.stills, self.camera(), self._leave_out)
+        yield from islice(read_frames(self.clips, self.camera(), self._leave_out), 0, None, self.spacing)
+
+    def _leave_out(self, error: InputError) -> None:
+        self.unreadable.add(str(error))
+
+    def batches(self, original: Inspector[Any]) -> dict[str, list[np.ndarray]]:
+        """What each stage of the network is given."""
+        usual, spoilt, pipeline = _Recorder(original.run_network), _Recorder(original.run_network), original.pipeline()
+        options, telling = self.options(), list[bool]()
+        for frame in self.frames():
+            telling += map(_is_telling, pipeline.run(usual, [frame], options))
+            if pipeline.looks_for_flaws:
+                list(pipeline.run(spoilt, [_spoilt(frame, spoilt.rng)], self.options()))
+        if len(self.unreadable) > len(telling):  # such as with a wrong roi or bit depth
+            raise_all("Most of the images for int8 can't be read:", sorted(self.unreadable))
+        if not telling or np.mean(telling) < _LEAST_TELLING:
+            raise InputError(
+                f"The model can inspect only {sum(telling)} of the {len(telling)} images for int8. The others are "
+                "blank, or lack what it looks at. Give usual ones from its own camera."
+            )
+        if MAIN not in usual.batches and not pipeline.looks_for_flaws:  # other programs still run that stage
+            for frame in self.frames():
+                top, left = (max(0, side - _CROP) // 2 for side in frame.size)
+                usual(as_batch([frame.grey((slice(top, top + _CROP), slice(left, left + _CROP)))]))
+        stages = {*usual.batches, *spoilt.batches}
+        return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in sorted(stages)}
+
+    def drift(self, original: Inspector[Any], copy: Inspector[Any]) -> Drift:
+        drift, cameras = Drift(), {original: self.options(), copy: self.options()}  # each follows a video by itself
+        for frame in self.frames():
+            [before], [after] = (own.inspect([frame], camera) for own, camera in cameras.items())
+            drift.add(before, after)
+        return drift
+
+
+def _is_telling(result: Result) -> bool:
+    """Two models agree on a blank or foreign image, however far they differ on a usual one."""
+    has_answer = result.view().verdict != "review" or any(size is not None for size in result.sizes().values())
+    return has_answer and bool(result.frame.grey().std() > _BLANK)
+
+
+class _Recorder:
+    """A network that keeps its inputs; when they grow too many, a random part of them."""
+
+    def __init__(self, network: Callable[..., dict[str, np.ndarray]]) -> None:
+        self.network, self.rng = network, np.random.default_rng(0)
+        self.batches: dict[str, list[np.ndarray]] = defaultdict(list)
+
+    def __call__(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
+        kept = self.batches[stage]
+        kept.append(np.array(images, np.float32))
+        while len(kept) > 1 and sum(batch.size for batch in kept) > _MOST_VALUES:
+            kept.pop(self.rng.integers(len(kept)))
+        return self.network(images, stage)
+
+
+def _spoilt(frame: Frame, rng: np.random.Generator) -> Frame:
+    """With patches wiped, shifted, darkened or lit. A defect drives a network far past the values of sound parts, so
+    levels that spanned only those would cut it off."""
+    pixels, size = frame.pixels.copy(), np.array(frame.size)
+    for number in range(_SPOILT_PATCHES):
+        extent = rng.permutation([rng.integers(4, 16), rng.integers(8, 120)]).clip(max=size // 4 + 1)
+        top, left = rng.integers(size - extent + 1)
+        patch = pixels[top : top + extent[0], left : left + extent[1]]
+        changes = (cv2.blur(patch, (15, 15)), np.roll(patch, (3, 2), (0, 1)), patch * 0.3, patch * 1.6)
+        patch[:] = changes[number % len(changes)].clip(0, frame.white).reshape(patch.shape)
+    return replace(frame, pixels=pixels)

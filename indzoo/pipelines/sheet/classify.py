@@ -1,0 +1,161 @@
+"""SheetDefectNet's pipeline for cropped defects: the verdicts on a frame's windows make the frame's."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from indzoo.camera import Box, Frame, JobOptions, Part
+from indzoo.defects import overlap
+from indzoo.pipelines.base import Network, Pipeline, as_batch
+from indzoo.pipelines.quality import Ranges, exposure_of, fault_of
+from indzoo.pipelines.resizing import resized
+from indzoo.pipelines.segmentation import shrunk
+from indzoo.pipelines.sheet.line import DEFAULT_THRESHOLD
+from indzoo.pipelines.tiling import windows
+from indzoo.results.classified import Classified, Region, Verdict
+
+# Among n windows of good sheet, a few lie past the limit of strangeness by chance: by up to this much times log(n).
+_LEEWAY = 0.015
+# One small defect puts at most this many windows in doubt. More than that, and than this share, is widespread doubt.
+_WINDOWS_ON_ONE_DEFECT = 9
+_WIDESPREAD_SHARE = 0.2
+
+
+class _Tolerance(NamedTuple):
+    """The shares of a frame's windows that may be unfamiliar before its defects are no longer believed."""
+
+    anywhere: float
+    away_from_defects: float
+
+
+_ON_SHEET = _Tolerance(anywhere=0.4, away_from_defects=0.05)
+_ON_CLUTTER = _Tolerance(anywhere=0.1, away_from_defects=0.015)  # the whole frame looks like something else
+
+
+@dataclass(frozen=True)
+class Classifying(Pipeline[Classified]):
+    classes: Sequence[str]
+    normal_class: str | None
+    window: Sequence[int]
+    """The height and width of the training photos."""
+    side: int
+    """The side of the square that the network works at."""
+    colour: bool
+    exposure: Ranges | None = None
+
+    batch_size = 32
+
+    def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Classified]:
+        threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+        parts = [self._views(frame) for frame in frames]
+        views = ((frame, part) for frame, own in zip(frames, parts, strict=True) for part in own)
+        assessed = self._assessed(network, views)
+        for frame, own in zip(frames, parts, strict=True):
+            judged, evidence = [], {}
+            for part, figures in zip(own, assessed, strict=False):
+                judged.append(self._judged(frame.box_of(part), figures, threshold))
+                evidence[frame.box_of(part)] = figures["evidence"][0]
+            overview = judged.pop() if len(judged) > 1 else judged[0]
+            chief, regions, explained = conclude(judged, overview, self.normal_class)
+            shown = [window for window in explained if window.label != self.normal_class]
+            result = Classified(
+                frame,
+                chief.label,
+                chief.confidence,
+                chief.probabilities,
+                chief.strangeness,
+                chief.verdict,
+                regions,
+                evidence={window.box: evidence[window.box].copy() for window in shown},
+                score=max(window.score for window in judged),
+                reason=_reason(chief),
+                normal_class=self.normal_class,
+            )
+            yield self._checked(result) if result.verdict == "ok" else result
+
+    def _checked(self, result: Classified) -> Classified:
+        """A blank or blurred frame shows no defect, and so looks like good sheet."""
+        fault = fault_of(exposure_of(shrunk(result.frame, 1, colour=False)), self.exposure)
+        return replace(result, verdict="review", score=1.0, reason=fault) if fault else result
+
+    def _views(self, frame: Frame) -> list[Part]:
+        """The frame's windows and, if there are several, last the frame as a whole."""
+        parts = windows(frame.size, (self.window[0], self.window[1]))
+        return [*parts, frame.whole] if len(parts) > 1 else parts
+
+    def _assessed(self, network: Network, views: Iterator[tuple[Frame, Part]]) -> Iterator[dict[str, np.ndarray]]:
+        """The network's outputs for each view in turn."""
+        while batch := list(islice(views, self.batch_size)):
+            outputs = network(as_batch([resized(*view, (self.side, self.side), self.colour) for view in batch]))
+            for place in range(len(batch)):
+                yield {name: values[place] for name, values in outputs.items()}
+
+    def _judged(self, box: Box, figures: dict[str, np.ndarray], threshold: float) -> Region:
+        probabilities = dict(zip(self.classes, figures["probabilities"].tolist(), strict=True))
+        label = max(probabilities, key=probabilities.__getitem__)
+        strangeness = float(figures["strangeness"])
+        verdict: Verdict = "review"
+        if strangeness <= 1 and probabilities[label] >= threshold:
+            verdict = "ok" if label == self.normal_class else "defect"
+        plain, clutter = bool(figures["plain"]), bool(figures["clutter"])
+        score = 1 - probabilities[self.normal_class] if self.normal_class else probabilities[label]
+        return Region(box, label, probabilities[label], probabilities, strangeness, verdict, plain, clutter, score)
+
+
+def _reason(chief: Region) -> str | None:
+    if chief.verdict != "review":
+        return None if chief.verdict == "ok" else f"found {chief.label}"
+    return "unlike the training images" if chief.unfamiliar else f"perhaps {chief.label}"
+
+
+class Conclusion(NamedTuple):
+    chief: Region
+    """The window whose class and verdict become the frame's."""
+    regions: list[Region]
+    explained: list[Region]
+    """The windows whose evidence makes the heat map."""
+
+
+def conclude(judged: list[Region], overview: Region, normal: str | None) -> Conclusion:
+    """A defect in any window decides; then anything to review; or else the frame is ok.
+
+    `overview` is the frame seen whole. It is too coarse for small defects, but hints whether this is sheet at all.
+    """
+    by_chance = 1 + _LEEWAY * math.log(len(judged))
+    judged = [w for w in judged if not (w.label == normal and 1 < w.strangeness < by_chance)] or judged
+    defects = sorted((w for w in judged if w.verdict == "defect"), key=lambda w: w.strangeness)
+    doubts = sorted((w for w in judged if w.verdict == "review" and not w.plain), key=lambda w: -w.strangeness)
+    # Windows that cut through a defect are often in doubt, and add nothing to it.
+    strays = [doubt for doubt in doubts if not any(overlap(doubt.box, defect.box) for defect in defects)]
+
+    # Among many windows on something foreign, a few look like a defect by chance.
+    tolerance = _ON_CLUTTER if overview.clutter else _ON_SHEET
+    if (
+        len(doubts) > max(_WINDOWS_ON_ONE_DEFECT, _WIDESPREAD_SHARE * len(judged))
+        or sum(w.unfamiliar for w in doubts) > tolerance.anywhere * len(judged)
+        or sum(w.unfamiliar for w in strays) > tolerance.away_from_defects * len(judged)
+    ):
+        doubted = [replace(region, verdict="review") for region in _merged(defects)]
+        return Conclusion(doubts[0], _merged(doubts) + doubted, doubts[:1])
+    if defects:
+        return Conclusion(defects[0], _merged(defects) + _merged(strays), defects)
+    chief = doubts[0] if doubts else min(judged, key=lambda w: w.confidence)
+    return Conclusion(chief, _merged(strays), [chief])
+
+
+def _merged(judged: list[Region]) -> list[Region]:
+    """Joins overlapping windows into one region each, which keeps the figures of its first window."""
+    regions: list[Region] = []
+    for window in judged:
+        touching = [region for region in regions if overlap(region.box, window.box)]
+        if not touching:
+            regions.append(replace(window))
+            continue
+        x0, y0, x1, y1 = zip(window.box, *(region.box for region in touching), strict=True)
+        touching[0].box = (min(x0), min(y0), max(x1), max(y1))
+        regions = [region for region in regions if not any(region is other for other in touching[1:])]
+    return regions

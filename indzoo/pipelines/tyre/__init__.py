@@ -1,5 +1,0 @@
-"""BeltCycleGAN's pipelines: from a scan as it comes to its layers, their geometry, its defects and a verdict."""
-
-from indzoo.pipelines.tyre.separating import BlendedSeparating, TiledSeparating
-
-__all__ = ["BlendedSeparating", "TiledSeparating"]
