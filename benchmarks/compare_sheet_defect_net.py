@@ -10,7 +10,7 @@ from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run
 from timing import DEVICE, seconds
 
 import indzoo
-from indzoo.models.optimisers import scheduled
+from indzoo.models.optimisers import with_schedule
 
 # Narrowed, each network has 0.3 to 0.6 million parameters. So short a run needs a higher, falling rate.
 NARROW = {"steps": 2000, "batch": 16, "side": 128, "rate": 0.01, "width": 16, "VGG16": 1 / 8, "Inception V2": 3 / 16}
@@ -37,7 +37,7 @@ class ComparedNet(indzoo.SheetDefectNet):
     def configure_optimizers(self) -> object:
         if not self.settings["rate"]:
             return super().configure_optimizers()
-        return scheduled(self, torch.optim.SGD(self.parameters(), self.settings["rate"], 0.9), warm_up=0.05)
+        return with_schedule(self, torch.optim.SGD(self.parameters(), self.settings["rate"], 0.9), warm_up=0.05)
 
 
 def work(run: Run) -> Scores:

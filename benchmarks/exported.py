@@ -115,11 +115,11 @@ def line_cost(data: Path) -> None:
         files, path = find_files(data / "lines" / line / "test"), SCRATCH / f"{line}.onnx"
         good, drifts = np.array([file.parent.name == "good" for file in files]), []
 
-        def noting(*arguments, check=Calibration.drift, drifts=drifts) -> Drift:
+        def collect_errors(*arguments, check=Calibration.drift, drifts=drifts) -> Drift:
             drifts.append(check(*arguments))
             return Drift()
 
-        with patch.object(Calibration, "drift", noting), redirect_stdout(None):
+        with patch.object(Calibration, "drift", collect_errors), redirect_stdout(None):
             model.export_onnx(path, int8=data / "lines" / line / "train")
         print(drifts[0])
         for name, own in (("float32", model), ("8 bits", indzoo.load(path))):

@@ -15,7 +15,7 @@ from common import run, table
 
 import indzoo
 from indzoo.data.labels import pool_regions, read_labelled
-from indzoo.geometry import measure, trace_region
+from indzoo.geometry import measure_outline, trace_region
 from indzoo.images import to_bytes, to_grey
 from indzoo.io.files import find_files
 from indzoo.metrics import EdgeScores, IoU
@@ -128,7 +128,9 @@ def clips(data: Path) -> dict:
     labelled, rows = frames_of(data / "pool/labelled"), {}
     for name in NAMES:
         model = indzoo.load(name)
-        widths = [(model.predict(path).width or 0, measure(trace_region(mask - 0.5)).width) for path, mask in labelled]
+        widths = [
+            (model.predict(path).width or 0, measure_outline(trace_region(mask - 0.5)).width) for path, mask in labelled
+        ]
         error = round(float(100 * np.mean([abs(found / true - 1) for found, true in widths])), 1)
         rows[name] = {"IoU": score(model, labelled)["IoU"], "width error %": error}
     table(rows)

@@ -128,12 +128,12 @@ def simulated(data: Path) -> None:
     rows = {}
     for seed in RIGS:
         model, _ = fitted(WearDataModule.simulated(seed=seed))
-        rig, rng = mill.Rig(seed), np.random.default_rng([seed, 1])
+        rig, rng = mill.SimulatedRig(seed), np.random.default_rng([seed, 1])
         rows[f"rig {seed}"] = against_truth(model, rig, rng)
     table(rows, 2)
 
 
-def against_truth(model: indzoo.ToolWear, rig: mill.Rig, rng: np.random.Generator) -> dict[str, Any]:
+def against_truth(model: indzoo.ToolWear, rig: mill.SimulatedRig, rng: np.random.Generator) -> dict[str, Any]:
     mills = [rig.draw(rng, wear) for wear in np.linspace(0.1, 1.15, MILLS_A_RIG)]
     results = [model.predict(own.picture) for own in mills]
     truths = np.array([[own.vb_max, own.vb_mean] for own in mills])

@@ -18,7 +18,7 @@ from belt_cyclegan import boxed, real_cords
 from common import run, table
 
 import indzoo
-from indzoo.defects import LAYERS, overlap
+from indzoo.defects import LAYERS, boxes_overlap
 from indzoo.images import to_bytes, to_grey, write_image
 from indzoo.io.files import find_files
 from indzoo.memory import keep_freed_memory
@@ -218,8 +218,8 @@ def spliced(data: Path) -> None:
                     to_bytes(_spliced(real[number][top : top + 208, left : left + 256], kind, 128, y, rng) / 255)
                 )
                 spot = (116, y - 12, 140, y + 12)
-                defects.append(any(overlap(own.box, spot) for own in result.defects))
-                flagged.append(any(overlap(own.box, spot) for own in result.defects + result.doubts))
+                defects.append(any(boxes_overlap(own.box, spot) for own in result.defects))
+                flagged.append(any(boxes_overlap(own.box, spot) for own in result.defects + result.doubts))
             rows[f"{kind}, in {place}"] = {"a defect, of 15": sum(defects), "a defect or to review": sum(flagged)}
     table(rows)
 
@@ -237,7 +237,9 @@ def corrections(data: Path) -> None:
         row, alarms = {}, 0
         for number, scan in real.items():
             defects = model.predict(stamped(scan, elsewhere) if number > 1 else scan).defects
-            on_ring = [any(overlap(d.box, (x - 14, y - 14, x + 14, y + 14)) for x, y in elsewhere) for d in defects]
+            on_ring = [
+                any(boxes_overlap(d.box, (x - 14, y - 14, x + 14, y + 14)) for x, y in elsewhere) for d in defects
+            ]
             row |= boxed([(d.layer, d.box) for d, ring in zip(defects, on_ring, strict=True) if not ring], number)
             alarms += sum(on_ring)
         return {"markers boxed on scans 2 and 3, of 8": alarms} | row

@@ -39,7 +39,7 @@ class Defect:
     """The (x, y) at which it shows most plainly."""
 
 
-def score_of(probabilities: np.ndarray) -> float:
+def defect_score(probabilities: np.ndarray) -> float:
     return float(np.sort(probabilities)[-SURE_CELLS:].sum() / SURE_CELLS)
 
 
@@ -54,7 +54,7 @@ def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int],
         for number, (x, y, width, height, _) in enumerate(boxes[1:], 1):
             part = slice(y, y + height), slice(x, x + width)
             own = (pieces[part] == number) & marked[part]
-            score = score_of(probability[part][own])
+            score = defect_score(probability[part][own])
             if score >= threshold:
                 spot = cv2.minMaxLoc(cv2.blur(probability[part] * own, _SPOT), own.view(np.uint8))[3]
                 plainest = int(x + spot[0]) * STRIDE, int(y + spot[1]) * STRIDE
@@ -66,7 +66,7 @@ def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int],
     return sorted(found, key=surest_first)
 
 
-def joined_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: float) -> list[Defect]:
+def join_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: float) -> list[Defect]:
     """Joins the pieces of a carcass defect that lie in line, with little whole carcass `in_view` between them."""
     joined: list[Defect] = []
     for piece in sorted(defects, key=lambda defect: defect.box[0]):
@@ -94,7 +94,7 @@ def _continues(left: Defect, right: Defect, in_view: np.ndarray, pitch: float) -
     return follows_cords(left) and follows_cords(right) and in_line and bool(near)
 
 
-def overlap(a: Box, b: Box) -> bool:
+def boxes_overlap(a: Box, b: Box) -> bool:
     return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 

@@ -13,7 +13,7 @@ Sharpen = Callable[[Frame], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Needs:
+class DataRequirements:
     """What a model needs of its data. The defaults serve a LightningModule that says nothing."""
 
     data: str | None = None
@@ -47,7 +47,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Rig:
+class RigStats:
     """What the labelled pictures of a tool-wear rig are like. Areas are in pixels at the network's resolution."""
 
     shrink: float = 1
@@ -69,7 +69,7 @@ class Rig:
 
 
 @dataclass(frozen=True)
-class Found:
+class DatasetInfo:
     """What a DataModule found in the images that a model is about to learn from."""
 
     bit_depth: int | None
@@ -90,13 +90,13 @@ class Found:
     colour: bool = False
     survey: Callable[[bool, bool], Iterable[Sequence[Any]]] | None = None
     """A classifier's views of the training images; see `SurveyViews.samples`."""
-    self_teach: Callable[[Callable[[list[Frame]], Any]], None] | None = None
+    pseudo_label: Callable[[Callable[[list[Frame]], Any]], None] | None = None
     """Labels the unlabelled images with the results of the function given; see `PoolDataModule.self_teach`."""
     exposure: Mapping[str, Sequence[float]] | None = None
     """The range of light and focus among the training images, if some are of good parts."""
     line: Course | None = None
     """What a finder of defects learns from, if the data is a line's."""
-    rig: Rig | None = None
+    rig: RigStats | None = None
     rehearse: Callable[[Callable[[np.ndarray], Any]], None] | None = None
     """Shows a rig's pictures to the function given; see `WearDataModule.rehearse`."""
 
@@ -105,6 +105,6 @@ class Found:
 class Learner(Protocol):
     """A model that takes part in the exchange."""
 
-    def needs(self) -> Needs: ...
+    def needs(self) -> DataRequirements: ...
 
-    def adapt_to(self, found: Found) -> None: ...
+    def adapt_to(self, found: DatasetInfo) -> None: ...

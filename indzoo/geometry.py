@@ -13,7 +13,7 @@ _OVERLAP_CELLS = 256
 _LONGEST_JUMP = 31  # in pixels of radius, from one ray to the next
 
 
-class Shape(NamedTuple):
+class OutlineSizes(NamedTuple):
     width: float
     length: float
     area: float
@@ -58,7 +58,7 @@ def trace_ridge(probability: np.ndarray, rays: int = 180) -> tuple[np.ndarray, f
     return (np.roll(contour, 1, 0) + contour + np.roll(contour, -1, 0)) / 3, strength
 
 
-def rescaled(contour: np.ndarray, size: tuple[int, ...], new_size: tuple[int, int]) -> np.ndarray:
+def rescale_outline(contour: np.ndarray, size: tuple[int, ...], new_size: tuple[int, int]) -> np.ndarray:
     """The same outline in an image resized from `size` to `new_size`, both (height, width)."""
     return ((contour + 0.5) * np.divide(new_size, size)[::-1] - 0.5).astype(np.float32)
 
@@ -77,7 +77,7 @@ def fill(contour: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return mask
 
 
-def overlap(first: np.ndarray | None, second: np.ndarray | None) -> float:
+def outline_iou(first: np.ndarray | None, second: np.ndarray | None) -> float:
     """The IoU of two outlines, to about 0.01; 0 if either is missing."""
     if first is None or second is None:
         return 0.0
@@ -89,7 +89,7 @@ def overlap(first: np.ndarray | None, second: np.ndarray | None) -> float:
     return cv2.countNonZero(one & other) / cv2.countNonZero(one | other)
 
 
-def measure(contour: np.ndarray, direction: float | None = None) -> Shape:
+def measure_outline(contour: np.ndarray, direction: float | None = None) -> OutlineSizes:
     """Length along `direction` (degrees; 0 is right, 90 is up) and width across it; by default along the long axis."""
     middle = contour.mean(0)
     moments = cv2.moments(contour - middle)
@@ -98,7 +98,7 @@ def measure(contour: np.ndarray, direction: float | None = None) -> Shape:
     cos, sin = math.cos(math.radians(direction)), math.sin(math.radians(direction))
     length, width = np.ptp(contour @ np.array([[cos, sin], [-sin, cos]]), axis=0)
     x, y = middle + np.array([moments["m10"], moments["m01"]]) / (moments["m00"] or 1)
-    return Shape(float(width), float(length), moments["m00"], (float(x), float(y)), direction)
+    return OutlineSizes(float(width), float(length), moments["m00"], (float(x), float(y)), direction)
 
 
 def signed_distance(cover: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ import indzoo
 from indzoo.cli import main
 from indzoo.io.video import read_video
 from indzoo.io.video_writer import video_writer
-from indzoo.pipelines.predictor import Inspector
+from indzoo.pipelines.predictor import Predictor
 from indzoo.simulate.tool import draw_tool
 
 
@@ -29,7 +29,7 @@ def cli(monkeypatch, capsys):
     """Runs a command, and gives its exit code or error message, and what it printed."""
 
     def run(command):
-        monkeypatch.setattr("indzoo.cli.keep_freed_memory", lambda **_: None)  # it would outlast the test
+        monkeypatch.setattr("indzoo.cli.commands.keep_freed_memory", lambda **_: None)  # it would outlast the test
         monkeypatch.setattr(sys, "argv", ["indzoo", *command.split()])
         with pytest.raises(SystemExit) as stop:
             main()
@@ -235,14 +235,14 @@ def test_predict_reads_a_detectors_files_alike_and_names_what_it_cannot(cli, nam
     record("in/e.mkv", [deep], "ffv1", form="gray16le")
     put("in/large.png", np.tile(grey, (2, 2)))
     Path("in/photo.heic").write_bytes(bytes(40))
-    inspect = Inspector.inspect
+    inspect = Predictor.inspect
 
     def with_little_memory(model, frames, camera):
         if any(frame.size != grey.shape for frame in frames):
             raise MemoryError
         return inspect(model, frames, camera)
 
-    monkeypatch.setattr(Inspector, "inspect", with_little_memory)
+    monkeypatch.setattr(Predictor, "inspect", with_little_memory)
     monkeypatch.setenv("HOME", str(Path.cwd()))
     for out in ("first", "second"):  # the first run's pictures lie in the second one's input
         error, _ = cli(f"predict {name} ~/in --out ~/in/{out}")

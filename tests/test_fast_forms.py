@@ -14,13 +14,13 @@ from torch.nn import functional as F
 import indzoo
 from indzoo.camera import Frame
 from indzoo.defects import LAYERS
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.networks.cyclegan import _ConvToGrey, _InstanceNorm
 from indzoo.networks.pixels import enlarge, resize
 from indzoo.networks.precision import full_precision
 from indzoo.networks.super_resolution import _PReLU
 from indzoo.pipelines.base import as_batch
-from indzoo.pipelines.resizing import resized
+from indzoo.pipelines.resizing import resize_frame
 
 
 def same_values_and_gradients(layer, plain, x):
@@ -58,13 +58,13 @@ def test_a_pipeline_resizes_as_training_does(colour, size):
     frame = Frame(np.random.default_rng(0).integers(0, 256, (310, 440, 3), np.uint8))
     part = (slice(7, 300), slice(20, 431))
     whole = torch.from_numpy(as_batch([frame.rgb(part) if colour else frame.grey(part)]))
-    np.testing.assert_allclose(as_batch([resized(frame, part, size, colour)]), resize(whole, size), atol=1e-4)
+    np.testing.assert_allclose(as_batch([resize_frame(frame, part, size, colour)]), resize(whole, size), atol=1e-4)
 
 
 def test_tyres_from_a_lot_depend_on_their_number_alone():
     def scans(numbers):
         data = indzoo.BeltDataModule.simulated(0)
-        data.needs, data.ranks = Needs(side=32, layers=LAYERS), 2
+        data.needs, data.ranks = DataRequirements(side=32, layers=LAYERS), 2
         return {n: data.training_batch([n])["simulated"][..., :16, :16].numpy().tobytes() for n in numbers}
 
     in_order = scans(range(100))

@@ -21,7 +21,7 @@ from indzoo.cli import run
 from indzoo.export.calibration import Calibration
 from indzoo.export.drift import Drift
 from indzoo.export.gptq import STEPS, rounded
-from indzoo.export.graph_rewrites import recast
+from indzoo.export.graph_rewrites import rewrite_for_int8
 from indzoo.simulate.tool import draw_tool
 
 
@@ -129,7 +129,7 @@ def test_recast_layers_give_what_pytorchs_own_do(seed):
     layers = nn.Sequential(nn.Conv2d(3, 20, 12, 4, 4), nn.ConvTranspose2d(20, 24, 2, 2), nn.Conv2d(24, 5, 3, padding=1))
     images = torch.rand(2, 3, *(4 * torch.randint(1, 9, (2,))).tolist())
     expected = layers.to(memory_format=torch.channels_last)(images)
-    recast(layers)
+    rewrite_for_int8(layers)
     assert not any(isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) for layer in layers)
     torch.testing.assert_close(layers(images), expected)
 

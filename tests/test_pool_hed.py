@@ -11,7 +11,7 @@ from skimage.draw import polygon2mask
 from zoo import shipped, trainer
 
 import indzoo
-from indzoo.geometry import fill, measure, trace_region, trace_ridge
+from indzoo.geometry import fill, measure_outline, trace_region, trace_ridge
 from indzoo.images import to_bytes
 from indzoo.io.video_writer import video_writer
 from indzoo.networks.hed import HED
@@ -48,19 +48,19 @@ def target():
 
 @pytest.mark.parametrize("degrees", [0, 30, -70])
 def test_an_ellipse_measures_as_its_formula_says(degrees):
-    shape = measure(ellipse(degrees))
+    shape = measure_outline(ellipse(degrees))
     assert (*shape[:3], *shape.centroid) == pytest.approx((44, 80, np.pi * 40 * 22, 60.2, 44.7), rel=1e-3)
     assert shape.direction == pytest.approx(degrees, abs=0.01)
-    assert measure(ellipse(degrees), degrees + 90).width == pytest.approx(80, rel=1e-3)
+    assert measure_outline(ellipse(degrees), degrees + 90).width == pytest.approx(80, rel=1e-3)
     np.testing.assert_array_equal(fill(ellipse(degrees), SIZE), polygon2mask(SIZE, ellipse(degrees)[:, ::-1]))
 
 
 def test_tracing_is_sub_pixel_and_closes_gaps():
     y, x = np.indices(SIZE)
     distance = (30.3 - np.hypot(x - 60.4, y - 44.1)).astype(np.float32)
-    assert measure(trace_region(distance)).width == pytest.approx(60.6, abs=0.05)
+    assert measure_outline(trace_region(distance)).width == pytest.approx(60.6, abs=0.05)
     broken_ring = np.exp(-((distance / 3) ** 2)) * (np.abs(x - 60) > 5)
-    assert measure(trace_ridge(broken_ring)[0]).area == pytest.approx(np.pi * 30.3**2, rel=0.03)
+    assert measure_outline(trace_ridge(broken_ring)[0]).area == pytest.approx(np.pi * 30.3**2, rel=0.03)
 
 
 @pytest.mark.parametrize("size", [(64, 64), (83, 101)])
@@ -82,7 +82,7 @@ def test_shipped_weights_give_one_thin_closed_outline_of_the_right_size():
         pool = shipped("pool-hed").predict(image)
         if not pool.found:
             continue
-        errors.append(abs(pool.width / measure(trace_region(distance[0].numpy())).width - 1))
+        errors.append(abs(pool.width / measure_outline(trace_region(distance[0].numpy())).width - 1))
         if not pool.cut_off:
             assert label(pool.edges, np.ones((3, 3)))[1] == 1
             assert np.array_equal(binary_fill_holes(pool.edges), pool.mask)
@@ -197,6 +197,6 @@ def test_one_labelled_frame_is_helped_by_unlabelled_ones(capsys):
     model, data = indzoo.load("pool-hed", size=128), indzoo.PoolDataModule("data", simulated_share=0, epoch_samples=24)
     indzoo.fit(model, data, "own.safetensors", max_epochs=3, enable_progress_bar=False, logger=False)
     assert "Helped by 4 unlabelled frames" in capsys.readouterr().out
-    assert len(data.self_taught) == 4
-    assert all((own.mask() & MASK).sum() / (own.mask() | MASK).sum() > 0.9 for own in data.self_taught)
+    assert len(data.pseudo_labelled) == 4
+    assert all((own.mask() & MASK).sum() / (own.mask() | MASK).sum() > 0.9 for own in data.pseudo_labelled)
     assert shipped("pool-hed").refiner and indzoo.load("own.safetensors").refiner is None

@@ -11,12 +11,12 @@ from zoo import shipped
 import indzoo
 from indzoo.camera import Frame, JobOptions
 from indzoo.cli import run
-from indzoo.geometry import fill, measure, overlap, trace_region
+from indzoo.geometry import fill, measure_outline, outline_iou, trace_region
 from indzoo.images import to_bytes
-from indzoo.pipelines.pool import DistanceOutlining, is_cut_by_window
+from indzoo.pipelines.pool import DistancePoolPipeline, is_cut_by_window
 from indzoo.results.pool import Pool
 from indzoo.simulate.pool import draw_pools
-from indzoo.simulate.welds import Studio, draw_scene, film
+from indzoo.simulate.welds import SceneCache, draw_scene, film
 
 TURN = np.linspace(0, 2 * np.pi, 400, endpoint=False)
 CORNERS = [(60, 40), (250, 55), (300, 190), (10, 170)]
@@ -46,7 +46,7 @@ def glow(centre, size=(160, 200), axes=(16, 10)):
 
 def test_overlap_is_that_of_two_circles_by_formula():
     lens = 2 * np.arccos(0.5) - np.sqrt(3) / 2
-    assert overlap(ellipse((0, 0), 50), ellipse((50, 0), 50)) == pytest.approx(lens / (2 * np.pi - lens), abs=0.01)
+    assert outline_iou(ellipse((0, 0), 50), ellipse((50, 0), 50)) == pytest.approx(lens / (2 * np.pi - lens), abs=0.01)
 
 
 @pytest.mark.parametrize("corners", [CORNERS, CORNERS[::-1]])
@@ -157,9 +157,9 @@ bright_region.views = 0
 
 def test_a_followed_pool_takes_one_look_a_frame():
     frames, camera = [Frame(glow((60, 80)), index=n, time=n / 10) for n in range(5)], JobOptions()
-    list(DistanceOutlining(128).run(bright_region, frames[:1], camera))
+    list(DistancePoolPipeline(128).run(bright_region, frames[:1], camera))
     bright_region.views = 0
-    assert all(pool.found for pool in DistanceOutlining(128).run(bright_region, frames[1:], camera))
+    assert all(pool.found for pool in DistancePoolPipeline(128).run(bright_region, frames[1:], camera))
     assert bright_region.views == 4
 
 
@@ -170,14 +170,14 @@ def test_an_outline_that_depends_on_the_zoom_is_withheld():
         return sure_maps(distance)
 
     frame = Frame(np.zeros((900, 900), np.uint8))
-    [pool] = DistanceOutlining(128).run(middle_of_any_window, [frame], JobOptions())
+    [pool] = DistancePoolPipeline(128).run(middle_of_any_window, [frame], JobOptions())
     assert not pool.found and pool.width is None and "label a few frames" in pool.reason
 
 
 @pytest.mark.parametrize(("teeth", "found"), [(0, True), (0.25, False)])
 def test_a_ragged_outline_is_withheld(teeth, found):
     star = ellipse((0, 0), 60) * (1 + teeth * np.sin(9 * TURN))[:, None] + 100
-    [pool] = DistanceOutlining(256).run(bright_region, [Frame(fill(star, (200, 200)) * np.uint8(255))], JobOptions())
+    [pool] = DistancePoolPipeline(256).run(bright_region, [Frame(fill(star, (200, 200)) * np.uint8(255))], JobOptions())
     assert pool.found == found
 
 
@@ -198,12 +198,12 @@ def test_cold_beads_and_idle_torches_hold_no_pool(name):
 
 def test_simulated_frames_repeat_and_carry_true_distances():
     for number in range(12):
-        first, second = (Studio(0).frame(np.random.default_rng(number), number, 128) for _ in range(2))
+        first, second = (SceneCache(0).frame(np.random.default_rng(number), number, 128) for _ in range(2))
         np.testing.assert_array_equal(first, second)
         image, distance = first
         assert image.dtype == distance.dtype == np.float32 and 0 <= image.min() <= image.max() <= 1
         contour = trace_region(distance)
-        if contour is not None and measure(contour).width > 20:
+        if contour is not None and measure_outline(contour).width > 20:
             rows, columns = np.nonzero(~fill(contour, (128, 128)) & (distance > -6) & (distance < 0))
             true = [
                 cv2.pointPolygonTest(contour, (float(x), float(y)), True) for x, y in zip(columns, rows, strict=True)

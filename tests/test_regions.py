@@ -14,10 +14,10 @@ from indzoo.metrics.verdicts import auroc, count_matches
 from indzoo.models.committee import Committee
 from indzoo.models.muon import orthogonalised
 from indzoo.models.sheet_defect_net.limits import exceeded_by, set_limits, what_to_expect
-from indzoo.networks.segmenter import pretrained_finder
-from indzoo.pipelines.quality import exposure_of, fault_of, ranges_of
-from indzoo.pipelines.segmentation import gather, shrunk
-from indzoo.pipelines.sheet.regions import find_pieces, measure, outlined, with_faint_ridges
+from indzoo.networks.segmenter import pretrained_segmenter
+from indzoo.pipelines.quality import check_quality, exposure_of, ranges_of
+from indzoo.pipelines.segmentation import segment_tiled, shrink_frame
+from indzoo.pipelines.sheet.regions import find_pieces, measure_mask, outline_piece, with_faint_ridges
 from indzoo.simulate.flaws import add_flaw
 from indzoo.simulate.surfaces import draw_surface
 
@@ -26,7 +26,7 @@ from indzoo.simulate.surfaces import draw_surface
 def test_a_bar_has_its_size_at_any_angle(angle):
     y, x = np.mgrid[-100:100, -100:100] + 0.5
     turned = (x + 1j * y) * np.exp(1j * np.radians(angle))
-    sizes = measure((abs(turned.real) < 60) & (abs(turned.imag) < 6), mm_per_pixel=0.5)
+    sizes = measure_mask((abs(turned.real) < 60) & (abs(turned.imag) < 6), mm_per_pixel=0.5)
     assert sizes.area == pytest.approx(60 * 6, rel=0.03)
     assert (sizes.length, sizes.width) == pytest.approx((60, 6), abs=0.6)
 
@@ -39,7 +39,7 @@ def test_pieces_part_by_distance_and_kind_and_a_broken_scratch_is_one():
     kinds[:2, 10:13, 10:15] = np.array([0, 9])[:, None, None]
     flaw[70:74, 100:104] = 0.5  # too faint
     pieces = find_pieces(flaw, flaw, kinds, level=0, least=1)
-    found = {outlined(piece, flaw, 0, (160, 240))[0]: piece.kinds.argmax() for piece in pieces}
+    found = {outline_piece(piece, flaw, 0, (160, 240))[0]: piece.kinds.argmax() for piece in pieces}
     assert found == {(8, 8, 200, 12): 0, (16, 80, 80, 104): 0, (80, 80, 120, 104): 1}
 
 
@@ -69,14 +69,14 @@ def test_auroc_and_matching():
 @pytest.mark.parametrize("surface", ["brick", "grass", "gravel"])
 def test_light_and_focus_are_judged_by_the_training_frames(surface):
     def seen(pixels):
-        return exposure_of(shrunk(Frame(np.uint8(pixels.clip(0, 255))), 1, False))
+        return exposure_of(shrink_frame(Frame(np.uint8(pixels.clip(0, 255))), 1, False))
 
     *known, new = np.split(getattr(skimage.data, surface)().astype(np.float32), 4)
     usual, noise = ranges_of(map(seen, known)), np.random.default_rng(0).normal(0, 1.5, new.shape)
-    assert [fault_of(seen(new * gain), usual) for gain in (0.8, 1, 1.2)] == [None] * 3
+    assert [check_quality(seen(new * gain), usual) for gain in (0.8, 1, 1.2)] == [None] * 3
     spoilt = {"dark": new / 4, "bright": new * 3, "blank": 0 * new + 120, "focus": cv2.GaussianBlur(new, (0, 0), 3)}
     for word, pixels in spoilt.items():
-        assert word in fault_of(seen(pixels + noise), usual)
+        assert word in check_quality(seen(pixels + noise), usual)
 
 
 def test_made_up_flaws_show_and_lie_in_their_masks():
@@ -96,14 +96,14 @@ def test_crops_keep_their_targets_and_a_head_never_learns_its_own_fold():
     lessons = Lessons([Lesson(picture, target, fold=1)], kinds=1, made_up=False)
     pictures, targets, folds = lessons.batch(np.random.default_rng(0), 16)
     assert pictures[:, 0][targets == 1].mean() < 0.2 < 0.4 < pictures[:, 0][targets == 0].mean()
-    finder = pretrained_finder()
+    finder = pretrained_segmenter()
     committee = Committee(finder.head, 1, 3)
     committee.loss(finder.trunk(pictures), targets, folds, torch.nn.functional.cross_entropy).backward()
     assert [any(weight.grad.any() for weight in head.parameters()) for head in committee.heads] == [True, False, True]
 
 
 def test_tiles_join_without_seams():
-    finder, picture = pretrained_finder(), np.tile(skimage.data.brick()[:64, :, None], (1, 5, 1)) / np.float32(255)
+    finder, picture = pretrained_segmenter(), np.tile(skimage.data.brick()[:64, :, None], (1, 5, 1)) / np.float32(255)
 
     def run(images):
         features = finder.trunk(torch.from_numpy(images))
@@ -111,7 +111,7 @@ def test_tiles_join_without_seams():
         return {"flaw": maps.flaw.numpy(), "kinds": maps.kinds.numpy(), "look": features[-1].numpy()}
 
     whole = run(picture.transpose(2, 0, 1)[None])
-    np.testing.assert_allclose(gather(run, picture).flaw, whole["flaw"][0], atol=0.01)
+    np.testing.assert_allclose(segment_tiled(run, picture).flaw, whole["flaw"][0], atol=0.01)
 
 
 @pytest.mark.parametrize("shape", [(2, 16, 40), (2, 40, 16)])

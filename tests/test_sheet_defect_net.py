@@ -10,7 +10,7 @@ from lightning.pytorch.loggers import CSVLogger
 from zoo import shipped, trainer
 
 import indzoo
-from indzoo.data.sheet.transforms import varied
+from indzoo.data.sheet.transforms import augment_crop
 from indzoo.images import to_bytes
 from indzoo.models.sheet_defect_net.calibration import best_temperature
 from indzoo.networks.folding import fold_batch_norms
@@ -178,6 +178,6 @@ def test_a_plain_loader_with_other_classes_sets_the_size_and_colour_first():
 def test_crops_are_turned_only_if_their_class_allows_it(quarter_turns, places):
     crop, rng = np.full((16, 16, 1), 0.2, np.float32), np.random.default_rng(0)
     crop[2, 5] = 0.6
-    views = [varied(crop, rng, quarter_turns) for _ in range(200)]
+    views = [augment_crop(crop, rng, quarter_turns) for _ in range(200)]
     assert len({int(view.argmax()) for view in views}) == places
     assert all(view.dtype == np.float32 and view.shape == crop.shape and 0 <= view.min() < 1 for view in views)

@@ -9,12 +9,12 @@ from zoo import shipped, trainer
 
 import indzoo
 from indzoo.camera import Frame
+from indzoo.camera.noise import noise_of
 from indzoo.data.tool.registration import register
 from indzoo.data.tool.transforms import DEGRADATIONS
 from indzoo.images import to_bytes
 from indzoo.networks.pixels import enlarge
 from indzoo.networks.super_resolution import SubPixelDeconv
-from indzoo.pipelines.noise import noise_of
 from indzoo.simulate.tool import draw_glints, draw_tool
 
 both = pytest.mark.parametrize("name", ["tool-sr", "tool-sr-paper"])

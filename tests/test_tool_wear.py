@@ -13,11 +13,11 @@ from zoo import shipped, small_data, trainer, wear_weights
 import indzoo
 from indzoo.camera import Frame, JobOptions
 from indzoo.images import write_image
-from indzoo.pipelines.wear.pipeline import NO_TOOL, UNCLEAR, Measuring
+from indzoo.pipelines.wear.pipeline import NO_TOOL, UNCLEAR, WearPipeline
 from indzoo.simulate.tool import draw_glints
-from indzoo.simulate.wear import Rig
+from indzoo.simulate.wear import SimulatedRig
 
-RIG = Rig(seed=2, size=256)  # the demo's
+RIG = SimulatedRig(seed=2, size=256)  # the demo's
 QUICK = "--max-steps 2 --crop 32 --enable-progress-bar false --accelerator cpu"
 
 
@@ -61,7 +61,7 @@ def test_zero_wear_is_claimed_only_of_an_edge_that_is_seen_and_clear(land, edge,
         wear[..., 50:60, 20:110] = land
         return {"flaw": wear, "kinds": np.full((1, 1, 32, 32), edge, np.float32), "look": np.zeros((1, 1, 16, 16))}
 
-    [result] = Measuring({"needed_edge": 1000}).run(network, [Frame(mill(0).picture)], JobOptions())
+    [result] = WearPipeline({"needed_edge": 1000}).run(network, [Frame(mill(0).picture)], JobOptions())
     assert (result.vb_max, result.reason) == (pytest.approx(vb_max, abs=0.1), reason)
 
 

@@ -25,7 +25,7 @@ from indzoo.simulate.belt import draw_tyres
 from indzoo.simulate.pool import draw_pools
 from indzoo.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.simulate.tool import draw_tool
-from indzoo.simulate.wear import Rig
+from indzoo.simulate.wear import SimulatedRig
 from indzoo.training import arguments
 
 every_model = pytest.mark.parametrize("name", WITH_WEAR)
@@ -244,7 +244,7 @@ def plain_batches(name):
     """What a user would make with no DataModule: tensors at a size of their own."""
     rng = np.random.default_rng(0)
     if name == "tool-wear":
-        mills = [Rig(size=100).draw(rng, wear) for wear in (0, 0.5, 0.8, 1)]
+        mills = [SimulatedRig(size=100).draw(rng, wear) for wear in (0, 0.5, 0.8, 1)]
         pictures, masks = (torch.from_numpy(np.stack([own[part] for own in mills]))[:, None] for part in (0, 1))
         return pictures / 255, masks
     if "tool" in name:

@@ -15,13 +15,13 @@ from zoo import shipped, trainer
 import indzoo
 from indzoo.camera import Frame
 from indzoo.cli import run
-from indzoo.defects import KINDS, Defect, overlap
+from indzoo.defects import KINDS, Defect, boxes_overlap
 from indzoo.images import to_bytes
 from indzoo.pipelines.belt.cords import ply_of
 from indzoo.pipelines.belt.inspection import inspected
 from indzoo.pipelines.belt.irregular import irregularity
-from indzoo.pipelines.belt.orientation import Posture, find_posture
-from indzoo.pipelines.belt.rescore import looked_at_again
+from indzoo.pipelines.belt.orientation import ScanOrientation, find_orientation
+from indzoo.pipelines.belt.rescore import rescore_rotated
 from indzoo.pipelines.belt.spectra import counted_cords
 from indzoo.simulate.belt import draw_tyres
 
@@ -110,14 +110,16 @@ def test_the_posture_of_simulated_belts_is_found():
     negatives = sideways = 0
     for seed in range(8):
         scan = draw_tyres(seed, 1, 256, belt_only=True).scans[0, 0].numpy()
-        positive, negative, turned = (find_posture(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan)))
+        positive, negative, turned = (find_orientation(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan)))
         assert not positive.negative and not positive.sideways and not turned.negative
         assert negative.negative or not negative.is_clear
         negatives, sideways = negatives + negative.negative, sideways + turned.sideways
     assert negatives >= 7 and sideways >= 7  # the others have dense or steep belts over a faint carcass
 
 
-@pytest.mark.parametrize("posture", [Posture(sideways=True), Posture(sideways=True, shrink=3), Posture(shrink=2)])
+@pytest.mark.parametrize(
+    "posture", [ScanOrientation(sideways=True), ScanOrientation(sideways=True, shrink=3), ScanOrientation(shrink=2)]
+)
 def test_a_box_goes_there_and_back(posture):
     frame, box = Frame(np.zeros((60, 90), np.uint8), origin=(6, 12)), (18, 24, 42, 30)
     frame.pixels[frame.part_of(box)] = 255
@@ -157,7 +159,7 @@ def test_what_cannot_be_inspected_goes_to_review_with_the_reason(kind):
 def test_a_finding_just_under_the_limit_goes_to_review():
     [defect] = inspect(tyre(gap=True)).defects
     result = inspect(tyre(gap=True), threshold=min(1.0, defect.score + 0.01))
-    assert (result.verdict, result.defects) == ("review", []) and overlap(result.doubts[0].box, defect.box)
+    assert (result.verdict, result.defects) == ("review", []) and boxes_overlap(result.doubts[0].box, defect.box)
 
 
 def test_cords_that_differ_from_their_columns_are_irregular():
@@ -244,7 +246,9 @@ def test_cords_wound_straight_round_leave_the_carcass_alone():
 def test_a_speck_in_a_bare_sidewall_does_not_make_it_a_negative():
     scan = np.tile(tyre(208)[:, :100], (1, 2))
     cv2.circle(scan, (100, 100), 9, 20, -1)
-    assert not find_posture(Frame(scan)).negative and [own.kind for own in inspect(scan).defects] == ["foreign_matter"]
+    assert not find_orientation(Frame(scan)).negative and [own.kind for own in inspect(scan).defects] == [
+        "foreign_matter"
+    ]
 
 
 @pytest.mark.parametrize("part", [np.s_[:, 200:220], np.s_[60:170, 250:290]])
@@ -277,7 +281,7 @@ def test_the_second_look_is_turned_half_round_and_has_half_the_say(seen_again, s
 
     scan, box = Frame(np.zeros((300, 400), np.uint8)), (20, 40, 44, 64)
     scan.pixels[scan.part_of(box)] = 255
-    [found] = looked_at_again(network, scan, [Defect("belt_rising", box, 0.8, spot=(30, 50))])
+    [found] = rescore_rotated(network, scan, [Defect("belt_rising", box, 0.8, spot=(30, 50))])
     assert found.score == pytest.approx(score) and (found.kind == "bent" or not seen_again)
 
 
@@ -287,7 +291,7 @@ def test_a_wavy_carcass_beside_lettering_is_not_taken_for_a_negative_belt():
     scan[:, 400:] = 230
     for row in range(20, 384, 24):
         cv2.putText(scan, "0123456", (402, row), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 0, 2)
-    posture = find_posture(Frame(scan))
+    posture = find_orientation(Frame(scan))
     assert posture.carcass_pitch == pytest.approx(8, rel=0.1) and not posture.negative
 
 
@@ -316,6 +320,6 @@ def test_each_piece_gets_its_own_second_look_and_none_is_cleared_by_it():
     def look_again(pieces):
         return [replace(piece, score=0.5) if piece.box[0] == 0 else piece for piece in pieces]
 
-    found = inspected(Frame(scan), layers, maps, find_posture(Frame(scan)), 0.8, look_again)
+    found = inspected(Frame(scan), layers, maps, find_orientation(Frame(scan)), 0.8, look_again)
     assert [own.box[::2] for own in found.defects] == [(160, 260)]
     assert [own.box[::2] for own in found.doubts] == [(0, 100)]

@@ -11,7 +11,7 @@ from indzoo.camera import Frame, JobOptions
 from indzoo.pipelines.wear.land import width_of, width_of_mask
 from indzoo.results.life import ToolLife
 from indzoo.results.wear import Wear
-from indzoo.simulate.wear import Rig
+from indzoo.simulate.wear import SimulatedRig
 
 
 def land(widths, start=0.0, edge=0.0):
@@ -61,7 +61,7 @@ def test_a_land_round_a_nose_radius():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_simulated_mills_mask_has_its_true_width(seed):
-    mill = Rig(seed).draw(np.random.default_rng(seed), 0.3 + seed / 10)
+    mill = SimulatedRig(seed).draw(np.random.default_rng(seed), 0.3 + seed / 10)
     found = width_of_mask(mill.mask)
     assert (found.most, found.mean) == pytest.approx((mill.vb_max, mill.vb_mean), abs=1)
 

@@ -15,7 +15,7 @@ from common import parse_options, train, use_muon
 from torch import nn
 
 import indzoo
-from indzoo.models.optimisers import scheduled
+from indzoo.models.optimisers import with_schedule
 from indzoo.networks.layer_net import KindNet
 
 CARD = {
@@ -41,7 +41,7 @@ def polish(options) -> None:
     rates = {model.generators: 1, model.discriminators: 1, model.detector: 2, model.namer: 15}
     groups = [{"params": part.parameters(), "lr": 1e-4 * factor} for part, factor in rates.items()]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0)
-    model.configure_optimizers = lambda: scheduled(model, optimizer, lambda done: 1 - done, warm_up=0.03)
+    model.configure_optimizers = lambda: with_schedule(model, optimizer, lambda done: 1 - done, warm_up=0.03)
     data = indzoo.BeltDataModule.simulated(32, batch_size=8, epoch_samples=800, seed=options.seed)
     train(model, data, options, CARD, FINE_TUNING, half=True, gradient_clip_val=0.3)
 

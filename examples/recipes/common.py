@@ -14,7 +14,7 @@ from timm.optim import Muon
 import indzoo
 from indzoo.data.base import DataModule
 from indzoo.models.base import Model
-from indzoo.models.optimisers import scheduled
+from indzoo.models.optimisers import with_schedule
 
 
 def parse_options(
@@ -52,7 +52,7 @@ def use_muon(model: Model[Any], weight_decay: float = 0.05) -> None:
             (inner if weight.ndim == 4 and min(weight.shape[:2]) >= 16 else rest).append(weight)
         groups = [{"params": inner}, {"params": rest, "use_fallback": True}]
         optimizer = Muon(groups, model.hparams["learning_rate"], weight_decay, nesterov=True, betas=(0.9, 0.99))
-        return scheduled(model, optimizer, warm_up=0.03)
+        return with_schedule(model, optimizer, warm_up=0.03)
 
     model.configure_optimizers = configure
 

@@ -18,7 +18,7 @@ from indzoo.camera import Camera
 from indzoo.io.files import find_files
 from indzoo.losses.finding import Aims, finding_loss, naming_loss
 from indzoo.models.muon import Muon
-from indzoo.networks.segmenter import Finder
+from indzoo.networks.segmenter import Segmenter
 from indzoo.simulate.flaws import SHAPES, add_flaw, log_uniform
 from indzoo.simulate.surfaces import draw_surface
 
@@ -70,7 +70,7 @@ class Batches:
 class Pretraining(LightningModule):
     def __init__(self) -> None:
         super().__init__()
-        self.finder = Finder(len(SHAPES), imagenet=True)
+        self.finder = Segmenter(len(SHAPES), imagenet=True)
         torch.nn.init.constant_(self.finder.head.flaw.bias, -3)
         self.recent: list[float] = []
 
@@ -101,7 +101,7 @@ class Pretraining(LightningModule):
 def put_into(weights: Path, trained: dict[str, torch.Tensor], training: str) -> None:
     """Adds the finder to a classifier's file. The kinds of made-up flaw were only there to learn from."""
     model = indzoo.load(weights)
-    model.finder = Finder()
+    model.finder = Segmenter()
     model.finder.load_state_dict({name: value for name, value in trained.items() if "kinds" not in name}, strict=False)
     model.card["finder"] = CARD | {"training": training}
     model.save(weights)

@@ -1,14 +1,14 @@
 """A camera's set-up, and the frames that it delivers."""
 
 from indzoo.camera.decoder import Camera, uses_16_bits
-from indzoo.camera.frame import Box, Frame, Part
+from indzoo.camera.frame import Box, Frame, Slices
 from indzoo.camera.options import (
     SAVED_OPTIONS,
     CameraOptions,
     JobOptions,
     Limits,
-    checked_limits,
-    merged_options,
+    check_limits,
+    merge_options,
     split_options,
 )
 
@@ -20,9 +20,9 @@ __all__ = [
     "Frame",
     "JobOptions",
     "Limits",
-    "Part",
-    "checked_limits",
-    "merged_options",
+    "Slices",
+    "check_limits",
+    "merge_options",
     "split_options",
     "uses_16_bits",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from indzoo.camera.frame import Box, Frame
 from indzoo.errors import InputError
 from indzoo.images import ImageLike, name_of, read_picture, swap_red_and_blue
-from indzoo.images.pixels import colours_of, full_scale, inverted
+from indzoo.images.pixels import colours_of, full_scale, invert
 from indzoo.images.reading import is_out_of_memory, too_large
 from indzoo.io.files import user_path
 
@@ -52,7 +52,7 @@ class Camera:
         try:
             picture = read_picture(image)
             pixels = swap_red_and_blue(picture.pixels) if swap else picture.pixels
-            frame = self.develop(pixels, name_of(image), picture.white, picture.negative)
+            frame = self.to_frame(pixels, name_of(image), picture.white, picture.negative)
             if source is None and not swap:
                 frame.pixels = frame.pixels.copy()  # a live camera reuses its buffer, and results outlive it
         except (MemoryError, cv2.error) as error:
@@ -62,7 +62,7 @@ class Camera:
         frame.source, frame.was_bgr = source, swap
         return frame
 
-    def develop(self, pixels: np.ndarray, name: str, white: int | None = None, negative: bool = False) -> Frame:
+    def to_frame(self, pixels: np.ndarray, name: str, white: int | None = None, negative: bool = False) -> Frame:
         """A frame from pixels that are already checked and in RGB order. `white` and `negative` are a `Picture`'s."""
         height, width = pixels.shape[:2]
         x0, y0, x1, y1 = (0, 0, width, height) if self.roi is None else map(int, self.roi)
@@ -76,7 +76,7 @@ class Camera:
             if white < 65535 and colours_of(region).max() > white:
                 region = region.copy()
                 colours_of(region)[...] = colours_of(region).clip(0, white)
-        return Frame(inverted(region, white) if negative else region, white, origin=(x0, y0))
+        return Frame(invert(region, white) if negative else region, white, origin=(x0, y0))
 
     def _white(self, region: np.ndarray, whole: np.ndarray, name: str) -> int:
         """The full scale of 16-bit pixels whose file doesn't state it."""

@@ -8,7 +8,7 @@ import numpy as np
 from indzoo.images import to_display, to_float, to_grey
 
 Box = tuple[int, int, int, int]
-Part = tuple[slice, slice]  # rows and columns
+Slices = tuple[slice, slice]  # rows and columns
 _WHOLE = (slice(None), slice(None))
 
 
@@ -32,24 +32,24 @@ class Frame:
         return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
-    def whole(self) -> Part:
+    def whole(self) -> Slices:
         return slice(0, self.size[0]), slice(0, self.size[1])
 
-    def grey(self, part: Part = _WHOLE) -> np.ndarray:
+    def grey(self, part: Slices = _WHOLE) -> np.ndarray:
         """HxW float32 in [0, 1]."""
         return to_float(to_grey(self.pixels[part]), self.white)
 
-    def rgb(self, part: Part = _WHOLE) -> np.ndarray:
+    def rgb(self, part: Slices = _WHOLE) -> np.ndarray:
         """HxWx3 float32 in [0, 1]."""
         pixels = np.atleast_3d(self.pixels[part])
         return to_float(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]], self.white)
 
-    def box_of(self, part: Part) -> Box:
+    def box_of(self, part: Slices) -> Box:
         """A part of `pixels` as a box in the whole image."""
         (rows, columns), (x, y) = part, self.origin
         return x + columns.start, y + rows.start, x + columns.stop, y + rows.stop
 
-    def part_of(self, box: Box) -> Part:
+    def part_of(self, box: Box) -> Slices:
         x, y = self.origin
         return slice(box[1] - y, box[3] - y), slice(box[0] - x, box[2] - x)
 

@@ -53,14 +53,14 @@ class CameraOptions(TypedDict, total=False):
 SAVED_OPTIONS = ("roi", "bit_depth", "mm_per_pixel", "direction", "rectangle", "rectangle_mm")
 
 
-def merged_options(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def merge_options(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """What is given replaces what was saved, and so does one way to millimetres the other."""
     given = {name: value for name, value in given.items() if value is not None}
     replaced = ["rectangle", "rectangle_mm"] * ("mm_per_pixel" in given) + ["mm_per_pixel"] * ("rectangle" in given)
     return {name: value for name, value in saved.items() if name not in replaced} | given
 
 
-def checked_limits(name: str, limits: Any) -> Limits | None:
+def check_limits(name: str, limits: Any) -> Limits | None:
     if limits is None:
         return None
     numbers = [limit for limit in limits if limit is not None] if np.shape(limits) == (2,) else [None]
@@ -97,8 +97,8 @@ class JobOptions:
             raise InputError(f"direction must be an angle in degrees (0 is right, 90 is up), not {self.direction!r}.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise InputError(f"threshold must lie between 0 and 1, not {self.threshold}.")
-        self.width_limits = checked_limits("width_limits", self.width_limits)
-        self.length_limits = checked_limits("length_limits", self.length_limits)
+        self.width_limits = check_limits("width_limits", self.width_limits)
+        self.length_limits = check_limits("length_limits", self.length_limits)
         slanted = self.rectangle is not None or self.rectangle_mm is not None
         self.perspective = Perspective(self.rectangle, self.rectangle_mm) if slanted else None
         if slanted and self.mm_per_pixel is not None:

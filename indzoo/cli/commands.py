@@ -237,11 +237,11 @@ def export(
         roi: x0,y0,x1,y1 to save in the file, in place of that of the weights.
         bit_depth: How many bits of a 16-bit image the camera uses, saved likewise.
     """
-    from indzoo.camera import merged_options, split_options
+    from indzoo.camera import merge_options, split_options
 
     refuse_exported(model)
     network: Any = indzoo.load(model)
-    network.camera = merged_options(network.camera, {"roi": _roi_for(network, roi), "bit_depth": bit_depth})
+    network.camera = merge_options(network.camera, {"roi": _roi_for(network, roi), "bit_depth": bit_depth})
     split_options(network.camera)  # to hear its objections now
     network.export_onnx(file, channels, int8)
     print(f"Saved {file}")

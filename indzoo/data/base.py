@@ -21,7 +21,7 @@ from indzoo.data.image_set import ImageSet, Roots
 from indzoo.data.sampling import RunningNumbers, Samples
 from indzoo.data.splits import SPLITS
 from indzoo.errors import InputError
-from indzoo.exchange import Found, Learner, Needs
+from indzoo.exchange import DataRequirements, DatasetInfo, Learner
 from indzoo.results.checking import Expected
 from indzoo.weights.catalogue import FAMILIES
 
@@ -104,10 +104,10 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
     def prepare(self, stage: str | None) -> None:
         """Checks the examples against the model's `needs`, and works out what the samples of this stage depend on."""
 
-    def found(self) -> Found:
+    def found(self) -> DatasetInfo:
         trained, validated = ([e.image.digest for e in self.splits[s] if e.image.path] for s in ("train", "val"))
         camera, labelled = self.camera(), self._labelled(self.splits["train"])
-        return Found(camera.bit_depth, camera.roi, trained, validated, self.sample_frame, labelled, self._names())
+        return DatasetInfo(camera.bit_depth, camera.roi, trained, validated, self.sample_frame, labelled, self._names())
 
     # Settings
 
@@ -142,7 +142,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         running = self.trainer is not None and self.trainer.state.status == TrainerStatus.RUNNING
         model = self.trainer.lightning_module if self.trainer and running else None
         if running:
-            self.needs, self.first_epoch = model.needs() if isinstance(model, Learner) else Needs(), 0
+            self.needs, self.first_epoch = model.needs() if isinstance(model, Learner) else DataRequirements(), 0
         if stage != "predict":
             self._check_job(type(model).__name__)
         self._read_if_needed()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from indzoo.data.labels.layout import folded, signs, split_of_folder
+from indzoo.data.labels.layout import fold_name, signs, split_of_folder
 from indzoo.data.splits import SPLITS, assign_splits, guessed_sources, is_copy_of, merge_identical, sources_by_pattern
 from indzoo.data.store import StoredImage
 from indzoo.errors import InputError, counted
@@ -54,7 +54,7 @@ class Splitter:
         if self.group is not None:
             guessed = sources_by_pattern(paths, self.group)
         else:
-            named = [signs(p.parent.parts) - {folded(own), *SPLITS} for p, own in zip(paths, strata, strict=True)]
+            named = [signs(p.parent.parts) - {fold_name(own), *SPLITS} for p, own in zip(paths, strata, strict=True)]
             shared = set.intersection(*named)
             folders = ["/".join(sorted(names - shared)) for names in named]
             guessed = guessed_sources([path.stem for path in paths], folders, strata, self.files_are_frames)

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 from indzoo.camera import Box, Camera
 from indzoo.data.examples import Example, Splitter, describe, learnt_sources, to_score
-from indzoo.data.incremental import check_spellings, forgetting, left_behind, merged, refusal
+from indzoo.data.incremental import check_spellings, forgetting, left_behind, merge_roots, refusal
 from indzoo.data.labels import is_corrections
 from indzoo.data.labels.documents import DOCUMENT_SUFFIXES
 from indzoo.data.splits import SPLITS
 from indzoo.data.store import ImageStore
 from indzoo.errors import InputError, counted
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, user_path
 
 Roots = PathLike | Sequence[PathLike]
@@ -43,7 +43,7 @@ class ImageSet[ExampleT: Example]:
         """Whether a model may learn from this data although it lacks the model's earlier data. `fit` says no."""
         self.forgotten: str | None = None
         self.group, self.bit_depth, self.seed, self.roi = group, bit_depth, seed, roi
-        self.needs = Needs()
+        self.needs = DataRequirements()
         """Those of the model that it last met."""
         self.store: ImageStore | None = None
         self.splits: dict[str, list[ExampleT]] = {}
@@ -88,7 +88,7 @@ class ImageSet[ExampleT: Example]:
         if self.store is None or self.store.camera != camera:
             store = ImageStore(camera, self.keeps_colour)
             # The earlier data is read last, so what `read` notes of a folder is of that one.
-            self.use_splits(*merged([self.read(root, store) for root in self.roots[::-1]][::-1]))
+            self.use_splits(*merge_roots([self.read(root, store) for root in self.roots[::-1]][::-1]))
             self.store = store
 
     def use_splits(self, given: dict[str, list[ExampleT]], added: Sequence[ExampleT] = ()) -> None:

@@ -11,7 +11,7 @@ from indzoo.errors import InputError, counted
 _MAY_GO = 0.2  # the share of a class's images that can be missing, as when a few wrong ones were deleted
 
 
-def merged[ExampleT: Example](
+def merge_roots[ExampleT: Example](
     given: Sequence[dict[str, list[ExampleT]]],
 ) -> tuple[dict[str, list[ExampleT]], list[ExampleT]]:
     """The examples to split as usual, and those that were added in order to be learnt from.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from indzoo.camera import Camera, Frame, Part
+from indzoo.camera import Camera, Frame, Slices
 from indzoo.data.labels import Labelled
 from indzoo.errors import InputError, raise_all
 from indzoo.images import read_image, to_grey
@@ -41,7 +41,7 @@ class StoredImage:
         return f"{self.path} ({self.size[1]}x{self.size[0]})"
 
     @property
-    def part(self) -> Part:
+    def part(self) -> Slices:
         """Where it lies in the whole picture, and so in that picture's labels."""
         (x, y), (height, width) = self.origin, self.size
         return slice(y, y + height), slice(x, x + width)

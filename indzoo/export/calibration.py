@@ -15,7 +15,7 @@ from indzoo.export.drift import Drift
 from indzoo.io.files import PathLike
 from indzoo.io.sources import count_frames, is_video, list_files, read_frames
 from indzoo.pipelines.base import MAIN, as_batch
-from indzoo.pipelines.predictor import Inspector
+from indzoo.pipelines.predictor import Predictor
 from indzoo.results.base import Result
 
 _MOST_FRAMES = 100
@@ -48,7 +48,7 @@ class Calibration:
     def _leave_out(self, error: InputError) -> None:
         self.unreadable.add(str(error))
 
-    def batches(self, original: Inspector[Any]) -> dict[str, list[np.ndarray]]:
+    def batches(self, original: Predictor[Any]) -> dict[str, list[np.ndarray]]:
         """What each stage of the network is given."""
         usual, spoilt, pipeline = _Recorder(original.run_network), _Recorder(original.run_network), original.pipeline()
         options, telling = self.options(), list[bool]()
@@ -70,7 +70,7 @@ class Calibration:
         stages = {*usual.batches, *spoilt.batches}
         return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in sorted(stages)}
 
-    def drift(self, original: Inspector[Any], copy: Inspector[Any]) -> Drift:
+    def drift(self, original: Predictor[Any], copy: Predictor[Any]) -> Drift:
         drift, cameras = Drift(), {original: self.options(), copy: self.options()}  # each follows a video by itself
         for frame in self.frames():
             [before], [after] = (own.inspect([frame], camera) for own, camera in cameras.items())

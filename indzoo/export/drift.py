@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from indzoo.defects import overlap
+from indzoo.defects import boxes_overlap
 from indzoo.errors import counted
 from indzoo.results.base import Result
 from indzoo.results.view import Marking, View
@@ -88,6 +88,8 @@ def _defects(before: View, after: View) -> list[str]:
 
 def _is_same(defect: Marking, other: Marking) -> bool:
     if other.verdict != "defect":
-        return overlap(defect.box, other.box)
+        return boxes_overlap(defect.box, other.box)
     shorter, longer = sorted(max(np.subtract(own.box[2:], own.box[:2])) for own in (defect, other))
-    return defect.label == other.label and overlap(defect.box, other.box) and bool(longer <= _BOX_FACTOR * shorter)
+    return (
+        defect.label == other.label and boxes_overlap(defect.box, other.box) and bool(longer <= _BOX_FACTOR * shorter)
+    )

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 CHANNELS_AT_A_TIME = 16
 
 
-def recast(network: nn.Module) -> None:
+def rewrite_for_int8(network: nn.Module) -> None:
     """In place, for export."""
     for name, layer in network.named_children():
         if type(layer) is nn.ConvTranspose2d and _is_plain(layer) and layer.kernel_size == layer.stride == (2, 2):
@@ -20,7 +20,7 @@ def recast(network: nn.Module) -> None:
         elif type(layer) is nn.Conv2d and _is_plain(layer) and _is_narrowing(layer):
             setattr(network, name, _Widened(layer))
         else:
-            recast(layer)
+            rewrite_for_int8(layer)
 
 
 def _is_plain(layer: nn.Conv2d | nn.ConvTranspose2d) -> bool:

@@ -17,12 +17,12 @@ from torch import Tensor, nn
 
 from indzoo.errors import InputError
 from indzoo.export.calibration import Calibration
-from indzoo.export.graph_rewrites import recast
-from indzoo.export.quantize import quantised
+from indzoo.export.graph_rewrites import rewrite_for_int8
+from indzoo.export.quantize import quantize
 from indzoo.io.files import PathLike, replacing
 from indzoo.pipelines.base import MAIN
 from indzoo.pipelines.exported import Exported
-from indzoo.weights.checksum import BLANK, sealed
+from indzoo.weights.checksum import BLANK, add_checksum
 
 OPSET = 20  # fixed, so that a newer PyTorch doesn't write files that a line's older runtime refuses
 
@@ -44,14 +44,14 @@ def write_onnx(model: Any, path: Path, channels: int, int8: PathLike | None = No
     calibration = None if int8 is None else Calibration(model, int8)
     model = deepcopy(model, {id(model.loss): None, id(model.pictures): {}}).cpu().float().eval()
     model._jit_is_scripting = True  # or else Lightning raises when the exporter looks at the `trainer` property
-    recast(model)
+    rewrite_for_int8(model)
     graphs = {stage: _graph(model, stage, channels) for stage in model.stages()}
     data = _file(model, graphs)
     if calibration:
         original = Exported(path, data)
         for stage, batches in calibration.batches(original).items():
             with _quietly():
-                graphs[stage] = quantised(graphs[stage], [original.as_input(own, stage) for own in batches])
+                graphs[stage] = quantize(graphs[stage], [original.as_input(own, stage) for own in batches])
         data = _file(model, graphs)
         drift = calibration.drift(original, Exported(path, data))
         if drift.moved:
@@ -80,7 +80,7 @@ def _file(model: Any, graphs: dict[str, onnx.ModelProto]) -> bytes:
     graph = deepcopy(graphs[MAIN])
     for key, value in described.items():
         graph.metadata_props.add(key=key, value=json.dumps(value, default=lambda number: number.tolist()))
-    return sealed(graph.SerializeToString())
+    return add_checksum(graph.SerializeToString())
 
 
 def _graph(model: Any, stage: str, channels: int) -> onnx.ModelProto:

@@ -23,7 +23,7 @@ class _Batches(CalibrationDataReader):
         return next(self.feeds, None)
 
 
-def quantised(graph: onnx.ModelProto, batches: list[np.ndarray]) -> onnx.ModelProto:
+def quantize(graph: onnx.ModelProto, batches: list[np.ndarray]) -> onnx.ModelProto:
     """Each layer's 256 levels span the values that it takes on `batches`."""
     convs = _wide_convs(graph.graph)
     if not convs:

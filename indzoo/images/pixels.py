@@ -45,7 +45,7 @@ def colours_of(pixels: np.ndarray) -> np.ndarray:
     return channels[..., : 3 if channels.shape[2] >= 3 else 1]
 
 
-def inverted(pixels: np.ndarray, white: int) -> np.ndarray:
+def invert(pixels: np.ndarray, white: int) -> np.ndarray:
     positive = pixels.copy()
     colours_of(positive)[...] = white - colours_of(pixels)
     return positive
@@ -65,7 +65,7 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         raise InputError(f"{name} has {shape[0] * shape[1]:,} pixels, more than the limit of {MAX_PIXELS:,}.")
 
 
-def checked_values(pixels: np.ndarray, name: str) -> np.ndarray:
+def check_values(pixels: np.ndarray, name: str) -> np.ndarray:
     if pixels.dtype == bool:
         return pixels.astype(np.uint8) * 255
     if pixels.dtype.kind == "u" and pixels.itemsize <= 2:

@@ -11,7 +11,7 @@ from PIL import Image
 from indzoo.errors import InputError
 from indzoo.images.common import from_pillow, read_common
 from indzoo.images.dicom import read_dicom
-from indzoo.images.pixels import MAX_PIXELS, Picture, check_shape, checked_values, full_scale, inverted
+from indzoo.images.pixels import MAX_PIXELS, Picture, check_shape, check_values, full_scale, invert
 from indzoo.images.tiff import TIFF_SIGNATURES, is_plain_tiff, read_tiff
 from indzoo.io.files import PathLike, is_url, public_name, user_path
 from indzoo.io.formats import DICOM_SUFFIXES, UNREAD_SUFFIXES, has_dicom_signature
@@ -52,7 +52,7 @@ def read_picture(image: ImageLike) -> Picture:
     else:
         raise InputError(f"Expected a path, NumPy array, PIL image or CHW tensor, not {type(image).__name__}.")
     check_shape(picture.pixels.shape, name)
-    picture.pixels = checked_values(picture.pixels, name)
+    picture.pixels = check_values(picture.pixels, name)
     return picture
 
 
@@ -64,7 +64,7 @@ def name_of(image: object) -> str:
 
 def _positive(picture: Picture) -> np.ndarray:
     if picture.negative:
-        return inverted(picture.pixels, picture.white or full_scale(picture.pixels))
+        return invert(picture.pixels, picture.white or full_scale(picture.pixels))
     return picture.pixels
 
 

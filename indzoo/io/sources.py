@@ -16,7 +16,7 @@ from indzoo.errors import InputError
 from indzoo.images import ImageLike
 from indzoo.io.files import Listing, PathLike, in_order, is_url, locked_folder, public_name, readable, user_path, walk
 from indzoo.io.formats import PICTURE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
-from indzoo.io.video import Shot, camera_shots, frame_count, video_shots
+from indzoo.io.video import VideoFrame, camera_frames, frame_count, video_frames
 
 Source = ImageLike | int | Iterable[ImageLike | Frame | tuple[ImageLike, float]]
 ErrorHandler = Callable[[InputError], None]
@@ -98,11 +98,11 @@ def read_frames(source: Source, camera: Camera, on_error: ErrorHandler | None = 
             if isinstance(item, Frame):
                 frames = [item]
             elif isinstance(source, Integral):
-                frames = _developed(camera_shots(int(item)), camera, f"camera {item}")
+                frames = _developed(camera_frames(int(item)), camera, f"camera {item}")
             elif is_url(item):
-                frames = _developed(video_shots(item, camera.certificate), camera, public_name(item))
+                frames = _developed(video_frames(item, camera.certificate), camera, public_name(item))
             elif isinstance(item, str | os.PathLike) and is_video(path := user_path(item)):
-                frames = _developed(video_shots(path), camera, str(path), path)
+                frames = _developed(video_frames(path), camera, str(path), path)
             else:
                 frames = [_still(item, place, camera)]
             yield from frames
@@ -137,9 +137,9 @@ def _is_locked(folder: Path) -> bool:
     return bool(walk(folder, depth=0).locked)
 
 
-def _developed(shots: Iterator[Shot], camera: Camera, name: str, source: Path | None = None) -> Iterator[Frame]:
+def _developed(shots: Iterator[VideoFrame], camera: Camera, name: str, source: Path | None = None) -> Iterator[Frame]:
     for index, shot in enumerate(shots):
-        frame = camera.develop(shot.pixels, name, shot.white)
+        frame = camera.to_frame(shot.pixels, name, shot.white)
         if camera.bit_depth is None and uses_16_bits(frame.pixels):
             camera = replace(camera, bit_depth=16)  # one video has one depth, so its later frames may be dark
         frame.source, frame.index, frame.rate = source, index, camera.fps or shot.rate
@@ -147,7 +147,7 @@ def _developed(shots: Iterator[Shot], camera: Camera, name: str, source: Path | 
         yield frame
 
 
-def batched(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
+def batch_frames(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
     """Groups of up to `size` frames. The frames before a bad file still come out before its error."""
     batch: list[Frame] = []
     pixels = 0

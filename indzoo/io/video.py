@@ -16,7 +16,7 @@ from indzoo.io.containers import is_incomplete
 from indzoo.io.files import is_url, public_name, user_path
 from indzoo.io.video_writer import video_writer
 
-__all__ = ["Shot", "camera_shots", "frame_count", "read_video", "video_shots", "video_writer"]
+__all__ = ["VideoFrame", "camera_frames", "frame_count", "read_video", "video_frames", "video_writer"]
 
 _STREAM_TIMEOUT_SECONDS = 10
 _STREAM_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}  # start without delay
@@ -24,7 +24,7 @@ _ENCRYPTED = ("https:", "rtsps:", "rtmps:")
 _UNTIMED_STREAMS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
 
 
-class Shot(NamedTuple):
+class VideoFrame(NamedTuple):
     pixels: np.ndarray
     time: float
     """Seconds from the first frame."""
@@ -38,7 +38,7 @@ def read_video(path: Path) -> Iterator[tuple[np.ndarray, float]]:
 
     A cut or damaged video raises after the frames that could be read.
     """
-    return ((shot.pixels, shot.time) for shot in video_shots(user_path(path)))
+    return ((shot.pixels, shot.time) for shot in video_frames(user_path(path)))
 
 
 def frame_count(path: Path) -> int:
@@ -51,7 +51,7 @@ def frame_count(path: Path) -> int:
         return 0
 
 
-def video_shots(source: Path | str, certificate: Path | None = None) -> Iterator[Shot]:
+def video_frames(source: Path | str, certificate: Path | None = None) -> Iterator[VideoFrame]:
     """The frames of a file, or of a stream's URL. `certificate` is a PEM file that an encrypted stream may show."""
     from av.video.reformatter import VideoReformatter
 
@@ -70,7 +70,7 @@ def video_shots(source: Path | str, certificate: Path | None = None) -> Iterator
                 check_shape((frame.height, width), name)
                 pixels, white = _pixels(frame, width, reformatter)
                 seconds = time.perf_counter() - start if by_clock and read > 1 else decoder.time
-                yield Shot(upright(pixels, orientation), seconds, decoder.rate, white)
+                yield VideoFrame(upright(pixels, orientation), seconds, decoder.rate, white)
         except MemoryError:
             raise too_large(name) from None
     if read == 0:
@@ -81,7 +81,7 @@ def video_shots(source: Path | str, certificate: Path | None = None) -> Iterator
         raise InputError(f"{name} ends early or is damaged{where}; {read} frames could be read. {remedy}")
 
 
-def camera_shots(index: int) -> Iterator[Shot]:
+def camera_frames(index: int) -> Iterator[VideoFrame]:
     """The frames of a camera that is plugged into this computer, timed as they arrive."""
     device = cv2.VideoCapture(index)
     try:
@@ -94,7 +94,7 @@ def camera_shots(index: int) -> Iterator[Shot]:
                 raise InputError(f"Camera {index} {trouble}. Check that it is plugged in, and not in use elsewhere.")
             if read == 0:
                 start = now
-            yield Shot(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), now - start, rate if rate > 0 else None)
+            yield VideoFrame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), now - start, rate if rate > 0 else None)
     finally:
         device.release()
 

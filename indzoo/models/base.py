@@ -16,18 +16,18 @@ from torchmetrics import Metric
 
 from indzoo.camera import Camera, Frame, JobOptions
 from indzoo.errors import InputError
-from indzoo.exchange import Found, Needs
+from indzoo.exchange import DataRequirements, DatasetInfo
 from indzoo.io.files import PathLike, user_path
 from indzoo.io.sources import Source, read_frames
 from indzoo.models.callbacks import SamplePictures, SeveralProcesses
 from indzoo.networks.mode import evaluating
 from indzoo.networks.precision import has_fast_bf16
 from indzoo.pipelines.base import MAIN
-from indzoo.pipelines.predictor import Inspector
+from indzoo.pipelines.predictor import Predictor
 from indzoo.results.base import Result
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 from indzoo.weights.checksum import check_archive
-from indzoo.weights.format import FORMAT_VERSION, KEY, Header, checked_header, weights_path, write_weights
+from indzoo.weights.format import FORMAT_VERSION, KEY, Header, check_header, weights_path, write_weights
 from indzoo.weights.provenance import Provenance
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ Stage = Callable[[Tensor], dict[str, Tensor]]
 _LOSS_KEYS = "loss."
 
 
-class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
+class Model[ResultT: Result](LightningModule, Predictor[ResultT]):
     """A job's task gives `pipeline` and the Trainer's steps. Its variants give the network, loss and optimiser."""
 
     monitor: ClassVar[str | None]
@@ -57,7 +57,7 @@ class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
         super().__init__()
         self.camera = {}
         self.provenance = Provenance()
-        self.found: Found | None = None
+        self.found: DatasetInfo | None = None
         """What the DataModule found, while a fit lasts. None with a plain DataLoader."""
         self.source: PathLike | None = None
         """The name or file that `indzoo.load` opened, until training changes the weights."""
@@ -114,7 +114,7 @@ class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
         return super().inspect(frames, options)
 
     @torch.compiler.disable
-    def inspect_batch(self, images: Source) -> list[ResultT]:
+    def predict_batch(self, images: Source) -> list[ResultT]:
         """What `predict` gives for the images of a validation or test batch, which are cut to the roi already."""
         return self.inspect(list(read_frames(images, Camera())), JobOptions())
 
@@ -139,11 +139,11 @@ class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
 
     # Training
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         data, roi, past = family_of(type(self)).data, self.camera.get("roi"), self.provenance
-        return Needs(data, self.bit_depth, roi, past.seen, past.taught, past.taught_from)
+        return DataRequirements(data, self.bit_depth, roi, past.seen, past.taught, past.taught_from)
 
-    def adapt_to(self, found: Found) -> None:
+    def adapt_to(self, found: DatasetInfo) -> None:
         self.found = found
         self.camera.update({"bit_depth": found.bit_depth or self.bit_depth, "roi": found.roi})
         self.provenance.meet(found.trained, found.validated)
@@ -242,7 +242,7 @@ class Model[ResultT: Result](LightningModule, Inspector[ResultT]):
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = dict(checkpoint[KEY]["arguments"])
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        header = checked_header(checkpoint.get(KEY), "This checkpoint")
+        header = check_header(checkpoint.get(KEY), "This checkpoint")
         other_tensors = _without_loss(checkpoint["state_dict"]).keys() != _without_loss(self.state_dict()).keys()
         if header["class"] != type(self).__name__ and other_tensors:
             raise InputError(f"This checkpoint holds a {header['class']}. Open it with that class or `indzoo.load`.")

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from indzoo.lesson import UNKNOWN
 from indzoo.losses.finding import Aims, finding_loss, naming_loss
 from indzoo.networks.probe import Probe, patches
-from indzoo.networks.segmenter import Head, Maps
+from indzoo.networks.segmenter import Decoder, Maps
 
 _DOUBT = 4  # where many flaws could not be placed, many of the other guesses are wrong too
 
@@ -25,9 +25,9 @@ class Committee(nn.Module):
     located: Tensor
     """The share of the real flaws whose place it was taught. With few, the first map leans on the second."""
 
-    def __init__(self, teacher: Head, kinds: int, folds: int) -> None:
+    def __init__(self, teacher: Decoder, kinds: int, folds: int) -> None:
         super().__init__()
-        heads = [Head(maps=2, kinds=kinds + 1) for _ in range(folds)]
+        heads = [Decoder(maps=2, kinds=kinds + 1) for _ in range(folds)]
         for head in heads:
             head.start_from(teacher)
         self.heads, self.probes = nn.ModuleList(heads), nn.ModuleList(Probe(kinds) for _ in heads)

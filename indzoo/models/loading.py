@@ -13,7 +13,7 @@ from indzoo.io.files import PathLike, user_path
 from indzoo.models.base import Model
 from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED
 from indzoo.weights.checksum import check_archive
-from indzoo.weights.format import KEY, SUFFIX, Header, checked_header, read_header, read_tensors
+from indzoo.weights.format import KEY, SUFFIX, Header, check_header, read_header, read_tensors
 
 
 def load(source: PathLike, **arguments: Any) -> Model[Any]:
@@ -66,7 +66,7 @@ def read_weights(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
         raise InputError(f"{path} was not saved by indzoo: it holds pickled code or is no checkpoint.") from None
     except RuntimeError, EOFError, OSError, LookupError, ValueError:
         raise InputError(f"{path} is cut off or damaged, or is not a checkpoint.") from None
-    header = checked_header(checkpoint.get(KEY) if isinstance(checkpoint, dict) else None, path)
+    header = check_header(checkpoint.get(KEY) if isinstance(checkpoint, dict) else None, path)
     return header, checkpoint["state_dict"]
 
 

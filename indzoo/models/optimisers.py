@@ -22,7 +22,7 @@ def cosine(done: float) -> float:
     return (1 + math.cos(math.pi * done)) / 2
 
 
-def scheduled(
+def with_schedule(
     model: LightningModule, optimizer: Optimizer, curve: Callable[[float], float] = cosine, warm_up: float = 0.0
 ) -> OptimizerLRSchedulerConfig:
     """Scales the rate by `curve(share of the Trainer's run done)`, after rising for the share `warm_up` of it."""

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from indzoo.networks.precision import full_precision
 
 
-class Placement(NamedTuple):
+class NoveltyScores(NamedTuple):
     distances: Tensor
     """N x 2: the angle (as a chord) to the nearest class, and the distance to it.
 
@@ -21,7 +21,7 @@ class Placement(NamedTuple):
     clutter: Tensor
 
 
-class ClassSpace(nn.Module):
+class GaussianClassModel(nn.Module):
     """Whitens features by the spread within classes, and knows where each class lies.
 
     Beside the `classes` it has two more places: for plain sheet, which is the nearest thing to a faint defect, and for
@@ -66,7 +66,7 @@ class ClassSpace(nn.Module):
         """The weight and bias of the linear layer that picks the nearest class."""
         return self.means[:-2], -self.means[:-2].square().sum(1) / 2
 
-    def place(self, whitened: Tensor) -> Placement:
+    def place(self, whitened: Tensor) -> NoveltyScores:
         with full_precision(whitened):
             means = self.means.float()
             chords = (2 - 2 * F.normalize(whitened) @ F.normalize(means).T).clamp_min(1e-6).sqrt()
@@ -75,7 +75,7 @@ class ClassSpace(nn.Module):
         distances = torch.stack([chord, gap], 1)
         plain = (gaps[:, -2] < gap.minimum(self.limits[1])) & (means[-2] != 0).any()
         strangeness = (distances / self.limits).amax(1).maximum(chord / chords[:, -1]).maximum(plain * 1.001)
-        return Placement(distances, strangeness, plain, clutter=chords[:, -1] < chord.minimum(chords[:, -2]))
+        return NoveltyScores(distances, strangeness, plain, clutter=chords[:, -1] < chord.minimum(chords[:, -2]))
 
     def set_limits(self, distances: Tensor, flagged: float = 0.025) -> None:
         """From the `distances` of held-out images, of which the share `flagged` is to count as strange."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.networks.pixels import cropped_like, padded_to
+from indzoo.networks.pixels import crop_like, pad_to_multiple
 
 
 class _InstanceNorm(nn.Module):
@@ -60,10 +60,10 @@ class ResnetGenerator(nn.Module):
         _initialise(self)
 
     def forward(self, images: Tensor) -> Tensor:
-        x = self.down(padded_to(images * 2 - 1, 8).to(next(self.parameters()).dtype))
+        x = self.down(pad_to_multiple(images * 2 - 1, 8).to(next(self.parameters()).dtype))
         for block in self.blocks:
             x = x + block(x)
-        return (cropped_like(self.up(x), images).float().tanh() + 1) / 2
+        return (crop_like(self.up(x), images).float().tanh() + 1) / 2
 
 
 class PatchGAN(nn.Module):

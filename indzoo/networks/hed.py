@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.errors import InputError
-from indzoo.networks.pixels import cropped_like
+from indzoo.networks.pixels import crop_like
 from indzoo.networks.pretrained import timm_model
 
 _VGG16 = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # the channels and convs of each group
@@ -46,6 +46,6 @@ class HED(nn.Module):
             x = group(F.max_pool2d(x, 2, ceil_mode=True) if depth else x)
             # Enlarging by the stride and cropping keeps the maps aligned; stretching to the input's size would not.
             enlarged = F.interpolate(side(x).float(), scale_factor=2.0**depth, mode="bilinear")
-            sides.append(cropped_like(enlarged, grey))
+            sides.append(crop_like(enlarged, grey))
         stacked = torch.cat(sides, 1)
         return torch.cat([stacked, stacked.sum(1, keepdim=True)], 1)

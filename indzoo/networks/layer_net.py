@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.defects import COARSEST_STRIDE, KINDS, LAYERS, STRIDE
-from indzoo.networks.pixels import cropped_like, padded_to, shuffled
+from indzoo.networks.pixels import crop_like, pad_to_multiple, pixel_shuffle
 from indzoo.networks.precision import full_precision
 
 
@@ -40,7 +40,7 @@ class _UNet(nn.Module):
     def features(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """At strides 4 and 8."""
         # Zeros, as the convs pad with: a repeated last row would look like a gap between cords.
-        x = padded_to(x.to(self.stem.weight.dtype), COARSEST_STRIDE, "constant")
+        x = pad_to_multiple(x.to(self.stem.weight.dtype), COARSEST_STRIDE, "constant")
         fine = self.stages[0](self.stem(x.contiguous(memory_format=torch.channels_last)))
         middle = self.stages[1](self.down[0](fine))
         middle = self.stages[3](self.up[1](self.stages[2](self.down[1](middle))).add_(middle))
@@ -51,9 +51,9 @@ def log_contrast(scans: Tensor) -> Tensor:
     """The log of each pixel over its surroundings. Layers that multiply now add, and the scanner's gain is gone."""
     with full_precision(scans):
         logs = (scans.float().clamp_min(0) + 0.01).log()
-        rows = padded_to(logs, COARSEST_STRIDE).unflatten(2, (-1, COARSEST_STRIDE)).mean(3)  # faster than pooling
+        rows = pad_to_multiple(logs, COARSEST_STRIDE).unflatten(2, (-1, COARSEST_STRIDE)).mean(3)  # faster than pooling
         means = rows.unflatten(3, (-1, COARSEST_STRIDE)).mean(4)
-        return logs - cropped_like(F.interpolate(means, scale_factor=float(COARSEST_STRIDE), mode="bilinear"), logs)
+        return logs - crop_like(F.interpolate(means, scale_factor=float(COARSEST_STRIDE), mode="bilinear"), logs)
 
 
 class _Mender(nn.Module):
@@ -79,7 +79,7 @@ class _Mender(nn.Module):
     def forward(self, features: Tensor, carcass: Tensor) -> Tensor:
         """Both are at stride 4, and the correction is at full size."""
         cells = self.head(self.blocks(self.read_features(features) + self.read_carcass(carcass)))
-        narrow = shuffled(cells, STRIDE).float()
+        narrow = pixel_shuffle(cells, STRIDE).float()
         return self.GAIN * F.interpolate(narrow, scale_factor=(1.0, float(STRIDE)), mode="bilinear")
 
 
@@ -94,11 +94,11 @@ class LayerNet(nn.Module):
     def forward(self, scans: Tensor) -> Tensor:
         features, _ = self.body.features(log_contrast(scans) * 3)
         cells = self.body.head(features)
-        layers = shuffled(cells, STRIDE)
+        layers = pixel_shuffle(cells, STRIDE)
         if self.mender:
             carcass = layers[:, :1] + self.mender(features, cells[:, : STRIDE**2])
             layers = torch.cat([carcass.to(layers.dtype), layers[:, 1:]], 1)
-        return (cropped_like(layers, scans).float() * 0.25).add_(0.75)
+        return (crop_like(layers, scans).float() * 0.25).add_(0.75)
 
 
 class DefectNet(nn.Module):
@@ -116,7 +116,7 @@ class DefectNet(nn.Module):
 
     def logits(self, features: tuple[Tensor, Tensor], layers: Tensor) -> Tensor:
         logits = self.body.head(features[0]).float() - 4  # defects are rare, so start from there
-        return cropped_like(logits, layers[..., ::STRIDE, ::STRIDE])
+        return crop_like(logits, layers[..., ::STRIDE, ::STRIDE])
 
 
 class KindNet(nn.Module):
@@ -132,11 +132,13 @@ class KindNet(nn.Module):
 
     def forward(self, features: tuple[Tensor, Tensor], layers: Tensor) -> Tensor:
         fine, middle = features
-        seen = self.read_layers(padded_to(_centred(layers).to(self.head.weight.dtype), COARSEST_STRIDE, "constant"))
+        seen = self.read_layers(
+            pad_to_multiple(_centred(layers).to(self.head.weight.dtype), COARSEST_STRIDE, "constant")
+        )
         # The detector's features are many times larger on a defect than elsewhere.
         x = seen + _evened(self.read_fine(fine) + self.read_middle(middle))
         logits = F.interpolate(self.head(self.blocks(x)).float(), scale_factor=2.0)
-        return cropped_like(logits, layers[..., ::STRIDE, ::STRIDE]).unflatten(1, (len(LAYERS), len(KINDS)))
+        return crop_like(logits, layers[..., ::STRIDE, ::STRIDE]).unflatten(1, (len(LAYERS), len(KINDS)))
 
 
 def _centred(layers: Tensor) -> Tensor:

@@ -41,12 +41,12 @@ def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
             to_each_channel = torch.eye(scale**2).repeat_interleave(channels, 0)[..., None, None]
             phases += detail.float() if channels == 1 else F.conv2d(detail.float(), to_each_channel)
         if channels == 1 and torch.compiler.is_exporting():
-            return shuffled(phases, scale)
+            return pixel_shuffle(phases, scale)
         rows = phases.permute(0, 2, 3, 1).unflatten(3, (scale, scale * channels)).transpose(2, 3)
         return rows.reshape(batch, height * scale, width * scale, channels).permute(0, 3, 1, 2)
 
 
-def shuffled(cells: Tensor, scale: int) -> Tensor:
+def pixel_shuffle(cells: Tensor, scale: int) -> Tensor:
     """A pixel shuffle. ONNX Runtime is many times faster at moving one axis at a time."""
     if not torch.compiler.is_exporting():
         return F.pixel_shuffle(cells, scale)
@@ -85,7 +85,7 @@ def outline(masks: Tensor) -> Tensor:
     return masks & ~core
 
 
-def padded_to(images: Tensor, multiple: int, mode: str = "replicate") -> Tensor:
+def pad_to_multiple(images: Tensor, multiple: int, mode: str = "replicate") -> Tensor:
     """Extends the bottom and right edges until both sides are a multiple."""
     height, width = images.shape[-2:]
     below, beside = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
@@ -94,6 +94,6 @@ def padded_to(images: Tensor, multiple: int, mode: str = "replicate") -> Tensor:
     return F.pad(images, (0, beside, 0, below), mode=mode)
 
 
-def cropped_like(images: Tensor, other: Tensor) -> Tensor:
-    """Undoes `padded_to`."""
+def crop_like(images: Tensor, other: Tensor) -> Tensor:
+    """Undoes `pad_to_multiple`."""
     return images.narrow(2, 0, other.shape[2]).narrow(3, 0, other.shape[3])

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.networks.segmenter import Trunk
+from indzoo.networks.segmenter import Backbone
 
 _SHRINKAGE = 0.02
 _REACH = 3.0  # deviations from the highest patch of a typical good picture
@@ -34,7 +34,7 @@ class Probe(nn.Module):
 
     def __init__(self, kinds: int) -> None:
         super().__init__()
-        self.register_buffer("weight", torch.zeros(max(1, kinds), sum(Trunk.widths[1:]), 1, 1))
+        self.register_buffer("weight", torch.zeros(max(1, kinds), sum(Backbone.widths[1:]), 1, 1))
         self.register_buffer("bias", torch.zeros(max(1, kinds)))
         self.register_buffer("gain", torch.tensor(0.0))
 

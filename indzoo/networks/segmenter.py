@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from indzoo.networks.folding import fold_batch_norms
-from indzoo.networks.pixels import shuffled
+from indzoo.networks.pixels import pixel_shuffle
 from indzoo.networks.pretrained import timm_model
 from indzoo.weights.catalogue import SHIPPED
 from indzoo.weights.format import read_tensors
@@ -23,7 +23,7 @@ class Maps(NamedTuple):
     """N x kinds x H/8 x W/8: the logits of its kind, if it is."""
 
 
-class Trunk(nn.Module):
+class Backbone(nn.Module):
     """Features at strides 4, 8 and 16 of grey or RGB images in [0, 1]."""
 
     widths = (32, 64, 96)
@@ -47,12 +47,12 @@ class Trunk(nn.Module):
         return [fine, middle, coarse * torch.rsqrt(coarse.square().mean(1, keepdim=True) + 1)]
 
 
-class Head(nn.Module):
+class Decoder(nn.Module):
     """A small decoder, from the coarsest features to the finest."""
 
     def __init__(self, maps: int = 1, kinds: int = 1) -> None:
         super().__init__()
-        fine, middle, coarse = Trunk.widths
+        fine, middle, coarse = Backbone.widths
         self.read_coarse = nn.Conv2d(coarse, _COARSE, 1)
         self.near = nn.Conv2d(_COARSE, _COARSE, 3, padding=1)
         self.far = nn.Conv2d(_COARSE, _COARSE, 3, padding=2, dilation=2)
@@ -66,7 +66,7 @@ class Head(nn.Module):
         self.coarse_kinds = nn.Conv2d(coarse + _COARSE, kinds, 1)
         self.to(memory_format=torch.channels_last)
 
-    def start_from(self, teacher: Head) -> None:
+    def start_from(self, teacher: Decoder) -> None:
         """Makes each of its maps mark what the teacher's one map marks. It knows no kinds yet."""
         with torch.no_grad():
             for name, parameter in self.named_parameters():
@@ -86,26 +86,26 @@ class Head(nn.Module):
         x = x + F.relu(self.middle(x))
         kinds = self.kinds(x) + _enlarged(kinds, middle)
         x = F.relu(self.read_fine(fine) + _enlarged(self.to_fine(x), fine))
-        return Maps(shuffled(self.flaw(x), 2).float(), kinds.float())
+        return Maps(pixel_shuffle(self.flaw(x), 2).float(), kinds.float())
 
 
 def _enlarged(x: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(x, like.shape[2:], mode="nearest")
 
 
-class Finder(nn.Module):
+class Segmenter(nn.Module):
     """A trunk with one head. Pretrained, it marks any flaw, and `Head.start_from` adapts that to a job."""
 
     def __init__(self, kinds: int = 1, imagenet: bool = False) -> None:
         super().__init__()
-        self.trunk, self.head = Trunk(imagenet), Head(kinds=kinds)
+        self.trunk, self.head = Backbone(imagenet), Decoder(kinds=kinds)
 
     def forward(self, images: Tensor) -> Maps:
         return self.head(self.trunk(images))
 
 
-def pretrained_finder() -> Finder:
+def pretrained_segmenter() -> Segmenter:
     """The one inside the shipped `sheet-defect-net`, frozen."""
-    finder, tensors = Finder(), read_tensors(SHIPPED["sheet-defect-net"])
+    finder, tensors = Segmenter(), read_tensors(SHIPPED["sheet-defect-net"])
     finder.load_state_dict({name: tensors[f"finder.{name}"] for name in finder.state_dict()})
     return finder.requires_grad_(False)

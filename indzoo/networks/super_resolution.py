@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from indzoo.camera.noise import noise_level
 from indzoo.networks.pixels import enlarge, luma
-from indzoo.pipelines.noise import noise_level
 
 
 class DetailNet(nn.Module):

@@ -13,14 +13,15 @@ from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from indzoo.errors import InputError
 from indzoo.pipelines.base import MAIN, Pipeline
-from indzoo.pipelines.predictor import Inspector
+from indzoo.pipelines.predictor import Predictor
 from indzoo.weights.catalogue import FAMILIES
 from indzoo.weights.checksum import damaged, is_intact
+from indzoo.weights.migrations import upgrade_pipeline
 
 _LOAD_ERRORS = (runtime.InvalidProtobuf, runtime.InvalidGraph, runtime.InvalidArgument, runtime.Fail)
 
 
-class Exported(Inspector[Any]):
+class Exported(Predictor[Any]):
     """What `indzoo.load` gives for an .onnx file. It has `predict`, `stream` and `card`, and needs no PyTorch."""
 
     def __init__(self, path: Path, data: bytes | None = None) -> None:
@@ -40,7 +41,7 @@ class Exported(Inspector[Any]):
             raise damaged(path)
         self.card: dict[str, Any] = json.loads(stored["card"])
         self.camera = json.loads(stored["camera"])
-        self._pipeline = _pipeline(json.loads(stored["pipeline"]), path)
+        self._pipeline = _pipeline(upgrade_pipeline(json.loads(stored["pipeline"])), path)
         stages = json.loads(stored["stages"])
         self._sessions = {MAIN: main} | {name: new_session(base64.b64decode(graph)) for name, graph in stages.items()}
 

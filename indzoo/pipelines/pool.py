@@ -7,10 +7,10 @@ from typing import ClassVar, NamedTuple
 import cv2
 import numpy as np
 
-from indzoo.camera import Frame, JobOptions, Part
-from indzoo.geometry import overlap, rescaled, trace_region, trace_ridge
+from indzoo.camera import Frame, JobOptions, Slices
+from indzoo.geometry import outline_iou, rescale_outline, trace_region, trace_ridge
 from indzoo.pipelines.base import MAIN, Network, Pipeline, as_batch
-from indzoo.pipelines.resizing import resized
+from indzoo.pipelines.resizing import resize_frame
 from indzoo.results.pool import Pool
 
 REFINE = "refine"  # the stage of a second, finer network
@@ -57,7 +57,7 @@ class Traced(NamedTuple):
 class Look(NamedTuple):
     """What the network makes of one window of a frame."""
 
-    window: Part
+    window: Slices
     contour: np.ndarray | None
     """In the frame's pixels."""
     confidence: float
@@ -73,7 +73,7 @@ class _Followed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outlining(Pipeline[Pool]):
+class PoolPipeline(Pipeline[Pool]):
     size: int
     """The side of the square that the network works at."""
     refiner_size: int | None = None
@@ -119,7 +119,7 @@ class Outlining(Pipeline[Pool]):
         if _extent(surroundings).prod() < np.prod(frame.size) / 2:
             wide = self.look(network, frame, surroundings)
         allowed = min(
-            _rising(overlap(look.contour, wide.contour), _AGREEMENT), _rising(wide.confidence, _SEEN_FROM_AFAR)
+            _rising(outline_iou(look.contour, wide.contour), _AGREEMENT), _rising(wide.confidence, _SEEN_FROM_AFAR)
         )
         look = look._replace(confidence=min(look.confidence, allowed))
         return self.refine(network, frame, look) if self.refiner_size and look.confidence >= _MERE_TRACE else look
@@ -130,7 +130,7 @@ class Outlining(Pipeline[Pool]):
         fine = self.look(network, frame, _around(look.contour, _CLOSEST, frame), stage=REFINE)
         is_crisper = fine.crispness >= max(_CRISP, look.crispness + _CRISPER_BY)
         needed = _SIMILAR_OUTLINE if is_crisper else _SAME_OUTLINE
-        if fine.confidence < self.default_threshold or overlap(fine.contour, look.contour) < needed:
+        if fine.confidence < self.default_threshold or outline_iou(fine.contour, look.contour) < needed:
             return look
         return fine._replace(confidence=look.confidence)
 
@@ -142,11 +142,11 @@ class Outlining(Pipeline[Pool]):
         look = self.look(network, frame, window, stage=last.stage)
         if look.stage == REFINE:
             look = look._replace(confidence=min(look.confidence, last.confidence))
-        return look if look.confidence >= threshold and overlap(look.contour, last.contour) >= _FOLLOWS_ON else None
+        return look if look.confidence >= threshold and outline_iou(look.contour, last.contour) >= _FOLLOWS_ON else None
 
-    def look(self, network: Network, frame: Frame, window: Part, mirror_too: bool = False, stage: str = MAIN) -> Look:
+    def look(self, network: Network, frame: Frame, window: Slices, mirror_too: bool = False, stage: str = MAIN) -> Look:
         side = self.refiner_size if self.refiner_size and stage == REFINE else self.size
-        image = resized(frame, window, (side, side))
+        image = resize_frame(frame, window, (side, side))
         maps = network(as_batch([image, image[:, ::-1]] if mirror_too else [image]), stage)
         if mirror_too:
             maps = {name: np.stack([own[0], own[1, ..., ::-1]]) if own.ndim == 4 else own for name, own in maps.items()}
@@ -154,7 +154,7 @@ class Outlining(Pipeline[Pool]):
         if contour is None:
             return Look(window, None, 0.0, edge_map, crispness, stage)
         width, height = _extent(window)
-        contour = rescaled(contour, edge_map.shape, (height, width)) + _corner(window).astype(np.float32)
+        contour = rescale_outline(contour, edge_map.shape, (height, width)) + _corner(window).astype(np.float32)
         return Look(
             window,
             contour,
@@ -165,7 +165,7 @@ class Outlining(Pipeline[Pool]):
         )
 
 
-class RidgeOutlining(Outlining):
+class RidgePoolPipeline(PoolPipeline):
     """The strongest closed path through a map of thick edges."""
 
     default_threshold = 0.9  # a class-balanced edge map is bright even on faint edges
@@ -188,7 +188,7 @@ class RidgeOutlining(Outlining):
         return Traced(contour, strength * min(1.0, share / _RIDGE_SHARE), edges)
 
 
-class DistanceOutlining(Outlining):
+class DistancePoolPipeline(PoolPipeline):
     """The zero line of a map of signed distances."""
 
     default_threshold = 0.6
@@ -221,22 +221,22 @@ def _rising(value: float, between: tuple[float, float]) -> float:
     return float(np.interp(value, between, (0, 1)))
 
 
-def _likeliest_part(look: Look, frame: Frame) -> Part:
+def _likeliest_part(look: Look, frame: Frame) -> Slices:
     """A quarter of the frame's side, around the strongest edge of a look at all of it."""
-    peak = rescaled(np.array([cv2.minMaxLoc(look.edge_map)[3]]), look.edge_map.shape, frame.size)
+    peak = rescale_outline(np.array([cv2.minMaxLoc(look.edge_map)[3]]), look.edge_map.shape, frame.size)
     reach = np.array(frame.size[::-1]) / 8
     return _around(np.concatenate([peak - reach, peak + reach]), 1, frame)
 
 
-def _corner(window: Part) -> np.ndarray:
+def _corner(window: Slices) -> np.ndarray:
     return np.array([window[1].start, window[0].start])
 
 
-def _extent(window: Part) -> np.ndarray:
+def _extent(window: Slices) -> np.ndarray:
     return np.array([window[1].stop, window[0].stop]) - _corner(window)
 
 
-def _around(contour: np.ndarray, margin: float, frame: Frame) -> Part:
+def _around(contour: np.ndarray, margin: float, frame: Frame) -> Slices:
     """A window `margin` times the outline's size, moved and cut to lie within the frame."""
     lowest, highest, room = contour.min(0) + 0.5, contour.max(0) + 0.5, np.array(frame.size[::-1])
     extent = np.maximum(highest - lowest, (highest - lowest).max() / _MOST_OBLONG) * margin
@@ -245,7 +245,7 @@ def _around(contour: np.ndarray, margin: float, frame: Frame) -> Part:
     return slice(top, top + int(extent[1])), slice(left, left + int(extent[0]))
 
 
-def is_cut_by_window(contour: np.ndarray, window: Part, frame: Frame) -> bool:
+def is_cut_by_window(contour: np.ndarray, window: Slices, frame: Frame) -> bool:
     """Whether an outline ends at a side of its window that is not the frame's, and so is no pool's own edge."""
     first, last = _corner(window), _corner(window) + _extent(window) - 1
     before = (contour.min(0) <= first) & (first > 0)

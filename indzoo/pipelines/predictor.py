@@ -6,17 +6,17 @@ from typing import Unpack
 
 import numpy as np
 
-from indzoo.camera import Camera, CameraOptions, Frame, JobOptions, merged_options, split_options
+from indzoo.camera import Camera, CameraOptions, Frame, JobOptions, merge_options, split_options
 from indzoo.errors import InputError, check_names
 from indzoo.images import ImageLike
 from indzoo.io.files import user_path
-from indzoo.io.sources import ErrorHandler, Source, batched, is_live, is_video, read_frames
+from indzoo.io.sources import ErrorHandler, Source, batch_frames, is_live, is_video, read_frames
 from indzoo.memory import expect_large_blocks
 from indzoo.pipelines.base import MAIN, Pipeline
 from indzoo.results.base import Result
 
 
-class Inspector[ResultT: Result]:
+class Predictor[ResultT: Result]:
     """A subclass gives `pipeline` and `run_network`."""
 
     camera: CameraOptions
@@ -59,7 +59,7 @@ class Inspector[ResultT: Result]:
         """
         decoder, options = self._split(camera)
         size = batch_size or (1 if is_live(source) else self.pipeline().batch_size)
-        batches = batched(read_frames(source, decoder, on_error), size)
+        batches = batch_frames(read_frames(source, decoder, on_error), size)
         return (result for batch in batches for result in self._answer(batch, options, on_error))
 
     def inspect(self, frames: list[Frame], options: JobOptions) -> list[ResultT]:
@@ -69,7 +69,7 @@ class Inspector[ResultT: Result]:
 
     def _split(self, given: CameraOptions) -> tuple[Camera, JobOptions]:
         check_names(given, CameraOptions.__annotations__)
-        return split_options(merged_options(self.camera, given))
+        return split_options(merge_options(self.camera, given))
 
     def _answer(self, frames: list[Frame], options: JobOptions, on_error: ErrorHandler | None) -> list[ResultT]:
         try:

@@ -53,7 +53,7 @@ def ranges_of(exposures: Iterable[Exposure]) -> dict[str, list[float]]:
     return {name: [min(own), max(own)] for name, own in zip(Exposure._fields, columns, strict=True)}
 
 
-def fault_of(seen: Exposure, usual: Ranges | None) -> str | None:
+def check_quality(seen: Exposure, usual: Ranges | None) -> str | None:
     """Why the frame can't be inspected, if it can't."""
     if usual is None:
         dark, blinded = seen.light < _BLACK, seen.white > _ALL_WHITE

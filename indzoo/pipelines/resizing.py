@@ -6,13 +6,13 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from indzoo.camera import Frame, Part
+from indzoo.camera import Frame, Slices
 from indzoo.images import to_grey
 
 _ROWS_AT_A_TIME = 64
 
 
-def resized(frame: Frame, part: Part, size: tuple[int, int], colour: bool = False) -> np.ndarray:
+def resize_frame(frame: Frame, part: Slices, size: tuple[int, int], colour: bool = False) -> np.ndarray:
     """Float32 in [0, 1] of `size` (height, width), with three channels last if `colour`: antialiased bilinear."""
     pixels = frame.pixels[part]
     if pixels.shape[:2] == size:

@@ -16,7 +16,7 @@ _TILE, _HALO = 1024, 176  # the halo is as wide as the finder sees
 _SPOT = 3  # cells of the map, of two pixels each, over which evidence is averaged
 
 
-class Evidence(NamedTuple):
+class SegOutput(NamedTuple):
     """What a finder makes of one picture."""
 
     flaw: np.ndarray
@@ -32,7 +32,7 @@ def working_size(size: tuple[int, int], shrink: float) -> tuple[int, int]:
     return height, width
 
 
-def shrunk(frame: Frame, shrink: float, colour: bool) -> np.ndarray:
+def shrink_frame(frame: Frame, shrink: float, colour: bool) -> np.ndarray:
     """HxWxC float32 at the finder's resolution. A `shrink` under 1 enlarges."""
     pixels = frame.rgb() if colour else frame.grey()
     whole = max(1, int(shrink))
@@ -47,12 +47,14 @@ def brightness(picture: np.ndarray) -> float:
     return cv2.norm(picture, cv2.NORM_L2SQR) / max(sum(cv2.sumElems(picture)), 1e-6)
 
 
-def levelled(picture: np.ndarray, brightest: float = 1) -> np.ndarray:
+def normalize_exposure(picture: np.ndarray, brightest: float = 1) -> np.ndarray:
     """The picture as if at one exposure."""
     return np.clip(picture * (LEVEL / max(brightness(picture), LEVEL / MOST_GAIN)), 0, brightest)
 
 
-def gather(run: Callable[[np.ndarray], Mapping[str, np.ndarray]], picture: np.ndarray, side: int = _TILE) -> Evidence:
+def segment_tiled(
+    run: Callable[[np.ndarray], Mapping[str, np.ndarray]], picture: np.ndarray, side: int = _TILE
+) -> SegOutput:
     """Runs a network with the outputs `flaw`, `kinds` and `look` over a levelled picture."""
     height, width, _ = picture.shape
     whole: dict[str, np.ndarray] = {}
@@ -63,7 +65,7 @@ def gather(run: Callable[[np.ndarray], Mapping[str, np.ndarray]], picture: np.nd
             if name not in whole:
                 whole[name] = np.empty((len(maps), height // stride, width // stride), np.float32)
             whole[name][:, *part.write] = maps[:, *part.keep]
-    return Evidence(whole["flaw"], whole["kinds"], whole["look"].mean((1, 2)))
+    return SegOutput(whole["flaw"], whole["kinds"], whole["look"].mean((1, 2)))
 
 
 def peaks_of(flaw: np.ndarray) -> np.ndarray:

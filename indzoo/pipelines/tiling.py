@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from indzoo.camera import Part
+from indzoo.camera import Slices
 
 
 class Tile(NamedTuple):
     """`read` from the input; of the network's output `keep` this part, and `write` it there."""
 
-    read: Part
-    keep: Part
-    write: Part
+    read: Slices
+    keep: Slices
+    write: Slices
 
     def shrunk(self, stride: int) -> Tile:
         """The same tile in a map that is `stride` times smaller."""
@@ -46,7 +46,7 @@ def _spans(length: int, size: int, halo: int, scale: int, multiple: int) -> list
     return spans
 
 
-def windows(size: tuple[int, int], window: tuple[int, int]) -> list[Part]:
+def windows(size: tuple[int, int], window: tuple[int, int]) -> list[Slices]:
     """Half-overlapping windows that cover an image. A side up to 1.6 windows long is taken whole."""
 
     def spans(length: int, side: int) -> list[slice]:
@@ -59,7 +59,7 @@ def windows(size: tuple[int, int], window: tuple[int, int]) -> list[Part]:
     return [(rows, columns) for rows in spans(size[0], window[0]) for columns in spans(size[1], window[1])]
 
 
-def feathered(part: Part) -> np.ndarray:
+def blend_weights(part: Slices) -> np.ndarray:
     """Weights that fall towards a window's sides, for blending the results of overlapping windows."""
     rows, columns = (np.hanning(span.stop - span.start + 2)[1:-1].astype(np.float32) for span in part)
     return rows[:, None] * columns + np.float32(1e-6)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from indzoo.camera import Frame, JobOptions, Part
+from indzoo.camera import Frame, JobOptions, Slices
+from indzoo.camera.noise import noise_of
 from indzoo.images import swap_red_and_blue, to_float, to_grey
 from indzoo.pipelines.base import Network, Pipeline, as_batch
-from indzoo.pipelines.noise import noise_of
 from indzoo.pipelines.tiling import tiles
 from indzoo.results.sharpened import Sharpened
 
@@ -17,7 +17,7 @@ TILE = "tile"  # the stage that takes a tile's brightness and a plane of the who
 
 
 @dataclass(frozen=True)
-class Sharpening(Pipeline[Sharpened]):
+class SuperResolutionPipeline(Pipeline[Sharpened]):
     scale: int
     reach: int
     """How many input pixels away an output pixel can be influenced from."""
@@ -45,7 +45,7 @@ class Sharpening(Pipeline[Sharpened]):
                 _store(self._bicubic(to_float(part[..., colours], opaque))[tile.keep], into[..., colours:], opaque)
         return image[..., 0] if frame.pixels.ndim == 2 else image
 
-    def _sharpened(self, network: Network, part: np.ndarray, keep: Part, noise: float | None) -> np.ndarray:
+    def _sharpened(self, network: Network, part: np.ndarray, keep: Slices, noise: float | None) -> np.ndarray:
         grey = to_grey(part)
         if noise is None:
             outputs = network(as_batch([grey]))

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from indzoo.defects import overlap
+from indzoo.defects import boxes_overlap
 from indzoo.results.view import Marking, View
 
 NO_CLASS = "(review)"
@@ -82,7 +82,7 @@ def _of_class(view: View, expected: Expected) -> Check:
 
 def _of_places(view: View, expected: Expected) -> Check:
     def is_found(true: Marking) -> bool:
-        return any(overlap(true.box, marking.box) for marking in view.markings)
+        return any(boxes_overlap(true.box, marking.box) for marking in view.markings)
 
     if not all(is_found(true) for true in expected.markings if true.verdict != "ok"):
         return Check(ESCAPE)

@@ -8,8 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from indzoo.camera import JobOptions, Part
-from indzoo.geometry import fill, measure
+from indzoo.camera import JobOptions, Slices
+from indzoo.geometry import fill, measure_outline
 from indzoo.results.base import Result
 from indzoo.results.caption import draw_caption
 from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
@@ -29,7 +29,7 @@ class Pool(Result):
     reason: str | None
     """Why no outline is given."""
     edge_map: np.ndarray
-    window: Part
+    window: Slices
     """The part of the frame that the network looked at last, and that `edge_map` is of."""
     options: InitVar[JobOptions]
 
@@ -58,7 +58,7 @@ class Pool(Result):
         self.contour = slant.on_plate(pixels) if slant else pixels * np.float32(options.mm_per_pixel or 1)
         if slant and along is not None:
             along = slant.direction_on_plate(along, pixels.mean(0))
-        self.width, self.length, self.area, self.centroid, along = measure(self.contour, along)
+        self.width, self.length, self.area, self.centroid, along = measure_outline(self.contour, along)
         if self.direction is None:
             self.direction = (slant.direction_in_picture(along, pixels.mean(0)) + 90) % 180 - 90 if slant else along
 

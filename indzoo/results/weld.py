@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from indzoo.camera import Limits, checked_limits
+from indzoo.camera import Limits, check_limits
 from indzoo.errors import InputError
 
 if TYPE_CHECKING:
@@ -85,8 +85,8 @@ class Weld:
     def __init__(
         self, pools: Iterable[Pool] = (), width_limits: Limits | None = None, length_limits: Limits | None = None
     ) -> None:
-        self.width = Size(checked_limits("width_limits", width_limits))
-        self.length = Size(checked_limits("length_limits", length_limits))
+        self.width = Size(check_limits("width_limits", width_limits))
+        self.length = Size(check_limits("length_limits", length_limits))
         self.area = Size()
         self.frames = 0
         self.unit, self.time_unit = "px", "s"

@@ -24,7 +24,7 @@ class Mill(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rig:
+class SimulatedRig:
     """What stays the same from picture to picture. Its seed picks the edge's direction and curve, and the light."""
 
     seed: int = 0

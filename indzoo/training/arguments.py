@@ -23,7 +23,7 @@ from indzoo.weights.catalogue import family_of
 _TRAINER_OPTIONS = inspect.signature(Trainer).parameters
 
 
-def sorted_out(
+def split_arguments(
     model: Model[Any], data: DataModule[Any] | Roots, options: dict[str, Any]
 ) -> tuple[DataModule[Any], dict[str, Any], dict[str, Any]]:
     """The DataModule, and the options that are for the camera and for the Trainer. A folder takes the others."""

@@ -15,13 +15,13 @@ from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.loggers import CSVLogger
 
-from indzoo.camera import merged_options
+from indzoo.camera import merge_options
 from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike, mark_as_output, set_aside
 from indzoo.models.base import Model
-from indzoo.training.arguments import device_after, new_trainer, sorted_out
+from indzoo.training.arguments import device_after, new_trainer, split_arguments
 from indzoo.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
 from indzoo.training.comparing import compare
 from indzoo.weights.format import Header, weights_path
@@ -46,12 +46,12 @@ def fit(
     `direction` are saved with the weights, and are then `predict`'s defaults.
     """
     out = weights_path(out)
-    data, camera, options = sorted_out(model, data, options)
+    data, camera, options = split_arguments(model, data, options)
     if not options.get("enable_checkpointing", True):
         raise InputError("`fit` needs its checkpoints. To train without them, use a plain Trainer.")
     if model not in _earlier_self:
         _earlier_self[model] = None if model.provenance.taught is None else _copy_to_predict(model)
-    model.camera = merged_options(model.camera, camera)  # type: ignore[assignment]
+    model.camera = merge_options(model.camera, camera)  # type: ignore[assignment]
     folder = out.with_suffix(".run")
     mark_as_output(folder)
     # Only the very same job may resume, so its checkpoints live under a name made from its settings.

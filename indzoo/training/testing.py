@@ -10,7 +10,7 @@ from indzoo.data.image_set import Roots
 from indzoo.io.files import PathLike, user_path
 from indzoo.models.base import Model
 from indzoo.results.page import Page
-from indzoo.training.arguments import device_after, new_trainer, sorted_out
+from indzoo.training.arguments import device_after, new_trainer, split_arguments
 from indzoo.weights.format import SUFFIX
 
 
@@ -24,7 +24,7 @@ def test(
     `options` are as for `fit`. A `roi` holds for this test alone. Pictures, such as a confusion matrix, are left in
     `model.pictures`.
     """
-    data, camera, options = sorted_out(model, data, options)
+    data, camera, options = split_arguments(model, data, options)
     defaults = {"logger": False, "enable_checkpointing": False}
     trainer = new_trainer(defaults | options, mixed_precision=False)
     saved, device = model.camera, model.device

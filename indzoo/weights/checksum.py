@@ -9,7 +9,7 @@ from indzoo.errors import InputError
 BLANK = "sha256:" + "0" * 64
 
 
-def sealed(data: bytes) -> bytes:
+def add_checksum(data: bytes) -> bytes:
     """The file's bytes, with their checksum where they hold BLANK."""
     return data.replace(BLANK.encode(), _checksum(data).encode(), 1)
 

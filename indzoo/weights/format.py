@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike, replacing, user_path
-from indzoo.weights.checksum import BLANK, damaged, is_intact, sealed
+from indzoo.weights.checksum import BLANK, add_checksum, damaged, is_intact
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,7 +28,7 @@ def weights_path(path: PathLike) -> Path:
     return user_path(path)
 
 
-def checked_header(header: Any, name: object) -> Header:
+def check_header(header: Any, name: object) -> Header:
     """The header with today's keys. Each model migrates its own arguments, in `upgraded_arguments`."""
     if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise InputError(f"{name} was not saved by indzoo: it holds some other program's weights.")
@@ -45,7 +45,7 @@ def checked_header(header: Any, name: object) -> Header:
 
 
 def read_header(path: Path) -> Header:
-    return checked_header(_metadata(path)[0], path)
+    return check_header(_metadata(path)[0], path)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -54,7 +54,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     data = path.read_bytes()  # read, not mapped: the user may save over this file while the model lives
     header, checksum = _metadata(path)
     tensors = load(data)
-    if checksum or checked_header(header, path)["format"] > 1:
+    if checksum or check_header(header, path)["format"] > 1:
         sound = is_intact(data, checksum)
     else:  # format 1 has no checksum, so only plain damage shows
         sound = not data.endswith(_UNWRITTEN_TAIL) and all(tensor.isfinite().all() for tensor in tensors.values())
@@ -77,6 +77,6 @@ def write_weights(path: Path, header: Header, tensors: dict[str, Tensor]) -> Non
     from safetensors.torch import save
 
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    data = sealed(save(plain, {KEY: json.dumps(header), "checksum": BLANK}))
+    data = add_checksum(save(plain, {KEY: json.dumps(header), "checksum": BLANK}))
     with replacing(path) as partial:
         partial.write_bytes(data)

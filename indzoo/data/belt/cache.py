@@ -10,7 +10,7 @@ _LOT = 12
 _USES = ("flawed", "scan", "layer")
 
 
-class TyreLots:
+class TyreCache:
     """Keeps the latest lot for each use. A tyre depends on nothing but its settings and `take`'s arguments."""
 
     def __init__(self) -> None:

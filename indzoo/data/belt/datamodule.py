@@ -12,8 +12,8 @@ from torch import Tensor
 
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
-from indzoo.data.belt.cache import TyreLots
-from indzoo.data.belt.marked_tiles import Mark, marked_tiles
+from indzoo.data.belt.cache import TyreCache
+from indzoo.data.belt.marked_tiles import MarkedBox, marked_tiles
 from indzoo.data.belt.scans import BeltExample, Columns, middle_of, read_scan
 from indzoo.data.examples import by_split
 from indzoo.data.image_set import Roots
@@ -65,9 +65,9 @@ class BeltDataModule(DataModule[BeltExample]):
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         self.belt, self.sidewall, self.half_turns = belt, sidewall, half_turns
         self.in_tiles = False
-        self.marked: list[tuple[StoredImage, Mark]] = []
+        self.marked: list[tuple[StoredImage, MarkedBox]] = []
         self.places: dict[str, list[tuple[StoredImage, Columns]]] = {}
-        self.lots = TyreLots()
+        self.lots = TyreCache()
 
     @classmethod
     def simulated(cls, images: int = 4, size: int = 256, **options: Any) -> Self:

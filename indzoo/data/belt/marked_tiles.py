@@ -13,16 +13,16 @@ from torch import Tensor
 from indzoo.camera import Box, Frame
 from indzoo.data.labels import Labelled
 from indzoo.data.store import StoredImage
-from indzoo.defects import KINDS, LAYERS, overlap
+from indzoo.defects import KINDS, LAYERS, boxes_overlap
 from indzoo.errors import InputError, suggest
-from indzoo.pipelines.belt.orientation import Posture
+from indzoo.pipelines.belt.orientation import ScanOrientation
 
 _CLEAR = 37  # the side of the square round a marked pixel in which nothing is drawn
 _FALSE_ALARM = ("false_alarm", "false_positive", "ok", "good")
 _DEFECT = ("defect", "missed", "missed_defect", "missing", *KINDS)
 
 
-class Mark(NamedTuple):
+class MarkedBox(NamedTuple):
     box: Box
     """In the upright scan."""
     is_defect: bool
@@ -32,7 +32,7 @@ class Mark(NamedTuple):
     """In the scan as it came."""
 
 
-def marks_of(record: Labelled, frame: Frame, posture: Posture) -> list[Mark]:
+def marks_of(record: Labelled, frame: Frame, posture: ScanOrientation) -> list[MarkedBox]:
     """Those inside the frame's roi. A name that could mean either thing is refused."""
     marks = []
     for shape in record.shapes:
@@ -41,9 +41,9 @@ def marks_of(record: Labelled, frame: Frame, posture: Posture) -> list[Mark]:
             remedy = suggest(name, known) if get_close_matches(name, known) else "Name it `defect` or `false_alarm`."
             raise InputError(f"{record.annotation}: a box named {shape.name!r} could mean either thing. {remedy}")
         x0, y0, x1, y1 = map(int, shape.box)
-        if overlap(box := (x0, y0, x1 + 1, y1 + 1), frame.box_of(frame.whole)):
+        if boxes_overlap(box := (x0, y0, x1 + 1, y1 + 1), frame.box_of(frame.whole)):
             marks.append(
-                Mark(
+                MarkedBox(
                     posture.upright_box(frame, box),
                     name not in _FALSE_ALARM,
                     (name,) if name in LAYERS else LAYERS,
@@ -53,7 +53,7 @@ def marks_of(record: Labelled, frame: Frame, posture: Posture) -> list[Mark]:
     return marks
 
 
-def marked_tiles(rngs: list[Generator], marked: list[tuple[StoredImage, Mark]], side: int) -> dict[str, Tensor]:
+def marked_tiles(rngs: list[Generator], marked: list[tuple[StoredImage, MarkedBox]], side: int) -> dict[str, Tensor]:
     """A tile round one mark for each generator, with masks of its box in the layers that it may be in."""
     tiles, missed, false_alarms = [], [], []
     for rng in rngs:

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from indzoo.data.belt.marked_tiles import Mark, marks_of
+from indzoo.data.belt.marked_tiles import MarkedBox, marks_of
 from indzoo.data.examples import Example
 from indzoo.data.labels import Labelled
 from indzoo.data.store import StoredImage
 from indzoo.errors import InputError
 from indzoo.pipelines.belt.cords import runs_of
-from indzoo.pipelines.belt.orientation import Posture, find_posture
+from indzoo.pipelines.belt.orientation import ScanOrientation, find_orientation
 
 Columns = tuple[int, int]
 
@@ -29,7 +29,7 @@ class BeltExample(Example):
     truth: dict[str, Tensor] | None = None
     turned: StoredImage | None = None
     """The scan in the networks' terms, if it came as a negative, on its side or very fine."""
-    marks: Sequence[Mark] = ()
+    marks: Sequence[MarkedBox] = ()
 
     @property
     def upright(self) -> StoredImage:
@@ -40,7 +40,7 @@ class BeltExample(Example):
 def read_scan(image: StoredImage, record: Labelled, belt: Columns | None, sidewall: Columns | None) -> BeltExample:
     """The columns that the user has not given are found."""
     frame = image.frame()
-    posture = find_posture(frame)
+    posture = find_orientation(frame)
     turned = None if posture.is_upright else replace(StoredImage.of(posture.upright(frame)), path=image.path)
     belts, sidewalls = find_regions(middle_of(turned or image))
     if belt is not None:
@@ -64,7 +64,7 @@ def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
     return runs_of(cords & (across > 0.5 * down)), runs_of(cords & (across < 0.35 * down))
 
 
-def _inside(columns: Columns, image: StoredImage, posture: Posture) -> Columns:
+def _inside(columns: Columns, image: StoredImage, posture: ScanOrientation) -> Columns:
     """Columns of the whole scan, or its rows if it lies on its side, as columns of its upright roi."""
     rows, own = image.part[::-1] if posture.sideways else image.part
     if np.shape(columns) != (2,) or not own.start <= columns[0] < columns[1] <= own.stop:

@@ -8,7 +8,7 @@ import numpy as np
 from pycocotools import mask as coco_masks
 
 from indzoo.data.labels.layout import split_in_name
-from indzoo.data.labels.parsing import class_name, drawn, from_runs, noting, stated_size
+from indzoo.data.labels.parsing import class_name, collect_errors, drawn, from_runs, stated_size
 from indzoo.data.labels.records import Annotation, Shape, Size
 from indzoo.errors import InputError
 from indzoo.images import MAX_PIXELS
@@ -24,7 +24,7 @@ def read_coco(file: Path, document: dict[str, Any], problems: list[str]) -> list
     if len(images) < len(document["images"]) or len(names) < len(document["categories"]):
         raise InputError("two images or two categories have the same id. Export it again.")
     for place, entry in enumerate(document["annotations"], 1):
-        with noting(problems, file, f"annotation {entry.get('id', place)}"):
+        with collect_errors(problems, file, f"annotation {entry.get('id', place)}"):
             image_id, category_id = str(entry["image_id"]), str(entry["category_id"])
             if image_id not in images:
                 raise InputError(f"there is no image with the id {image_id}. Export it again.")

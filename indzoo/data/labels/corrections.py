@@ -10,10 +10,10 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from indzoo.data.labels.cvat import read_cvat
-from indzoo.data.labels.layout import folded, written_path
-from indzoo.data.labels.parsing import noting, read_start
+from indzoo.data.labels.layout import fold_name, written_path
+from indzoo.data.labels.parsing import collect_errors, read_start
 from indzoo.data.labels.records import Labelled
-from indzoo.data.labels.sizes import fitted, measure
+from indzoo.data.labels.sizes import fit_shapes, read_size
 from indzoo.errors import InputError
 from indzoo.io.files import find_files, fingerprint
 
@@ -35,19 +35,19 @@ def read_corrections(file: Path, problems: list[str]) -> Corrections:
     def nearby() -> dict[str, list[Path]]:
         by_name = defaultdict(list)
         for path in find_files(file.parent):
-            by_name[folded(path.name)].append(path)
+            by_name[fold_name(path.name)].append(path)
         return by_name
 
     records, classes = [], set()
-    with noting(problems, file):
+    with collect_errors(problems, file):
         root = ElementTree.fromstring(file.read_bytes())
         saved = root.findtext("meta/dumped") or "unknown"
         classes = {name.text or "" for name in root.iterfind("meta/task/labels/label/name")}
         for image, annotation in zip(root.iterfind("image"), read_cvat(file, root, problems), strict=False):
-            with noting(problems, file):
+            with collect_errors(problems, file):
                 path = _image_of(annotation.image, image.attrib["sha256"], nearby)
-                size, orientation = measure(path, embedded=False)
-                shapes = fitted(annotation, path, size, orientation)
+                size, orientation = read_size(path, embedded=False)
+                shapes = fit_shapes(annotation, path, size, orientation)
                 record = Labelled(path, None, annotation.label, None, shapes, True, file, size)
                 records.append(replace(record, corrected=saved))
     return Corrections(records, classes)
@@ -58,7 +58,7 @@ def _image_of(name: str, sha256: str, nearby: Callable[[], dict[str, list[Path]]
     stated = Path(name)
     if stated.is_file() and fingerprint(stated) == sha256:
         return stated
-    for path in nearby().get(folded(written_path(name).name), []):
+    for path in nearby().get(fold_name(written_path(name).name), []):
         if fingerprint(path) == sha256:
             return path
     cause = "is now another picture than the one that was corrected" if stated.is_file() else "is no longer there"

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from indzoo.data.labels.layout import split_in_name
-from indzoo.data.labels.parsing import class_name, drawn, ellipse, from_runs, noting, stated_size, turned_box
+from indzoo.data.labels.parsing import class_name, collect_errors, drawn, ellipse, from_runs, stated_size, turned_box
 from indzoo.data.labels.records import Annotation, Shape, Size
 from indzoo.data.splits import split_named
 from indzoo.errors import InputError
@@ -17,7 +17,7 @@ def read_cvat(file: Path, root: Element, problems: list[str]) -> list[Annotation
         size = stated_size(image.get("height"), image.get("width"))
         split = split_named(image.get("subset", "")) or split_in_name(file)
         annotation = Annotation(file, [], image.attrib["name"], size, split, listed=True)
-        with noting(problems, file, annotation.image):
+        with collect_errors(problems, file, annotation.image):
             tags = {class_name(tag.get("label")) for tag in image.findall("tag")}
             annotation.label = tags.pop() if len(tags) == 1 else None
             for element in image:
@@ -36,7 +36,7 @@ def _tracked(file: Path, root: Element, problems: list[str]) -> list[Annotation]
             if element.get("outside") != "1":
                 name = f"frame_{int(element.attrib['frame']):06d}.png"
                 frame = frames.setdefault(name, Annotation(file, [], name, size, split_in_name(file), listed=True))
-                with noting(problems, file, name):
+                with collect_errors(problems, file, name):
                     frame.shapes += _shapes(class_name(track.get("label")), element, size)
     return list(frames.values())
 

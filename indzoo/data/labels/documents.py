@@ -11,7 +11,7 @@ from indzoo.data.labels.coco import read_coco
 from indzoo.data.labels.cvat import read_cvat
 from indzoo.data.labels.labelme import read_labelme
 from indzoo.data.labels.pairing import Images
-from indzoo.data.labels.parsing import noting, read_lines
+from indzoo.data.labels.parsing import collect_errors, read_lines
 from indzoo.data.labels.records import Annotation
 from indzoo.data.labels.voc import is_box_table, read_box_table, read_voc
 from indzoo.data.labels.yolo import SETTINGS_SUFFIXES, read_settings, split_places
@@ -54,7 +54,7 @@ def read_document(file: Path, images: Images, problems: list[str]) -> list[Annot
 def read_all_settings(files: list[Path], problems: list[str]) -> dict[Path, dict[str, Any]]:
     found = {}
     for file in files:
-        with noting(problems, file):
+        with collect_errors(problems, file):
             if file.suffix.lower() in SETTINGS_SUFFIXES and (settings := read_settings(file)):
                 found[file] = settings
     return found
@@ -64,7 +64,7 @@ def stated_splits(settings: dict[Path, dict[str, Any]], problems: list[str]) -> 
     """The folders and lists that any data.yaml names as splits."""
     places = []
     for file, own in settings.items():
-        with noting(problems, file):
+        with collect_errors(problems, file):
             places += split_places(file, own)
     return places
 
@@ -76,12 +76,12 @@ def listed_splits(
     lists = [(split, file) for file in files if file.suffix.lower() == ".txt" and (split := split_named(file.stem))]
     splits: dict[Path, set[str]] = defaultdict(set)
     for split, place in dict.fromkeys(stated + lists):
-        with noting(problems, place):
+        with collect_errors(problems, place):
             for image in _members(place, split, images):
                 splits[image].add(split)
     for file in files:  # with no train.txt, VOC's trainval.txt is all that there is to learn from
         if file.name.lower() == "trainval.txt":
-            with noting(problems, file):
+            with collect_errors(problems, file):
                 for image in _members(file, "train", images):
                     splits.setdefault(image, {"train"})
     return splits

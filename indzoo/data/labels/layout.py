@@ -23,7 +23,7 @@ _DERIVED_FOLDER = re.compile(r"segmentationobject.*|(segmentation|annotations).*
 _MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|gt|edge)s?$", re.I)
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     """For comparing names: a Mac encodes accents in its own way, and Windows ignores case."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -122,13 +122,13 @@ class Layout:
         holder, *below = self.folders(mask)[depth:]
         names = [name for name in below if not _layout_words(name)]
         if "groundtruth" not in _words(holder):
-            names = [name for name in names if folded(name) not in signs(self.folders(image))]
+            names = [name for name in names if fold_name(name) not in signs(self.folders(image))]
         return unicodedata.normalize("NFC", names[0]) if names else None
 
 
 def signs(folders: tuple[str, ...]) -> set[str]:
     """The folder names that an image and its annotation have in common: the split, the class and the source."""
-    own = {folded(name) for name in folders if not _layout_words(name)}
+    own = {fold_name(name) for name in folders if not _layout_words(name)}
     return own | set(filter(None, map(split_of_folder, folders)))
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from indzoo.data.labels.layout import Layout, folded, mask_ending, without_mask_ending
+from indzoo.data.labels.layout import Layout, fold_name, mask_ending, without_mask_ending
 from indzoo.errors import InputError
 from indzoo.images import read_labels
 
@@ -23,13 +23,13 @@ def find_masks(pictures: list[Path], layout: Layout) -> set[Path]:
         # People also keep their photos in `labels` or `annotations`, beside the files that label them.
         if "mask" in folder[-1].lower() or any(map(_looks_drawn, own[:_LOOKED_AT])):
             masks.update(own)
-    stems = {(path.parent, folded(path.stem)) for path in pictures}
-    jpegs = {(path.parent, folded(path.stem)) for path in pictures if is_lossy(path)}
+    stems = {(path.parent, fold_name(path.stem)) for path in pictures}
+    jpegs = {(path.parent, fold_name(path.stem)) for path in pictures if is_lossy(path)}
     for path in set(pictures) - masks:
         ending = mask_ending(path)
-        has_image = (path.parent, folded(without_mask_ending(path.stem))) in stems
+        has_image = (path.parent, fold_name(without_mask_ending(path.stem))) in stems
         if ending is None:
-            possible = not is_lossy(path) and (path.parent, folded(path.stem)) in jpegs
+            possible = not is_lossy(path) and (path.parent, fold_name(path.stem)) in jpegs
         else:
             possible = has_image or ending != "edge"  # `left_edge.png` is a photo
         if (ending == "mask" and has_image) or (possible and _looks_drawn(path)):

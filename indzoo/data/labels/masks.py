@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from indzoo.data.labels.mask_files import is_lossy
-from indzoo.data.labels.parsing import class_name, noting, read_lines
+from indzoo.data.labels.parsing import class_name, collect_errors, read_lines
 from indzoo.data.labels.records import Annotation, Shape
 from indzoo.errors import InputError
 from indzoo.images import read_labels
@@ -29,7 +29,7 @@ def read_masks(paths: list[Path], files: list[Path], problems: list[str]) -> lis
     legend = _read_legend(files, problems) if paths else {}
     annotations, inverted = [], []
     for path in paths:
-        with noting(problems, path):
+        with collect_errors(problems, path):
             pixels = _painted(read_labels(path))
             classes = _named(_classes(pixels, path, legend), legend, path)
             shapes = [Shape.of_mask(name, marked) for name, marked in classes]
@@ -161,7 +161,7 @@ def _named(
 def _read_legend(files: list[Path], problems: list[str]) -> Legend:
     first: dict[str, tuple[str, Path]] = {}
     for file in files:
-        with noting(problems, file):
+        with collect_errors(problems, file):
             for value, text in _legend_of(file).items():
                 name, source = first.setdefault(value, (class_name(text), file))
                 if name != class_name(text):

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from indzoo.data.labels.layout import Layout, folded, signs, without_mask_ending, written_path
+from indzoo.data.labels.layout import Layout, fold_name, signs, without_mask_ending, written_path
 from indzoo.data.labels.records import Annotation
 
 
@@ -17,8 +17,8 @@ class Images:
         self.all_signs = set().union(*self.signs.values())
         self.by_name: dict[str, list[Path]] = defaultdict(list)  # both with and without the suffix
         for path in paths:
-            self.by_name[folded(path.name)].append(path)
-            self.by_name[folded(path.stem)].append(path)
+            self.by_name[fold_name(path.name)].append(path)
+            self.by_name[fold_name(path.stem)].append(path)
 
     def has_namesake(self, file: Path) -> bool:
         return bool(self._namesakes(file))
@@ -35,7 +35,7 @@ class Images:
     def named(self, text: str, file: Path, split: str | None = None) -> list[Path]:
         """The images that `file` may mean by `text`, which can be a path on another computer or lack its suffix."""
         name = written_path(text)
-        found = self.by_name.get(folded(name.name)) or self.by_name.get(folded(name.stem), [])
+        found = self.by_name.get(fold_name(name.name)) or self.by_name.get(fold_name(name.stem), [])
         exact = Path(os.path.normpath(file.parent / name))
         if exact in found:
             return [exact]
@@ -43,7 +43,7 @@ class Images:
         return [path for path in found if split in self.signs[path]] or found
 
     def _namesakes(self, file: Path) -> list[Path]:
-        return self.by_name.get(folded(file.stem)) or self.by_name.get(folded(without_mask_ending(file.stem)), [])
+        return self.by_name.get(fold_name(file.stem)) or self.by_name.get(fold_name(without_mask_ending(file.stem)), [])
 
     def _nearest(self, found: list[Path], folders: tuple[str, ...], file: Path) -> list[Path]:
         # What lies in `masks/weld1` is never for an image in `images/weld2`. A folder that holds no image anywhere,

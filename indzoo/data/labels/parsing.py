@@ -20,7 +20,7 @@ _OVERHANG_SHARE, _OVERHANG_PIXELS = 0.05, 2
 
 
 @contextmanager
-def noting(problems: list[str], file: Path, entry: str = "") -> Iterator[None]:
+def collect_errors(problems: list[str], file: Path, entry: str = "") -> Iterator[None]:
     """Turns a failure to read `file`, or one `entry` of it, into a problem, so that the rest are still checked."""
     where = f"{file}, {entry}" if entry else str(file)
     try:

@@ -16,14 +16,14 @@ from indzoo.data.labels.documents import (
     read_document,
     stated_splits,
 )
-from indzoo.data.labels.layout import Layout, folded, is_good, is_label_folder
+from indzoo.data.labels.layout import Layout, fold_name, is_good, is_label_folder
 from indzoo.data.labels.mask_files import find_masks
 from indzoo.data.labels.masks import read_masks
 from indzoo.data.labels.pairing import Images
-from indzoo.data.labels.parsing import noting
+from indzoo.data.labels.parsing import collect_errors
 from indzoo.data.labels.records import Annotation, Labelled, Shape, Size
 from indzoo.data.labels.regions import is_pool
-from indzoo.data.labels.sizes import fitted, measure
+from indzoo.data.labels.sizes import fit_shapes, read_size
 from indzoo.data.labels.table import Row, read_label_table
 from indzoo.data.labels.voc import is_box_table
 from indzoo.data.labels.yolo import SETTINGS_SUFFIXES, data_folder, read_yolo
@@ -71,7 +71,7 @@ def _read_folder(root: Path, problems: list[str]) -> tuple[list[Labelled], list[
 
     annotations = []
     for file in [root] if one_file else documents:
-        with noting(problems, file):
+        with collect_errors(problems, file):
             annotations += read_document(file, images, problems)
     if not one_file:
         annotations += read_masks([path for path in pictures if path in masks], documents, problems)
@@ -144,9 +144,9 @@ def _with_shapes(record: Labelled, own: list[Annotation], layout: Layout, proble
     size = None
     for annotation in own:
         file = annotation.file
-        with noting(problems, file, annotation.image if annotation.listed else ""):
-            size, orientation = measure(record.path, record.embedded)
-            shapes = fitted(annotation, record.path, size, orientation)
+        with collect_errors(problems, file, annotation.image if annotation.listed else ""):
+            size, orientation = read_size(record.path, record.embedded)
+            shapes = fit_shapes(annotation, record.path, size, orientation)
             name = layout.mask_class(file, record.path) if file.suffix.lower() in IMAGE_SUFFIXES else None
             if name:
                 shapes = [replace(shape, name=name) for shape in shapes]
@@ -191,7 +191,7 @@ def _misspelt(records: list[Labelled]) -> list[str]:
     spellings: dict[str, str] = {}
     problems = []
     for name, place in places.items():
-        first = spellings.setdefault(re.sub(r"[-_\s]+", " ", folded(name)), name)
+        first = spellings.setdefault(re.sub(r"[-_\s]+", " ", fold_name(name)), name)
         if first != name:
             problems.append(f"{place}: the class {name!r} is spelt {first!r} in {places[first]}. Spell them alike.")
     return problems

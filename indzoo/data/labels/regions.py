@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import binary_fill_holes
 
 from indzoo.data.labels.masks import has_bright_border
-from indzoo.data.labels.parsing import noting
+from indzoo.data.labels.parsing import collect_errors
 from indzoo.data.labels.records import Labelled, Shape, Size
 from indzoo.errors import InputError, raise_all
 from indzoo.geometry import fill
@@ -40,7 +40,7 @@ def pool_regions(labelled: list[Labelled]) -> Iterator[np.ndarray]:
         if record.annotation is None or record.size is None:
             problems.append(f"{record.path} has no label. Outline its pool, or move it out of the folder.")
             continue
-        with noting(problems, record.annotation, record.path.name):
+        with collect_errors(problems, record.annotation, record.path.name):
             region = np.zeros(record.size, bool)
             for shape in _pool_shapes(record, pools, companions[record.split]):
                 region |= _inside(shape, record.size)

@@ -17,7 +17,7 @@ from indzoo.io.files import IMAGE_SUFFIXES
 _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap an image's sides
 
 
-def measure(image: Path, embedded: bool) -> tuple[Size, int]:
+def read_size(image: Path, embedded: bool) -> tuple[Size, int]:
     """The size of the upright image, and its EXIF orientation; from the header, for the common formats."""
     if embedded:
         pixels = read_image(embedded_picture(image))
@@ -31,7 +31,7 @@ def measure(image: Path, embedded: bool) -> tuple[Size, int]:
     return (pixels.shape[0], pixels.shape[1]), 1
 
 
-def fitted(annotation: Annotation, image: Path, size: Size, orientation: int) -> list[Shape]:
+def fit_shapes(annotation: Annotation, image: Path, size: Size, orientation: int) -> list[Shape]:
     """The annotation's shapes, in the pixels of the upright image."""
     shapes, stated = annotation.shapes, annotation.size or size
     if stated != size:

@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from indzoo.data.labels.layout import split_in_name
-from indzoo.data.labels.parsing import drawn, noting, read_start, stated_size
+from indzoo.data.labels.parsing import collect_errors, drawn, read_start, stated_size
 from indzoo.data.labels.records import Annotation, Shape
 from indzoo.data.labels.table import read_cells
 
@@ -38,7 +38,7 @@ def is_box_table(file: Path) -> bool:
 def read_box_table(file: Path, problems: list[str]) -> list[Annotation]:
     images: dict[str, Annotation] = {}
     for line, row in read_cells(file, _HEADINGS, {"file", "class", *_CORNERS}):
-        with noting(problems, file, f"line {line}"):
+        with collect_errors(problems, file, f"line {line}"):
             name, size = row["file"], stated_size(row.get("height"), row.get("width"))
             image = images.setdefault(name, Annotation(file, [], name, size, split_in_name(file), listed=True))
             if any(row[column] for column in ("class", *_CORNERS)):

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from indzoo.data.labels.masks import has_bright_border
-from indzoo.data.labels.parsing import noting
+from indzoo.data.labels.parsing import collect_errors
 from indzoo.data.labels.records import Labelled, Shape, Size
 from indzoo.errors import InputError, raise_all, suggest
 from indzoo.geometry import fill
@@ -39,7 +39,7 @@ def wear_lands(labelled: list[Labelled], wanted: Sequence[str] | None = None) ->
                 f"{record.path} has no label. Outline its wear or, if it has none, put it in a folder `new`."
             )
             continue
-        with noting(problems, record.annotation or record.path, record.path.name):
+        with collect_errors(problems, record.annotation or record.path, record.path.name):
             mask = np.zeros(size, bool)
             for shape in record.shapes if record.corrected else _land_shapes(record, lands, harmless):
                 mask |= _inside(shape, size)

@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 
 from indzoo.data.labels.layout import is_label_folder, split_of_folder, written_path
-from indzoo.data.labels.parsing import class_name, drawn, noting, read_lines, read_start
+from indzoo.data.labels.parsing import class_name, collect_errors, drawn, read_lines, read_start
 from indzoo.data.labels.records import Annotation, Shape, Size
 from indzoo.data.splits import split_named
 from indzoo.errors import InputError
@@ -66,7 +66,7 @@ def read_yolo(
     texts = [file for file in files if file.suffix.lower() == ".txt"]
     certain = set()
     for file in texts:
-        with noting(problems, file):
+        with collect_errors(problems, file):
             if _FIRST_LINE.match(read_start(file)):
                 certain.add(file)
     if not settings and not any(has_image(file) or is_label_folder(file.parent.name) for file in certain):
@@ -76,7 +76,7 @@ def read_yolo(
     for file in texts:
         if file in certain or has_image(file):
             annotations.append(annotation := Annotation(file, [], fractions=True))
-            with noting(problems, file):
+            with collect_errors(problems, file):
                 annotation.shapes = [_shape(line, n, names) for n, line in enumerate(read_lines(file), 1) if line]
     return annotations
 
@@ -85,7 +85,7 @@ def _class_names(files: list[Path], settings: dict[Path, dict[str, Any]], proble
     lists = [f for f in files if f.name.lower() == "classes.txt" or f.suffix.lower() in (".names", ".labels")]
     first: dict[int, tuple[str, Path]] = {}
     for file in [*settings, *lists]:
-        with noting(problems, file):
+        with collect_errors(problems, file):
             names = settings[file]["names"] if file in settings else read_lines(file)
             if isinstance(names, str):
                 raise InputError("`names` must be a list of the classes.")

@@ -16,10 +16,10 @@ from indzoo.data.examples import Example, by_split
 from indzoo.data.image_set import Roots
 from indzoo.data.labels import Labelled, pool_regions, read_labelled
 from indzoo.data.labels.layout import split_of_folder
-from indzoo.data.pool.transforms import new_lighting, paper_view, wide_view
+from indzoo.data.pool.transforms import new_lighting, paper_transform, wide_transform
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.errors import InputError, counted
-from indzoo.exchange import Found
+from indzoo.exchange import DatasetInfo
 from indzoo.geometry import signed_distance
 from indzoo.images import to_bytes
 from indzoo.io.files import PathLike, find_files
@@ -28,7 +28,7 @@ from indzoo.io.sources import count_frames, is_video, list_files, read_frames
 from indzoo.results.checking import Expected
 from indzoo.results.pool import Pool
 from indzoo.simulate.pool import draw_pools
-from indzoo.simulate.welds import Studio
+from indzoo.simulate.welds import SceneCache
 
 _PAPER_VIEWS = 48  # of each frame, in an epoch
 _UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
@@ -93,11 +93,11 @@ class PoolDataModule(DataModule[PoolExample]):
         if augmentation not in (None, "wide", "paper"):
             raise InputError(f"augmentation must be 'wide' or 'paper', not {augmentation!r}.")
         self._augmentation, self.simulated_share, self.unlabelled = augmentation, simulated_share, unlabelled
-        self.studio, self.lighting = Studio(seed), new_lighting()
+        self.studio, self.lighting = SceneCache(seed), new_lighting()
         self.sides = sides
         self.unlabelled_files: list[Path] = []
         self.unlabelled_images: list[StoredImage] = []
-        self.self_taught: list[PoolExample] = []
+        self.pseudo_labelled: list[PoolExample] = []
 
     @classmethod
     def simulated(
@@ -112,7 +112,7 @@ class PoolDataModule(DataModule[PoolExample]):
         `photos`, in grey bytes, serve as plates and as pictures with no pool.
         """
         data = cls(None, **options)
-        data.studio = Studio(data.seed, photos)
+        data.studio = SceneCache(data.seed, photos)
         data.use_splits({split: _drawn([data.seed, n], images, size) for n, split in enumerate(("val", "test"))})
         return data
 
@@ -149,7 +149,7 @@ class PoolDataModule(DataModule[PoolExample]):
 
     def prepare(self, stage: str | None) -> None:
         if stage == "fit":
-            self.self_taught = []
+            self.pseudo_labelled = []
             self.unlabelled_images = self._read_unlabelled() if self.augmentation == "wide" else []
 
     def _read_unlabelled(self) -> list[StoredImage]:
@@ -161,14 +161,14 @@ class PoolDataModule(DataModule[PoolExample]):
         labelled = {example.image.digest for examples in self.splits.values() for example in examples}
         return [image for image in map(StoredImage.of, frames) if image.digest not in labelled]
 
-    def found(self) -> Found:
-        return replace(super().found(), self_teach=self.self_teach if self.unlabelled_images else None)
+    def found(self) -> DatasetInfo:
+        return replace(super().found(), pseudo_label=self.pseudo_label if self.unlabelled_images else None)
 
-    def self_teach(self, inspect: Callable[[list[Frame]], Iterable[Pool]]) -> None:
+    def pseudo_label(self, inspect: Callable[[list[Frame]], Iterable[Pool]]) -> None:
         """Takes the outlines that the model now gives of the unlabelled frames as their labels."""
         pools = inspect([image.frame() for image in self.unlabelled_images])
         pairs = zip(self.unlabelled_images, pools, strict=True)
-        self.self_taught = [PoolExample.of(image, pool.mask) for image, pool in pairs if pool.found]
+        self.pseudo_labelled = [PoolExample.of(image, pool.mask) for image, pool in pairs if pool.found]
 
     def summary(self, stage: str) -> str:
         helped = f"\nHelped by {counted(len(self.unlabelled_images), 'unlabelled frame')}."
@@ -191,12 +191,14 @@ class PoolDataModule(DataModule[PoolExample]):
             return self.studio.frame(rng, number, side)
         if self.augmentation == "wide" and rng.random() < self.simulated_share:
             return self.studio.frame(rng, number // _SLOWER_DRAWING, side)
-        if rng.random() < min(_SELF_TAUGHT_SHARE, len(self.self_taught) / (len(self.self_taught) + 4 * len(examples))):
-            examples = self.self_taught
+        if rng.random() < min(
+            _SELF_TAUGHT_SHARE, len(self.pseudo_labelled) / (len(self.pseudo_labelled) + 4 * len(examples))
+        ):
+            examples = self.pseudo_labelled
         example = examples[rng.integers(len(examples))]
         if self.augmentation == "paper":
-            return paper_view(rng, example.image.frame(), example.mask(), side)
-        return wide_view(rng, example.image.frame(), example.mask(), side, self.lighting)
+            return paper_transform(rng, example.image.frame(), example.mask(), side)
+        return wide_transform(rng, example.image.frame(), example.mask(), side, self.lighting)
 
     def evaluation_sample(self, example: PoolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         return example.image.frame().grey()[None], example.distance()[None]

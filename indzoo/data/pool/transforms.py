@@ -4,22 +4,22 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from indzoo.camera import Frame, Part
+from indzoo.camera import Frame, Slices
 from indzoo.data.augment import A, apply
 from indzoo.geometry import signed_distance
-from indzoo.pipelines.resizing import resized
+from indzoo.pipelines.resizing import resize_frame
 
 _SMALLEST_WINDOW = 24  # in pixels
 
 
-def paper_view(rng: Generator, frame: Frame, mask: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+def paper_transform(rng: Generator, frame: Frame, mask: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     """The whole frame in one of eight turns and flips, with its signed distances."""
     image, cover = _cut_out(frame, mask, frame.whole, side)
     turns, flip = int(rng.integers(4)), rng.choice([1, -1])
     return np.rot90(image, turns)[::flip], np.rot90(signed_distance(cover), turns)[::flip]
 
 
-def wide_view(
+def wide_transform(
     rng: Generator, frame: Frame, mask: np.ndarray, side: int, lighting: A.Compose
 ) -> tuple[np.ndarray, np.ndarray]:
     """A window of the frame, bent and relit, so that one pool stands for the shapes that it will take."""
@@ -48,12 +48,14 @@ def new_lighting() -> A.Compose:
     return A.Compose(changes, strict=True)
 
 
-def _cut_out(frame: Frame, mask: np.ndarray, window: Part, side: int) -> tuple[np.ndarray, np.ndarray]:
+def _cut_out(frame: Frame, mask: np.ndarray, window: Slices, side: int) -> tuple[np.ndarray, np.ndarray]:
     """The image, and the share of each pixel that lies in the pool."""
-    return resized(frame, window, (side, side)), resized(Frame(mask.view(np.uint8), white=1), window, (side, side))
+    return resize_frame(frame, window, (side, side)), resize_frame(
+        Frame(mask.view(np.uint8), white=1), window, (side, side)
+    )
 
 
-def _window(rng: Generator, mask: np.ndarray) -> Part:
+def _window(rng: Generator, mask: np.ndarray) -> Slices:
     room = np.array(mask.shape)
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     kind = rng.choice(["whole", "close", "surroundings", "anywhere"], p=[0.3, 0.5, 0.12, 0.08])

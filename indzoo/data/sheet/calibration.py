@@ -11,7 +11,7 @@ from numpy.random import Generator
 from indzoo.camera import Frame
 from indzoo.data.sampling import Samples
 from indzoo.data.sheet.segmentation import SheetExample
-from indzoo.data.sheet.transforms import Views
+from indzoo.data.sheet.transforms import CropTransform
 from indzoo.images import to_bytes, to_float
 from indzoo.simulate.sheet import draw_clutter, draw_plain
 
@@ -20,10 +20,10 @@ _FOLDS = 5
 
 
 @dataclass
-class SurveyViews:
+class CalibrationDataset:
     members: list[list[SheetExample]]
     """The training images of each class."""
-    views: Views
+    views: CropTransform
     seed: int
 
     def samples(self, plain: bool, few: bool) -> Samples:

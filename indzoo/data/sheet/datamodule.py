@@ -15,7 +15,7 @@ from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.data.sampling import shuffled_place
-from indzoo.data.sheet.calibration import SurveyViews
+from indzoo.data.sheet.calibration import CalibrationDataset
 from indzoo.data.sheet.crops import Lessons
 from indzoo.data.sheet.examples import read_examples
 from indzoo.data.sheet.segmentation import (
@@ -26,14 +26,14 @@ from indzoo.data.sheet.segmentation import (
     lesson_of,
     within_budget,
 )
-from indzoo.data.sheet.transforms import Views
+from indzoo.data.sheet.transforms import CropTransform
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.errors import InputError, counted, raise_all, suggest
-from indzoo.exchange import Found
+from indzoo.exchange import DatasetInfo
 from indzoo.lesson import GOOD_NAMES, usual_good_class
 from indzoo.metrics.verdicts import Truth
 from indzoo.pipelines.quality import exposure_of, ranges_of
-from indzoo.pipelines.segmentation import shrunk
+from indzoo.pipelines.segmentation import shrink_frame
 from indzoo.results.checking import Expected
 from indzoo.results.view import Marking
 from indzoo.simulate.sheet import DEFECTS, draw_sheet
@@ -116,8 +116,8 @@ class SheetDataModule(DataModule[SheetExample]):
         return data
 
     @property
-    def views(self) -> Views:
-        return Views(self.needs.side or 128, self.quarter_turns)
+    def views(self) -> CropTransform:
+        return CropTransform(self.needs.side or 128, self.quarter_turns)
 
     def default_sizes(self) -> tuple[int, int]:
         if self.line:
@@ -210,14 +210,14 @@ class SheetDataModule(DataModule[SheetExample]):
         held_out = [lesson_of(example, every, shrink, colour) for example in validating]
         self.line = Line(Lessons(lessons, len(defects), self.quarter_turns), held_out, shrink, len(train) - len(kept))
 
-    def found(self) -> Found:
+    def found(self) -> DatasetInfo:
         train = self.splits["train"]
         photo_size = np.quantile([e.image.size for e in train], 0.95, axis=0, method="higher").astype(int).tolist()
         colour = any(example.image.is_colour for example in train)
         are_crops = max(photo_size) <= _LARGEST_CROP and len(self.classes) > 1 and not any(e.shapes for e in train)
         shrink = self.line.shrink if self.line else 1
         measured = within_budget(train + self.splits["val"], shrink, self.seed) if self.good else []
-        exposures = [exposure_of(shrunk(example.image.frame(), shrink, colour)) for example in measured]
+        exposures = [exposure_of(shrink_frame(example.image.frame(), shrink, colour)) for example in measured]
         return replace(
             super().found(),
             classes=self.classes,
@@ -282,5 +282,5 @@ class SheetDataModule(DataModule[SheetExample]):
         return frames, torch.tensor(labels), truths
 
     def survey(self, plain: bool, few: bool) -> DataLoader[Any]:
-        survey = SurveyViews(self.members, self.views, self.seed)
+        survey = CalibrationDataset(self.members, self.views, self.seed)
         return DataLoader(survey.samples(plain, few), self.evaluation_batch)

@@ -16,8 +16,8 @@ from indzoo.data.labels import Shape
 from indzoo.data.sheet.crops import Lessons
 from indzoo.errors import counted
 from indzoo.lesson import CLEAN, FOLDS, UNKNOWN, Lesson
-from indzoo.pipelines.segmentation import levelled, shrunk, working_size
-from indzoo.pipelines.sheet.regions import measure
+from indzoo.pipelines.segmentation import normalize_exposure, shrink_frame, working_size
+from indzoo.pipelines.sheet.regions import measure_mask
 
 _COMFORTABLE_PIXELS = 350_000  # a larger frame is shrunk, as far as its defects allow
 _MOST_SHRINK_UNMARKED = 3  # a defect of a few hundred pixels still covers a few dozen
@@ -88,7 +88,7 @@ def choose_shrink(examples: Sequence[SheetExample]) -> int:
     widths = defaultdict(list)
     for example in examples if wanted > 1 else ():
         for mark in example.marks():
-            widths[mark.name].append(measure(mark.mask).width)
+            widths[mark.name].append(measure_mask(mark.mask).width)
     if not widths:
         return min(wanted, _MOST_SHRINK_UNMARKED)
     narrowest = min(float(np.quantile(own, 0.25)) for own in widths.values())
@@ -128,7 +128,7 @@ def folds_of(examples: Sequence[SheetExample], sources: Mapping[Example, str]) -
 
 
 def lesson_of(example: SheetExample, defects: Sequence[str], shrink: int, colour: bool, fold: int = 0) -> Lesson:
-    picture = levelled(shrunk(example.image.frame(), shrink, colour)).astype(np.float16)
+    picture = normalize_exposure(shrink_frame(example.image.frame(), shrink, colour)).astype(np.float16)
     lesson = Lesson(picture, np.full(picture.shape[:2], CLEAN, np.int8), fold)
     scale = np.divide(lesson.target.shape, example.image.size)[::-1]
     marks = example.marks()

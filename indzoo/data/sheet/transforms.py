@@ -13,7 +13,7 @@ from indzoo.networks.pixels import resize
 
 
 @dataclass(frozen=True)
-class Views:
+class CropTransform:
     """Each is 3 x side x side, and is varied at random if there is an `rng`."""
 
     side: int
@@ -32,7 +32,7 @@ class Views:
     def of_pixels(self, pixels: np.ndarray, rng: Generator | None = None) -> Tensor:
         crop = _resized(pixels, self.side)
         if rng is not None:
-            crop = varied(crop, rng, self.quarter_turns)
+            crop = augment_crop(crop, rng, self.quarter_turns)
         return torch.from_numpy(crop).permute(2, 0, 1).expand(3, -1, -1)
 
 
@@ -43,7 +43,7 @@ def _resized(pixels: np.ndarray, side: int) -> np.ndarray:
     return image[0].permute(1, 2, 0).contiguous().numpy()
 
 
-def varied(crop: np.ndarray, rng: Generator, quarter_turns: bool) -> np.ndarray:
+def augment_crop(crop: np.ndarray, rng: Generator, quarter_turns: bool) -> np.ndarray:
     """A square HxWxC float32 crop in [0, 1], flipped, relit, and now and then blurred or noisy."""
     across, down, turn, relight, blur, noise = rng.random(6)
     if relight < 0.8:

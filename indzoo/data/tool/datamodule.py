@@ -14,6 +14,7 @@ from numpy.random import Generator
 from tqdm.auto import tqdm
 
 from indzoo.camera import Box, Frame
+from indzoo.camera.noise import noise_level, noise_of
 from indzoo.data.base import DataModule
 from indzoo.data.examples import Example, by_split, split_of
 from indzoo.data.image_set import Roots
@@ -23,7 +24,6 @@ from indzoo.data.tool.transforms import DEGRADATIONS, bicubic, paper
 from indzoo.errors import InputError, raise_all, suggest
 from indzoo.images import to_bytes
 from indzoo.io.files import find_files
-from indzoo.pipelines.noise import noise_level, noise_of
 from indzoo.results.checking import Expected
 from indzoo.simulate.tool import draw_tool
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from indzoo.camera import Part
+from indzoo.camera import Slices
 from indzoo.errors import InputError
 
 # Lengths are in low-resolution pixels.
@@ -27,7 +27,7 @@ _AFFINE = 3  # of those terms
 
 
 class Registered(NamedTuple):
-    part: Part
+    part: Slices
     """Of the low picture."""
     sharp: np.ndarray
     """The same view, exactly `scale` times as large."""
@@ -182,7 +182,7 @@ def _match(low: np.ndarray, small: np.ndarray, warp: _Warp) -> float:
     return float(own @ theirs / (np.linalg.norm(own) * np.linalg.norm(theirs) + 1e-12))
 
 
-def _overlap(shared: np.ndarray) -> Part:
+def _overlap(shared: np.ndarray) -> Slices:
     """A large box in which all is shared: its worst side moves in, until none is left that has a gap."""
     left, top, width, height = cv2.boundingRect(shared.view(np.uint8))
     edges = np.array([top, top + height, left, left + width])

@@ -17,12 +17,12 @@ from indzoo.data.image_set import Roots
 from indzoo.data.labels import Shape, read_labelled
 from indzoo.data.labels.wear import wear_lands
 from indzoo.data.store import ImageStore, StoredImage
-from indzoo.data.wear.transforms import Worn, directions_vary, view
+from indzoo.data.wear.transforms import WearSample, directions_vary, random_crop
 from indzoo.errors import InputError
-from indzoo.exchange import Found, Rig
+from indzoo.exchange import DatasetInfo, RigStats
 from indzoo.images import to_bytes
 from indzoo.pipelines.quality import exposure_of
-from indzoo.pipelines.segmentation import STRIDE, Evidence, levelled, shrunk
+from indzoo.pipelines.segmentation import STRIDE, SegOutput, normalize_exposure, shrink_frame
 from indzoo.pipelines.wear.land import width_of_mask
 from indzoo.pipelines.wear.pipeline import BRIGHTEST, at_working_size
 from indzoo.pipelines.wear.rig import layout_of
@@ -77,15 +77,15 @@ class WearDataModule(DataModule[WearExample]):
         if crop < 2 * STRIDE or crop % STRIDE:
             raise InputError(f"crop must be a multiple of {STRIDE}, and at least {2 * STRIDE}, not {crop}.")
         self.land, self.any_direction, self.crop = land, any_direction, crop
-        self.pictures: list[Worn] = []
-        self.rig: Rig | None = None
+        self.pictures: list[WearSample] = []
+        self.rig: RigStats | None = None
         self.turns = False
 
     @classmethod
     def simulated(cls, images: int = 10, size: int = 384, **options: Any) -> Self:
         """A drawn end mill through its life in `images` pictures to learn from, and another in half as many to test."""
         data = cls(None, **options)
-        rig, rng = mill.Rig(data.seed, size), np.random.default_rng(data.seed)
+        rig, rng = mill.SimulatedRig(data.seed, size), np.random.default_rng(data.seed)
         lives = {
             "train": np.linspace(1, -0.15, images).clip(0),
             "val": np.array([0.6]),
@@ -122,9 +122,9 @@ class WearDataModule(DataModule[WearExample]):
         self.pictures, exposures = [], []
         for example in examples:
             picture = at_working_size(example.image.frame(), shrink, colour, self.needs.sharpen)
-            cover = to_bytes(shrunk(Frame(example.mask().view(np.uint8) * 255), shrink, colour=False)[..., 0])
+            cover = to_bytes(shrink_frame(Frame(example.mask().view(np.uint8) * 255), shrink, colour=False)[..., 0])
             exposures.append(exposure_of(picture))
-            self.pictures.append(Worn(levelled(picture, BRIGHTEST).astype(np.float16), cover))
+            self.pictures.append(WearSample(normalize_exposure(picture, BRIGHTEST).astype(np.float16), cover))
         worn = [picture for picture in self.pictures if len(picture.points)]
         if not worn:
             raise InputError(
@@ -132,7 +132,7 @@ class WearDataModule(DataModule[WearExample]):
             )
         self.turns = directions_vary(worn) if self.any_direction is None else self.any_direction
         sizes = {example.image.size for example in examples}
-        self.rig = Rig(
+        self.rig = RigStats(
             shrink=shrink,
             colour=colour,
             least_land=float(min(len(picture.points) for picture in worn)),
@@ -143,10 +143,10 @@ class WearDataModule(DataModule[WearExample]):
             layout=None if self.turns else np.mean([layout_of(own.picture) for own in self.pictures], 0).tolist(),
         )
 
-    def found(self) -> Found:
+    def found(self) -> DatasetInfo:
         return replace(super().found(), rig=self.rig, rehearse=self.rehearse)
 
-    def rehearse(self, look_at: Callable[[np.ndarray], Evidence]) -> None:
+    def rehearse(self, look_at: Callable[[np.ndarray], SegOutput]) -> None:
         """Notes what the model now makes of whole pictures, so that more crops go where it is wrong."""
         for own in self.pictures[:: -(-len(self.pictures) // _MOST_REHEARSED)]:
             own.note_false_alarms(look_at(own.picture).flaw[0])
@@ -155,7 +155,7 @@ class WearDataModule(DataModule[WearExample]):
         return self.num_workers or 0  # loader processes would never hear of the false alarms
 
     def training_sample(self, number: int) -> tuple[np.ndarray, ...]:
-        picture, cover, edge = view(self.training_rng(number), self.pictures, self.crop, self.turns)
+        picture, cover, edge = random_crop(self.training_rng(number), self.pictures, self.crop, self.turns)
         return picture.transpose(2, 0, 1), cover[None], edge[None]
 
     def evaluation_sample(self, example: WearExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:

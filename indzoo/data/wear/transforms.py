@@ -30,7 +30,7 @@ View = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(eq=False)
-class Worn:
+class WearSample:
     """One levelled picture at the network's resolution."""
 
     picture: np.ndarray
@@ -97,13 +97,13 @@ def _smoothed(sides: Sides) -> Sides:
     return Sides(sides.along, near, far)
 
 
-def directions_vary(pictures: list[Worn]) -> bool:
+def directions_vary(pictures: list[WearSample]) -> bool:
     """Whether the edge lies differently from picture to picture."""
     doubled = [complex(*own.axis) ** 2 for own in pictures if len(own.points)]
     return bool(doubled) and abs(sum(doubled)) / len(doubled) < math.cos(4 * _SWAY)
 
 
-def view(rng: Generator, pictures: list[Worn], side: int, any_direction: bool) -> View:
+def random_crop(rng: Generator, pictures: list[WearSample], side: int, any_direction: bool) -> View:
     chosen, kind = pictures[rng.integers(len(pictures))], rng.random()
     worn = [own for own in pictures if len(own.points)]
     if kind >= _LAND_SHARE + _FOREIGN_SHARE:
@@ -124,7 +124,7 @@ def view(rng: Generator, pictures: list[Worn], side: int, any_direction: bool) -
     return _relit(rng, picture), cover, edge
 
 
-def _off_the_land(rng: Generator, pictures: list[Worn], chosen: Worn) -> tuple[Worn, np.ndarray]:
+def _off_the_land(rng: Generator, pictures: list[WearSample], chosen: WearSample) -> tuple[WearSample, np.ndarray]:
     alarms = np.array([own.false_alarms.sum() for own in pictures])
     if alarms.any() and rng.random() < _ALARM_SHARE:
         chosen = pictures[_drawn(rng, alarms)[0]]
@@ -157,7 +157,7 @@ def _factors(rng: Generator, along: np.ndarray) -> np.ndarray:
     return log_uniform(rng, 0.45, 1.5) * ragged * (1 + notch * rng.uniform(0, 0.7) * (rng.random() < 0.5))
 
 
-def _with_land_resized(rng: Generator, places: np.ndarray, worn: Worn, removed: bool) -> np.ndarray:
+def _with_land_resized(rng: Generator, places: np.ndarray, worn: WearSample, removed: bool) -> np.ndarray:
     """The land becomes wider, narrower or nothing, and what lies on both sides of it moves up unchanged."""
     normal = normal_to(worn.axis).astype(np.float32)
     along, across = places @ worn.axis.astype(np.float32), places @ normal
@@ -169,7 +169,7 @@ def _with_land_resized(rng: Generator, places: np.ndarray, worn: Worn, removed: 
     return places + ((1 - factor) * half * within).astype(np.float32)[..., None] * normal
 
 
-def _sampled(worn: Worn, places: np.ndarray) -> View:
+def _sampled(worn: WearSample, places: np.ndarray) -> View:
     """Past the border, the picture goes on as it ends. Its mirror image would show an edge with a kink."""
     last = np.array(worn.cover.shape[::-1]) - 1
     least, most = np.array([[own.min(), own.max()] for own in places.transpose(2, 0, 1)]).T

@@ -2,6 +2,6 @@
 
 from indzoo.models.belt_cyclegan.fast import FastBeltCycleGAN
 from indzoo.models.belt_cyclegan.paper import BeltCycleGAN
-from indzoo.models.belt_cyclegan.task import SeparatingTask
+from indzoo.models.belt_cyclegan.task import LayerSeparationTask
 
-__all__ = ["BeltCycleGAN", "FastBeltCycleGAN", "SeparatingTask"]
+__all__ = ["BeltCycleGAN", "FastBeltCycleGAN", "LayerSeparationTask"]

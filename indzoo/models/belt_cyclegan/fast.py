@@ -10,19 +10,19 @@ from indzoo.defects import LAYERS
 from indzoo.losses import CycleLoss
 from indzoo.losses.belt_defects import kind_loss, mark_loss, score_loss
 from indzoo.models.base import Loss, Stage
-from indzoo.models.belt_cyclegan.task import Batch, SeparatingTask, idle
-from indzoo.models.optimisers import adam, scheduled
+from indzoo.models.belt_cyclegan.task import Batch, LayerSeparationTask, zero_loss_for
+from indzoo.models.optimisers import adam, with_schedule
 from indzoo.networks.cyclegan import PatchGAN
 from indzoo.networks.layer_net import DefectNet, KindNet, LayerNet, log_contrast, recombine
 from indzoo.networks.pixels import luma
-from indzoo.pipelines.belt import TiledSeparating
+from indzoo.pipelines.belt import TiledBeltPipeline
 from indzoo.pipelines.belt.rescore import SECOND_LOOK
 
 _CPU_TILE, _GPU_TILE = 1280, 4096
 _CORRECTIONS_WEIGHT, _SCORES_WEIGHT, _KINDS_WEIGHT = 0.02, 0.02, 0.01
 
 
-class FastBeltCycleGAN(SeparatingTask):
+class FastBeltCycleGAN(LayerSeparationTask):
     """One small generator for all three layers, with X-ray physics as the way back round the cycle.
 
     It always learns from simulated pairs, defects included. Unlabelled scans add the adversarial and cycle losses.
@@ -85,9 +85,9 @@ class FastBeltCycleGAN(SeparatingTask):
         flawed = self.detector.logits(features, layers).sigmoid()
         return {"kinds": (self.namer(features, layers).softmax(2) * flawed[:, :, None]).flatten(1, 2)}
 
-    def pipeline(self) -> TiledSeparating:
+    def pipeline(self) -> TiledBeltPipeline:
         tile = _CPU_TILE if self.device.type == "cpu" else _GPU_TILE
-        return TiledSeparating(self.layers, tile, looks_again=self.namer is not None)
+        return TiledBeltPipeline(self.layers, tile, looks_again=self.namer is not None)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         separated = self.generators["layer"](luma(batch["simulated"]))
@@ -98,7 +98,7 @@ class FastBeltCycleGAN(SeparatingTask):
         if "marked" in batch:
             terms["corrections"] = _CORRECTIONS_WEIGHT * self._correction_loss(batch)
         if "scan" not in batch:
-            return terms | {"discriminator_layer": idle(self.discriminators)}
+            return terms | {"discriminator_layer": zero_loss_for(self.discriminators)}
         scan = luma(batch["scan"])
         made = self.generators["layer"](scan)
         real = {"cycle_scan": self.cycle_loss(recombine(made, scan), log_contrast(scan))}
@@ -115,7 +115,7 @@ class FastBeltCycleGAN(SeparatingTask):
         if self.namer and "kinds" in batch:
             terms["kinds"] = _KINDS_WEIGHT * kind_loss(self.namer(features, layers), batch["kinds"], batch["defects"])
         elif self.namer:
-            terms["kinds"] = idle(self.namer)
+            terms["kinds"] = zero_loss_for(self.namer)
         return terms
 
     def _correction_loss(self, batch: Batch) -> Tensor:
@@ -125,4 +125,4 @@ class FastBeltCycleGAN(SeparatingTask):
         return mark_loss(self.detector(separated), batch["missed"], batch["false_alarms"])
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return scheduled(self, adam(self, betas=(0.9, 0.99)), warm_up=0.03)
+        return with_schedule(self, adam(self, betas=(0.9, 0.99)), warm_up=0.03)

@@ -9,21 +9,21 @@ from torch.nn import functional as F
 
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, suggest
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.losses import CycleLoss
 from indzoo.models.base import Loss, Stage
-from indzoo.models.belt_cyclegan.task import Batch, SeparatingTask, idle
-from indzoo.models.optimisers import adam, scheduled
+from indzoo.models.belt_cyclegan.task import Batch, LayerSeparationTask, zero_loss_for
+from indzoo.models.optimisers import adam, with_schedule
 from indzoo.networks.cyclegan import PatchGAN, ResnetGenerator
 from indzoo.networks.layer_net import DefectNet
 from indzoo.networks.pixels import luma
-from indzoo.pipelines.belt import BlendedSeparating
+from indzoo.pipelines.belt import BlendedBeltPipeline
 
 _DOMAINS = ("layer", "scan")
 _ORIGINAL_CYCLE_WEIGHT = 10
 
 
-class BeltCycleGAN(SeparatingTask):
+class BeltCycleGAN(LayerSeparationTask):
     """The paper's CycleGAN, for one layer.
 
     Args:
@@ -90,10 +90,10 @@ class BeltCycleGAN(SeparatingTask):
     def _detect(self, layer: Tensor) -> dict[str, Tensor]:
         return {"defect_probability": self.defect_logits(luma(layer)).sigmoid()}
 
-    def pipeline(self) -> BlendedSeparating:
-        return BlendedSeparating(self.layers, self.tile, detects=self.detector is not None)
+    def pipeline(self) -> BlendedBeltPipeline:
+        return BlendedBeltPipeline(self.layers, self.tile, detects=self.detector is not None)
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), as_in_paper=True, simulated_pairs=self.detector is not None)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -111,7 +111,7 @@ class BeltCycleGAN(SeparatingTask):
                 separated = self(batch["simulated"])
             terms["defects"] = self.defect_loss(self.defect_logits(separated), batch["defects"])
         elif self.detector:
-            terms["defects"] = idle(self.detector)
+            terms["defects"] = zero_loss_for(self.detector)
         return terms
 
     def _round_trips(self, scan: Tensor, layer: Tensor) -> tuple[Batch, Batch, Batch]:
@@ -131,4 +131,4 @@ class BeltCycleGAN(SeparatingTask):
         return self.generators[domain](torch.cat(images)).chunk(len(images))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return scheduled(self, adam(self, betas=(0.5, 0.999)), lambda done: min(1.0, 2 * (1 - done)))
+        return with_schedule(self, adam(self, betas=(0.5, 0.999)), lambda done: min(1.0, 2 * (1 - done)))

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from indzoo.defects import COARSEST_STRIDE, LAYERS, STRIDE
 from indzoo.errors import InputError
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.losses import LSGANLoss
 from indzoo.metrics import SSIM, Correlation, DefectScores
 from indzoo.models.base import Model
@@ -23,7 +23,7 @@ Batch = dict[str, Tensor]
 AnyBatch = Mapping[str, Tensor] | Sequence[Tensor] | Tensor
 
 
-class SeparatingTask(Model[Separated]):
+class LayerSeparationTask(Model[Separated]):
     """A training batch is a dict with the variant's `batch_keys`, or a tuple in their order; see BeltDataModule.
 
     Validation and test take scans alone, or (scan, layers, defects) to be scored against the truth.
@@ -59,7 +59,7 @@ class SeparatingTask(Model[Separated]):
     def metadata(self) -> dict[str, Any]:
         return {"layers": self.layers}
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), side=self.tile, layers=self.layers)
 
     def adversarial_losses(self, domain: str, made: Tensor, real: Tensor) -> dict[str, Tensor]:
@@ -99,7 +99,7 @@ class SeparatingTask(Model[Separated]):
     def validation_step(self, batch: AnyBatch, batch_idx: int) -> None:
         named = _named(batch, ("scan", "layers", "defects"))
         scans = luma(named["scan"] if "scan" in named else named["simulated"])
-        for number, result in enumerate(self.inspect_batch(scans)):
+        for number, result in enumerate(self.predict_batch(scans)):
             layers = torch.from_numpy(np.stack(list(result.layers.values())))[:, None].to(self.device)
             self.input_ssim.update(layers, scans[number].expand_as(layers))
             if "defects" not in named:
@@ -141,7 +141,7 @@ class SeparatingTask(Model[Separated]):
             history.images = checkpoint["histories"][name]
 
 
-def idle(network: nn.Module) -> Tensor:
+def zero_loss_for(network: nn.Module) -> Tensor:
     """Zero, with a gradient of zero for a network that this batch has nothing for. DDP would wait for one."""
     return 0 * torch.stack([weight.flatten()[0] for weight in network.parameters()]).sum()
 

@@ -2,6 +2,6 @@
 
 from indzoo.models.pool_hed.fast import FastPoolHED
 from indzoo.models.pool_hed.paper import PoolHED
-from indzoo.models.pool_hed.task import OutliningTask
+from indzoo.models.pool_hed.task import PoolSegmentationTask
 
-__all__ = ["FastPoolHED", "OutliningTask", "PoolHED"]
+__all__ = ["FastPoolHED", "PoolHED", "PoolSegmentationTask"]

@@ -11,17 +11,17 @@ from torch.nn import functional as F
 from indzoo.errors import InputError
 from indzoo.losses.outline import outline_loss
 from indzoo.models.base import Loss, Stage
-from indzoo.models.optimisers import adam, scheduled
-from indzoo.models.pool_hed.task import OutliningTask
+from indzoo.models.optimisers import adam, with_schedule
+from indzoo.models.pool_hed.task import PoolSegmentationTask
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.pixels import luma, resize
 from indzoo.networks.pool_net import PoolMaps, PoolNet
-from indzoo.pipelines.pool import REFINE, DistanceOutlining
+from indzoo.pipelines.pool import REFINE, DistancePoolPipeline
 
 _REFINER_SIZE = 320
 
 
-class FastPoolHED(OutliningTask):
+class FastPoolHED(PoolSegmentationTask):
     """A small network that gives the signed distance to the outline, whose zeros are closed and sub-pixel.
 
     Args:
@@ -80,8 +80,8 @@ class FastPoolHED(OutliningTask):
         maps = self.refiner(resize(luma(images), (_REFINER_SIZE, _REFINER_SIZE)))
         return _coarse_outputs(maps)
 
-    def pipeline(self) -> DistanceOutlining:
-        return DistanceOutlining(self.size, _REFINER_SIZE if self.refiner else None)
+    def pipeline(self) -> DistancePoolPipeline:
+        return DistancePoolPipeline(self.size, _REFINER_SIZE if self.refiner else None)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -101,7 +101,7 @@ class FastPoolHED(OutliningTask):
         return outline_loss(self.network(images), distance, self.loss)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return scheduled(self, adam(self, weight_decay=0.05), warm_up=0.05)
+        return with_schedule(self, adam(self, weight_decay=0.05), warm_up=0.05)
 
 
 def _coarse_outputs(maps: PoolMaps) -> dict[str, Tensor]:

@@ -5,17 +5,17 @@ from dataclasses import replace
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.losses import BalancedEdgeLoss, KernelCorrelation
 from indzoo.models.base import Loss
 from indzoo.models.optimisers import adam
-from indzoo.models.pool_hed.task import OutliningTask
+from indzoo.models.pool_hed.task import PoolSegmentationTask
 from indzoo.networks.hed import HED
 from indzoo.networks.pixels import outline
-from indzoo.pipelines.pool import RidgeOutlining
+from indzoo.pipelines.pool import RidgePoolPipeline
 
 
-class PoolHED(OutliningTask):
+class PoolHED(PoolSegmentationTask):
     """The paper's VGG16 HED, class-balanced loss and CGRRSS.
 
     Args:
@@ -53,10 +53,10 @@ class PoolHED(OutliningTask):
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
         return {"edge_probability": self(images)}
 
-    def pipeline(self) -> RidgeOutlining:
-        return RidgeOutlining(self.size)
+    def pipeline(self) -> RidgePoolPipeline:
+        return RidgePoolPipeline(self.size)
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), as_in_paper=True)
 
     def training_loss(self, images: Tensor, distance: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from indzoo.exchange import Needs
-from indzoo.geometry import measure, trace_region
+from indzoo.exchange import DataRequirements
+from indzoo.geometry import measure_outline, trace_region
 from indzoo.metrics import EdgeScores, IoU, WidthError
 from indzoo.models.base import Model
 from indzoo.models.pool_hed.targets import as_distance
@@ -21,7 +21,7 @@ Labelled = tuple[Tensor, Tensor]
 _EPOCHS_BEFORE_SELF_TEACHING = 2  # until then, its outlines on a new camera are not worth learning
 
 
-class OutliningTask(Model[Pool]):
+class PoolSegmentationTask(Model[Pool]):
     """A batch is (images, targets), both N x 1 x H x W: masks of the pool, or signed distances to its outline."""
 
     monitor = "val_iou"
@@ -49,12 +49,12 @@ class OutliningTask(Model[Pool]):
         edges = self.edge_logits(self.working_images(images)).sigmoid()
         return F.interpolate(edges, images.shape[-2:], mode="bilinear")
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), side=self.size)
 
     def on_train_epoch_start(self) -> None:
-        if self.found and self.found.self_teach and self.current_epoch >= _EPOCHS_BEFORE_SELF_TEACHING:
-            self.found.self_teach(self.inspect_batch)
+        if self.found and self.found.pseudo_label and self.current_epoch >= _EPOCHS_BEFORE_SELF_TEACHING:
+            self.found.pseudo_label(self.predict_batch)
 
     def training_step(self, batch: Labelled, batch_idx: int) -> Tensor:
         images, targets = batch
@@ -82,11 +82,13 @@ class OutliningTask(Model[Pool]):
     @torch.compiler.disable
     def _score(self, images: Tensor, distance: Tensor, stage: str) -> list[Pool]:
         """Scores what `predict` would give, at the labels' own size."""
-        pools = self.inspect_batch(images)
+        pools = self.predict_batch(images)
         for pool, truth in zip(pools, distance, strict=True):
             self.iou.update(self._plane(pool.mask), truth[None] > 0)
             if (contour := trace_region(truth[0].cpu().numpy())) is not None:
-                self.width_error.update(*torch.tensor([pool.width or 0, measure(contour).width], device=self.device))
+                self.width_error.update(
+                    *torch.tensor([pool.width or 0, measure_outline(contour).width], device=self.device)
+                )
         self.log_dict({f"{stage}_iou": self.iou, f"{stage}_width_error": self.width_error}, prog_bar=True)
         return pools
 

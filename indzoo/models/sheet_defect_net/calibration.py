@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, DistributedSampler
 
 from indzoo.errors import InputError
-from indzoo.networks.class_space import ClassSpace
+from indzoo.networks.class_space import GaussianClassModel
 
 _FOLDS = 5
 _MOST_LOADED = 10_000  # images of a plain DataLoader, which may have no end
@@ -68,7 +68,7 @@ def survey_of_loader(
     return Survey(torch.cat(found), places.new_tensor(named), places % _FOLDS, places >= 0)
 
 
-def fit_space(space: ClassSpace, survey: Survey) -> HeldOut:
+def fit_space(space: GaussianClassModel, survey: Survey) -> HeldOut:
     """Also scores each image in a space fitted without its fold, so that five images a class calibrate themselves."""
     images, of_a_class = int(survey.unaugmented.sum()), survey.labels < len(space.means) - 2
     space.fit(survey.features, survey.labels, images)
@@ -84,7 +84,7 @@ def fit_space(space: ClassSpace, survey: Survey) -> HeldOut:
     return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _scored(space: ClassSpace, survey: Survey, chosen: Tensor) -> HeldOut:
+def _scored(space: GaussianClassModel, survey: Survey, chosen: Tensor) -> HeldOut:
     whitened = space(survey.features[chosen])
     return HeldOut(F.linear(whitened, *space.discriminant()), survey.labels[chosen], space.place(whitened).distances)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.models.base import Loss
-from indzoo.models.optimisers import scheduled
+from indzoo.models.optimisers import with_schedule
 from indzoo.models.sheet_defect_net.calibration import HeldOut, best_temperature
 from indzoo.models.sheet_defect_net.line import LineTask
 from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, side_for_photos
@@ -98,4 +98,4 @@ class FastSheetDefectNet(LineTask):
         groups: list[dict[str, Any]] = [{"params": self.head.parameters()}]
         if rate := self.hparams["backbone_learning_rate"]:
             groups.append({"params": self.network.parameters(), "lr": rate})
-        return scheduled(self, torch.optim.SGD(groups, self.hparams["learning_rate"], momentum=0.9))
+        return with_schedule(self, torch.optim.SGD(groups, self.hparams["learning_rate"], momentum=0.9))

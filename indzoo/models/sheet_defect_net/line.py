@@ -12,20 +12,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.errors import InputError
-from indzoo.exchange import Found, Needs
+from indzoo.exchange import DataRequirements, DatasetInfo
 from indzoo.lesson import FOLDS, Lesson
 from indzoo.models.base import Stage
 from indzoo.models.committee import Committee
-from indzoo.models.levelling import levelled_batch
+from indzoo.models.levelling import normalize_exposure_batch
 from indzoo.models.muon import Muon
-from indzoo.models.optimisers import scheduled
+from indzoo.models.optimisers import with_schedule
 from indzoo.models.sheet_defect_net.reviewing import review
-from indzoo.models.sheet_defect_net.task import ClassifyingTask
+from indzoo.models.sheet_defect_net.task import ClassificationTask
 from indzoo.networks.pixels import luma, resize
-from indzoo.networks.segmenter import Finder, pretrained_finder
+from indzoo.networks.segmenter import Segmenter, pretrained_segmenter
 from indzoo.pipelines.base import Pipeline, as_batch
-from indzoo.pipelines.segmentation import Evidence, gather
-from indzoo.pipelines.sheet.line import ANY, FIND, KNOWN, Finding, Limits, logit_of, score_of
+from indzoo.pipelines.segmentation import SegOutput, segment_tiled
+from indzoo.pipelines.sheet.line import ANY, FIND, KNOWN, Limits, LinePipeline, logit_of, score_of
 from indzoo.results.classified import Classified
 from indzoo.weights.format import Header
 
@@ -45,10 +45,10 @@ class Fitted:
     expected: str = ""
 
 
-class LineTask(ClassifyingTask):
+class LineTask(ClassificationTask):
     """A classifier until it meets a line's data. A batch is then (pictures, targets, folds); see `Lessons`."""
 
-    finder: Finder | None
+    finder: Segmenter | None
     committee: Committee | None
 
     def __init__(self) -> None:
@@ -109,7 +109,7 @@ class LineTask(ClassifyingTask):
             return super().outputs(images)
         height, width = (side // self.line.shrink + 1 for side in images.shape[2:])
         images = resize(images if self.hparams["colour"] else luma(images), (height, width))
-        maps = self.find(levelled_batch(images))
+        maps = self.find(normalize_exposure_batch(images))
         peaks = F.avg_pool2d(maps["flaw"], 3, 1, 1, count_include_pad=False).amax((2, 3))
         defective = torch.sigmoid(peaks[:, KNOWN] - logit_of(self.pass_limit or 0.5))[:, None]
 
@@ -133,7 +133,7 @@ class LineTask(ClassifyingTask):
         classifying, limit = super().pipeline(), self.pass_limit
         if self.line is None or limit is None:
             return classifying
-        return Finding(
+        return LinePipeline(
             classes=self.classes,
             normal_class=str(self.normal_class),
             shrink=self.line.shrink,
@@ -157,21 +157,21 @@ class LineTask(ClassifyingTask):
 
     def restore(self, header: Header, arguments: Mapping[str, Any]) -> None:
         super().restore(header, arguments)
-        self.finder = Finder().requires_grad_(False).to(self.temperature.device) if header.get("finder") else None
+        self.finder = Segmenter().requires_grad_(False).to(self.temperature.device) if header.get("finder") else None
         self.use_line(Fitted(**header["line"]) if header.get("line") and not self.has_new_head else None)
 
     # Learning
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), finds_defects=True)
 
-    def adapt_to(self, found: Found) -> None:
+    def adapt_to(self, found: DatasetInfo) -> None:
         super().adapt_to(found)
         if self.hparams["pass_limit"] is not None:
             print(f"The chosen pass limit {self.hparams['pass_limit']} belongs to the earlier weights, and is dropped.")
             self.pass_limit = None
         if found.line:
-            self.finder = self.finder or pretrained_finder().to(self.temperature.device)
+            self.finder = self.finder or pretrained_segmenter().to(self.temperature.device)
         # Heads that had learnt these images before would flatter the limit, so every fit starts them anew.
         self.use_line(Fitted(found.line.shrink, found.survey is not None) if found.line else None)
 
@@ -235,8 +235,8 @@ class LineTask(ClassifyingTask):
                 self.found.line, self._examine, untrained=self.global_step == 0
             )
 
-    def _examine(self, lesson: Lesson, fold: int | None) -> Evidence:
-        evidence = gather(partial(self._run_head, fold), lesson.picture)
+    def _examine(self, lesson: Lesson, fold: int | None) -> SegOutput:
+        evidence = segment_tiled(partial(self._run_head, fold), lesson.picture)
         if not np.isfinite(evidence.flaw).all():
             raise InputError("Training diverged, so nothing was saved. Try a lower line_learning_rate.")
         return evidence
@@ -248,6 +248,6 @@ class LineTask(ClassifyingTask):
 
     def line_optimiser(self) -> OptimizerLRScheduler:
         assert self.committee
-        return scheduled(
+        return with_schedule(
             self, Muon(self.committee.parameters(), self.hparams["line_learning_rate"]), lambda done: 1 - done, 0.05
         )

@@ -9,13 +9,13 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.nn import functional as F
 
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.models.base import Loss
-from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, ClassifyingTask, side_for_photos
+from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, ClassificationTask, side_for_photos
 from indzoo.networks.inception_se import InceptionSEResNet
 
 
-class SheetDefectNet(ClassifyingTask):
+class SheetDefectNet(ClassificationTask):
     """The paper's Inception-SE-ResNet and SGD. `fit` sets `classes`, `window` and `colour` from the data.
 
     Args:
@@ -75,7 +75,7 @@ class SheetDefectNet(ClassifyingTask):
     def slopes(self, weights: Tensor) -> Tensor:
         return weights
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), as_in_paper=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

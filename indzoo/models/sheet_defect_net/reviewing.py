@@ -8,7 +8,7 @@ import numpy as np
 
 from indzoo.lesson import CLEAN, Course, Lesson
 from indzoo.models.sheet_defect_net.limits import set_limits, what_to_expect
-from indzoo.pipelines.segmentation import Evidence, peaks_of
+from indzoo.pipelines.segmentation import SegOutput, peaks_of
 from indzoo.pipelines.sheet.line import ANY, KNOWN, Limits
 
 _TRUSTED_AT_FIRST, _TRUSTED = 0.95, 0.85  # a guessed defect must be more suspect than this share of the good parts
@@ -35,7 +35,7 @@ class _Seen(NamedTuple):
     look: np.ndarray
 
 
-def review(line: Course, examine: Callable[[Lesson, int | None], Evidence], untrained: bool) -> Review:
+def review(line: Course, examine: Callable[[Lesson, int | None], SegOutput], untrained: bool) -> Review:
     """`examine` gives the evidence of the head that is blind to a fold, or of all heads."""
     seen = [_seen(lesson, examine(lesson, lesson.fold)) for lesson in line.lessons.all]
     _drop_doubtful_guesses(seen, _TRUSTED_AT_FIRST if untrained else _TRUSTED)
@@ -49,7 +49,7 @@ def review(line: Course, examine: Callable[[Lesson, int | None], Evidence], untr
     return Review(limits, _usual_look(np.array([own.look for own in seen])), what_to_expect(limits, good, defective))
 
 
-def _seen(lesson: Lesson, evidence: Evidence) -> _Seen:
+def _seen(lesson: Lesson, evidence: SegOutput) -> _Seen:
     """Also guesses anew where its defects lie, if they are not outlined, and notes where the head was wrong."""
     peaks = np.stack([peaks_of(flaw) for flaw in evidence.flaw])
     if lesson.somewhere:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from indzoo.camera import Frame
 from indzoo.errors import InputError, suggest
-from indzoo.exchange import Found, Needs
+from indzoo.exchange import DataRequirements, DatasetInfo
 from indzoo.io.files import PathLike
 from indzoo.lesson import usual_good_class
 from indzoo.models.base import Model
@@ -24,13 +24,13 @@ from indzoo.models.sheet_defect_net.calibration import (
     with_features,
 )
 from indzoo.models.sheet_defect_net.scoring import Scoring
-from indzoo.networks.class_space import ClassSpace
+from indzoo.networks.class_space import GaussianClassModel
 from indzoo.networks.pixels import luma, resize
 from indzoo.networks.precision import full_precision
 from indzoo.pipelines.base import Pipeline, as_batch
 from indzoo.pipelines.quality import Ranges
-from indzoo.pipelines.resizing import resized
-from indzoo.pipelines.sheet.classify import Classifying
+from indzoo.pipelines.resizing import resize_frame
+from indzoo.pipelines.sheet.classify import ClassificationPipeline
 from indzoo.results.classified import Classified
 from indzoo.weights.format import Header
 
@@ -46,7 +46,7 @@ def side_for_photos(least: int, window: Sequence[int] | None) -> int:
     return max(least, own // 32 * 32)
 
 
-class ClassifyingTask(Model[Classified]):
+class ClassificationTask(Model[Classified]):
     """A batch is (images, labels): NCHW in [0, 1], and places in `classes`. The loss gets (logits, labels).
 
     A SheetDataModule sets `classes`, `window` and `colour` from the data.
@@ -97,7 +97,7 @@ class ClassifyingTask(Model[Classified]):
         good_alone = self.classes == [self.hparams["normal_class"]]
         if len(set(self.classes)) < max(2, len(self.classes)) and not good_alone:
             raise InputError(f"A classifier needs two or more distinct classes, not {self.classes}.")
-        self.space = ClassSpace(self.network.feature_count, len(classes)).to(self.temperature.device)
+        self.space = GaussianClassModel(self.network.feature_count, len(classes)).to(self.temperature.device)
         self.head = nn.Linear(self.network.head_inputs, len(classes), device=self.temperature.device)
 
     @property
@@ -158,7 +158,9 @@ class ClassifyingTask(Model[Classified]):
     def pipeline(self) -> Pipeline[Classified]:
         self._check_normal_class()
         colour = self.hparams["colour"]
-        return Classifying(self.classes, self.normal_class, self.window, self.input_side, colour, self.exposure)
+        return ClassificationPipeline(
+            self.classes, self.normal_class, self.window, self.input_side, colour, self.exposure
+        )
 
     def _check_normal_class(self) -> None:
         """What passes is learnt in another way than what doesn't, so it can't be named afterwards."""
@@ -199,14 +201,14 @@ class ClassifyingTask(Model[Classified]):
             state_dict, self.has_new_head = kept | own, False
         return super().load_state_dict(state_dict, strict, assign)
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         given = self.hparams["normal_class"]
         normal = usual_good_class(self.classes) if given is None else str(given)
         return replace(
             super().needs(), side=self.input_side, classes=self.classes, normal_class=normal, whole_frames=True
         )
 
-    def adapt_to(self, found: Found) -> None:
+    def adapt_to(self, found: DatasetInfo) -> None:
         super().adapt_to(found)
         self.normal_class, self.exposure = found.normal_class, found.exposure
         if list(found.classes) != self.classes:
@@ -258,7 +260,7 @@ class ClassifyingTask(Model[Classified]):
         if isinstance(images, Tensor):
             return images
         size = (self.input_side, self.input_side)
-        return torch.from_numpy(as_batch([resized(f, f.whole, size, self.hparams["colour"]) for f in images]))
+        return torch.from_numpy(as_batch([resize_frame(f, f.whole, size, self.hparams["colour"]) for f in images]))
 
     def on_validation_epoch_start(self) -> None:
         self.scoring = Scoring(self.classes, self.normal_class)
@@ -271,7 +273,7 @@ class ClassifyingTask(Model[Classified]):
         """A SheetDataModule adds each image's `Truth` to the images and labels."""
         images, labels, *truths = batch
         assert self.scoring
-        self.scoring.update(self.inspect_batch(images), labels.tolist(), *truths)
+        self.scoring.update(self.predict_batch(images), labels.tolist(), *truths)
 
     def on_validation_epoch_end(self) -> None:
         assert self.scoring

@@ -2,6 +2,6 @@
 
 from indzoo.models.tool_sr.fast import FastToolSR
 from indzoo.models.tool_sr.paper import ToolSR
-from indzoo.models.tool_sr.task import SharpeningTask
+from indzoo.models.tool_sr.task import SuperResolutionTask
 
-__all__ = ["FastToolSR", "SharpeningTask", "ToolSR"]
+__all__ = ["FastToolSR", "SuperResolutionTask", "ToolSR"]

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from indzoo.models.base import Loss
 from indzoo.models.muon import Muon
-from indzoo.models.optimisers import scheduled
-from indzoo.models.tool_sr.task import SharpeningTask
+from indzoo.models.optimisers import with_schedule
+from indzoo.models.tool_sr.task import SuperResolutionTask
 from indzoo.networks.super_resolution import PlainSRNet
 
 
@@ -19,7 +19,7 @@ def patch_rms(output: Tensor, target: Tensor) -> Tensor:
     return (error.square().mean((1, 2, 3)) + 1e-10).sqrt().mean()
 
 
-class FastToolSR(SharpeningTask):
+class FastToolSR(SuperResolutionTask):
     """A narrow plain network, trained on squared error so that it averages where the input leaves detail open.
 
     Args:
@@ -54,4 +54,4 @@ class FastToolSR(SharpeningTask):
         return {"hints": False} | arguments
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return scheduled(self, Muon(self.parameters(), self.hparams["learning_rate"]), warm_up=0.05)
+        return with_schedule(self, Muon(self.parameters(), self.hparams["learning_rate"]), warm_up=0.05)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.losses import CannyEdgeL1
 from indzoo.models.base import Loss
-from indzoo.models.optimisers import adam, scheduled
-from indzoo.models.tool_sr.task import SharpeningTask
+from indzoo.models.optimisers import adam, with_schedule
+from indzoo.models.tool_sr.task import SuperResolutionTask
 from indzoo.networks.super_resolution import ResidualSRNet
 
 
-class ToolSR(SharpeningTask):
+class ToolSR(SuperResolutionTask):
     """The paper's network, edge loss, Adam and cosine annealing.
 
     Args:
@@ -48,8 +48,8 @@ class ToolSR(SharpeningTask):
         self.network = ResidualSRNet(self.scale, features, shrunk, blocks)
         self.loss = loss or CannyEdgeL1(edge_weight, canny_low, canny_high)
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), as_in_paper=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return scheduled(self, adam(self))
+        return with_schedule(self, adam(self))

@@ -7,12 +7,12 @@ from torch import Tensor
 from torchmetrics import MetricCollection
 
 from indzoo.errors import InputError
-from indzoo.exchange import Needs
+from indzoo.exchange import DataRequirements
 from indzoo.metrics import LPIPS, PSNR, SSIM
 from indzoo.models.base import Model, Stage
 from indzoo.networks.pixels import enlarge, luma
 from indzoo.networks.super_resolution import DetailNet
-from indzoo.pipelines.tool import TILE, Sharpening
+from indzoo.pipelines.tool import TILE, SuperResolutionPipeline
 from indzoo.results.sharpened import Sharpened
 
 Pair = tuple[Tensor, Tensor]
@@ -20,7 +20,7 @@ Pair = tuple[Tensor, Tensor]
 _GPU_TILE = 1024
 
 
-class SharpeningTask(Model[Sharpened]):
+class SuperResolutionTask(Model[Sharpened]):
     """A batch is (low, high): NCHW in [0, 1], the second `scale` times as large. The loss gets (enlarged, high).
 
     Patches may come with a third item: the `noise_level` of the whole picture that each was cut from.
@@ -66,11 +66,11 @@ class SharpeningTask(Model[Sharpened]):
         """From a tile's brightness, and a plane that holds the whole picture's noise."""
         return {"luma": self.network(planes[:, :1], planes[:, 1, 0, 0])}
 
-    def pipeline(self) -> Sharpening:
+    def pipeline(self) -> SuperResolutionPipeline:
         tile = self.cpu_tile if self.device.type == "cpu" else _GPU_TILE
-        return Sharpening(self.scale, self.network.reach, tile, self.reads_noise)
+        return SuperResolutionPipeline(self.scale, self.network.reach, tile, self.reads_noise)
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         return replace(super().needs(), scale=self.scale, noise=self.reads_noise)
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:

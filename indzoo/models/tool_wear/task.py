@@ -12,20 +12,28 @@ from torch.nn import functional as F
 
 from indzoo.camera import Camera, Frame, JobOptions
 from indzoo.errors import InputError
-from indzoo.exchange import Found, Needs, Rig
+from indzoo.exchange import DataRequirements, DatasetInfo, RigStats
 from indzoo.io.sources import read_frames
 from indzoo.models.base import Loss, Model, Stage
-from indzoo.models.levelling import levelled_batch
+from indzoo.models.levelling import normalize_exposure_batch
 from indzoo.models.loading import load, model_class
 from indzoo.models.muon import Muon
-from indzoo.models.optimisers import scheduled
-from indzoo.models.tool_sr import SharpeningTask
+from indzoo.models.optimisers import with_schedule
+from indzoo.models.tool_sr import SuperResolutionTask
 from indzoo.networks.pixels import luma, resize
-from indzoo.networks.segmenter import pretrained_finder
+from indzoo.networks.segmenter import pretrained_segmenter
 from indzoo.pipelines.base import MAIN
-from indzoo.pipelines.segmentation import Evidence
+from indzoo.pipelines.segmentation import SegOutput
 from indzoo.pipelines.wear.land import width_of_mask
-from indzoo.pipelines.wear.pipeline import BRIGHTEST, FIND, SHARPEN, Measuring, confidence_of, edge_in_view, evidence_of
+from indzoo.pipelines.wear.pipeline import (
+    BRIGHTEST,
+    FIND,
+    SHARPEN,
+    WearPipeline,
+    confidence_of,
+    edge_in_view,
+    evidence_of,
+)
 from indzoo.results.wear import Wear
 from indzoo.weights.format import Header
 
@@ -60,14 +68,14 @@ class ToolWear(Model[Wear]):
         super().__init__()
         sharpen = None if sharpen is None else str(sharpen)
         self.save_hyperparameters({"sharpen": sharpen, "learning_rate": learning_rate})
-        self.network = pretrained_finder().requires_grad_(True)
+        self.network = pretrained_segmenter().requires_grad_(True)
         self.loss = loss or land_loss
-        self.sharpener: SharpeningTask | None = None
-        self.rig: Rig | None = None
+        self.sharpener: SuperResolutionTask | None = None
+        self.rig: RigStats | None = None
 
     # Inspecting
 
-    def _known_rig(self) -> Rig:
+    def _known_rig(self) -> RigStats:
         if self.rig is None:
             raise InputError("This ToolWear has learnt no rig yet. Fit it on about ten labelled pictures first.")
         return self.rig
@@ -84,7 +92,7 @@ class ToolWear(Model[Wear]):
         times, over = (1, int(rig.shrink)) if rig.shrink >= 1 else (round(1 / rig.shrink), 1)
         height, width = ((side * times // over + 15) // 16 * 16 + 16 * (over > 1) for side in images.shape[2:])
         pictures = resize(images if rig.colour else luma(images), (height, width))
-        wear = self.find(levelled_batch(pictures, BRIGHTEST))["flaw"]
+        wear = self.find(normalize_exposure_batch(pictures, BRIGHTEST))["flaw"]
         return F.interpolate(wear, images.shape[2:], mode="bilinear")
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
@@ -99,9 +107,9 @@ class ToolWear(Model[Wear]):
         own = {MAIN: 3, FIND: 3} if self._known_rig().colour else {}
         return own | {SHARPEN + name: count for name, count in sharpening.items()}
 
-    def pipeline(self) -> Measuring:
+    def pipeline(self) -> WearPipeline:
         sharpening = asdict(self.sharpener.pipeline()) if self.sharpener else None
-        return Measuring(asdict(self._known_rig()), sharpening, self.camera.get("mm_per_pixel"))
+        return WearPipeline(asdict(self._known_rig()), sharpening, self.camera.get("mm_per_pixel"))
 
     # Saving
 
@@ -113,13 +121,13 @@ class ToolWear(Model[Wear]):
         super().restore(header, arguments)
         if self.hparams["sharpen"] != header["arguments"]["sharpen"]:
             raise InputError(f"These weights learnt with sharpen={header['arguments']['sharpen']}. Fit new ones.")
-        self.rig = Rig(**header["rig"]) if header["rig"] else None
+        self.rig = RigStats(**header["rig"]) if header["rig"] else None
         if stored := header["sharpener"]:
             self._use_sharpener(model_class(stored["class"])(**stored["arguments"]))
             self.get_submodule("sharpener").card = stored["card"]
 
     def _use_sharpener(self, model: Model[Any]) -> None:
-        if not isinstance(model, SharpeningTask):
+        if not isinstance(model, SuperResolutionTask):
             raise InputError(
                 f"sharpen takes ToolSR weights, and {self.hparams['sharpen']} holds a {type(model).__name__}."
             )
@@ -132,7 +140,7 @@ class ToolWear(Model[Wear]):
         if self.hparams["sharpen"] and self.sharpener is None:
             self._use_sharpener(load(self.hparams["sharpen"]))
 
-    def needs(self) -> Needs:
+    def needs(self) -> DataRequirements:
         self._load_sharpener()
         return replace(super().needs(), sharpen=self._sharpened if self.sharpener else None)
 
@@ -140,7 +148,7 @@ class ToolWear(Model[Wear]):
         assert self.sharpener
         return self.sharpener.inspect([frame], JobOptions())[0].image
 
-    def adapt_to(self, found: Found) -> None:
+    def adapt_to(self, found: DatasetInfo) -> None:
         super().adapt_to(found)
         self.rig = found.rig
 
@@ -162,7 +170,7 @@ class ToolWear(Model[Wear]):
             return
         edges, confidences = [], []
 
-        def look_at(picture: np.ndarray) -> Evidence:
+        def look_at(picture: np.ndarray) -> SegOutput:
             evidence = evidence_of(self.run_network, picture)
             edges.append(edge_in_view(evidence))
             confidences.append(confidence_of(evidence))
@@ -178,7 +186,7 @@ class ToolWear(Model[Wear]):
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
         pictures, cover, *edge = batch
-        self.rig = self.rig or Rig(colour=pictures.shape[1] == 3)
+        self.rig = self.rig or RigStats(colour=pictures.shape[1] == 3)
         if edge:
             maps = self.find(pictures)
             loss = self.loss(F.interpolate(maps["flaw"], cover.shape[2:], mode="bilinear"), cover)
@@ -189,7 +197,7 @@ class ToolWear(Model[Wear]):
         return loss
 
     def validation_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
-        self.rig = self.rig or Rig(colour=batch[0].shape[1] == 3)  # a sanity check comes before the first step
+        self.rig = self.rig or RigStats(colour=batch[0].shape[1] == 3)  # a sanity check comes before the first step
         self._score("val", *batch)
 
     def test_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
@@ -216,7 +224,7 @@ class ToolWear(Model[Wear]):
         rate = self.hparams["learning_rate"]
         trunk = {"params": list(self.network.trunk.parameters()), "lr": rate * _TRUNK_RATE}
         optimizer = Muon([{"params": list(self.network.head.parameters())}, trunk], rate)
-        return scheduled(self, optimizer, lambda done: 1 - done, warm_up=0.05)
+        return with_schedule(self, optimizer, lambda done: 1 - done, warm_up=0.05)
 
 
 def _edge_loss(logits: Tensor, edge: Tensor) -> Tensor:

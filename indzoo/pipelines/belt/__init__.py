@@ -1,5 +1,5 @@
 """BeltCycleGAN's pipelines: from a scan as it comes to its layers, their geometry, its defects and a verdict."""
 
-from indzoo.pipelines.belt.pipeline import BlendedSeparating, TiledSeparating
+from indzoo.pipelines.belt.pipeline import BlendedBeltPipeline, TiledBeltPipeline
 
-__all__ = ["BlendedSeparating", "TiledSeparating"]
+__all__ = ["BlendedBeltPipeline", "TiledBeltPipeline"]

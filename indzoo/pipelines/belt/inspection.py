@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from indzoo.camera import Frame
-from indzoo.defects import LAYERS, Defect, find_defects, joined_across_panels, overlap, surest_first
+from indzoo.defects import LAYERS, Defect, boxes_overlap, find_defects, join_across_panels, surest_first
 from indzoo.errors import counted
 from indzoo.pipelines.belt.cords import Ply, belt_columns, measured, ply_of
 from indzoo.pipelines.belt.irregular import contrast_of, dead_rows, has_dead_patch, irregularity
 from indzoo.pipelines.belt.limits import Range
-from indzoo.pipelines.belt.orientation import Posture
+from indzoo.pipelines.belt.orientation import ScanOrientation
 from indzoo.results.classified import Verdict
 from indzoo.results.layer_geometry import LayerGeometry
 
@@ -40,7 +40,7 @@ def inspected(
     scan: Frame,
     layers: dict[str, np.ndarray],
     maps: np.ndarray | None,
-    posture: Posture,
+    posture: ScanOrientation,
     threshold: float,
     look_again: Callable[[list[Defect]], list[Defect]] | None = None,
 ) -> Inspection:
@@ -61,7 +61,7 @@ def inspected(
     in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
     first = find_defects(maps, list(layers), size, _WORTH_A_LOOK * threshold)
     findings = look_again(first) if look_again else first
-    found.defects = joined_across_panels([own for own in findings if own.score >= threshold], in_view, pitch)
+    found.defects = join_across_panels([own for own in findings if own.score >= threshold], in_view, pitch)
     # The second look can send a defect to review, but never clear it.
     unsure = [
         own
@@ -80,7 +80,9 @@ def _add_doubts(found: Inspection, doubts: list[Defect]) -> None:
     for doubt in doubts:
         x0, y0, x1, y1 = doubt.box
         around = (x0 - _SAME_PLACE, y0 - _SAME_PLACE, x1 + _SAME_PLACE, y1 + _SAME_PLACE)
-        if not any(doubt.layer == d.layer and overlap(around, d.box) for d in (found.defects or []) + found.doubts):
+        if not any(
+            doubt.layer == d.layer and boxes_overlap(around, d.box) for d in (found.defects or []) + found.doubts
+        ):
             found.doubts.append(doubt)
 
 
@@ -98,7 +100,7 @@ def _columns(name: str, plies: dict[str, Ply]) -> tuple[int, int] | None:
 
 
 def _untrusted(
-    contrast: np.ndarray, plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: Posture
+    contrast: np.ndarray, plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: ScanOrientation
 ) -> str | None:
     assert posture.carcass_pitch
     belts_may_have_vanished = posture.carcass_pitch < _FINEST_WITHOUT_BELTS and len(geometry) < len(plies)

@@ -29,7 +29,7 @@ _CLEARLY_SIDEWAYS, _NEARLY_SIDEWAYS = -0.3, -0.1
 
 
 @dataclass(frozen=True)
-class Posture:
+class ScanOrientation:
     carcass_pitch: float | None = None
     """In the scan's pixels. None if there is no carcass, and so no tyre."""
     belt_pitch: float = np.inf
@@ -79,11 +79,11 @@ class Posture:
         return frame.box_of((slice(y0, y1), slice(x0, x1)))
 
 
-def find_posture(frame: Frame) -> Posture:
+def find_orientation(frame: Frame) -> ScanOrientation:
     """From a grid of patches, so that it takes no longer for a whole tyre than for a piece."""
     side = 2 * _PATCH if min(frame.size) >= _FINE_SCAN else min(_PATCH, *frame.size)
     if side < _SMALLEST_PATCH:
-        return Posture()
+        return ScanOrientation()
     tops, lefts = (spread_out(0, length, side, _PATCHES_EACH_WAY) for length in frame.size)
     grid = np.array([[frame.grey((slice(y, y + side), slice(x, x + side))) for x in lefts] for y in tops])
     patches = grid.reshape(-1, side, side)
@@ -91,7 +91,7 @@ def find_posture(frame: Frame) -> Posture:
     totals = power.sum((1, 2))
     live = totals > max(_LIVE * np.quantile(totals, 0.9), 1e-6)
     if not live.any():
-        return Posture()
+        return ScanOrientation()
     patches, power = patches[live], power[live] / totals[live, None, None]
     uprightness = _uprightness(grid, power)
     sideways = uprightness < _CLEARLY_SIDEWAYS
@@ -100,7 +100,7 @@ def find_posture(frame: Frame) -> Posture:
     carcass_pitch = float(np.nanquantile(pitches, 0.5, method="lower")) if np.isfinite(pitches).any() else np.nan
     on_carcass = np.abs(pitches / carcass_pitch - 1) < _PITCH_SPREAD
     if on_carcass.mean() < _SHARE_WITH_CARCASS:
-        return Posture()
+        return ScanOrientation()
     oblique = _oblique(side)
     shares = (power * oblique).sum((1, 2))
     belted, faint = shares > _BELTED, shares > _FAINTLY_BELTED
@@ -114,7 +114,7 @@ def find_posture(frame: Frame) -> Posture:
     negative = positiveness < _CLEARLY_NEGATIVE
     is_clear = (negative or positiveness > _CLEARLY_POSITIVE) and (sideways or uprightness > _NEARLY_SIDEWAYS)
     room = min(carcass_pitch / _LEAST_PITCHES[0], belt_pitch / _LEAST_PITCHES[1])
-    return Posture(carcass_pitch, belt_pitch, negative, is_clear, sideways, shrink=max(1, int(room)))
+    return ScanOrientation(carcass_pitch, belt_pitch, negative, is_clear, sideways, shrink=max(1, int(room)))
 
 
 def _uprightness(grid: np.ndarray, power: np.ndarray) -> float:

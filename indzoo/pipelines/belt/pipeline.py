@@ -11,9 +11,9 @@ from indzoo.defects import COARSEST_STRIDE, REACH, STRIDE, Defect
 from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.belt.inspection import Inspection, inspected, verdict_of
 from indzoo.pipelines.belt.limits import read_limits
-from indzoo.pipelines.belt.orientation import Posture, find_posture
-from indzoo.pipelines.belt.rescore import looked_at_again
-from indzoo.pipelines.tiling import feathered, tiles, windows
+from indzoo.pipelines.belt.orientation import ScanOrientation, find_orientation
+from indzoo.pipelines.belt.rescore import rescore_rotated
+from indzoo.pipelines.tiling import blend_weights, tiles, windows
 from indzoo.results.separated import Separated, measures_of
 
 _DEFAULT_THRESHOLD = 0.8
@@ -22,7 +22,7 @@ _DETECTOR_TILE = 1024
 
 
 @dataclass(frozen=True)
-class Separating(Pipeline[Separated]):
+class BeltPipeline(Pipeline[Separated]):
     layers: Sequence[str]
     tile: int
     looks_again: bool = field(default=False, kw_only=True)
@@ -38,11 +38,11 @@ class Separating(Pipeline[Separated]):
         unit = "mm" if options.mm_per_pixel else "px"
         limits = read_limits(options.limits, unit)
         for frame in frames:
-            posture = find_posture(frame)
+            posture = find_orientation(frame)
             upright = posture.upright(frame)
             separated, maps = self.separate(network, upright)
             layers = dict(zip(self.layers, separated, strict=True))
-            look_again = partial(looked_at_again, network, upright) if self.looks_again else None
+            look_again = partial(rescore_rotated, network, upright) if self.looks_again else None
             found = inspected(upright, layers, maps, posture, threshold, look_again)
             found = _in_users_terms(found, frame, posture, options.mm_per_pixel or 1)
             verdict, reason = verdict_of(found, measures_of(found.geometry), limits)
@@ -53,7 +53,7 @@ class Separating(Pipeline[Separated]):
         return np.empty((len(self.layers), *(-(-side // STRIDE) for side in frame.size)), np.float32)
 
 
-def _in_users_terms(found: Inspection, frame: Frame, posture: Posture, pixel_size: float) -> Inspection:
+def _in_users_terms(found: Inspection, frame: Frame, posture: ScanOrientation, pixel_size: float) -> Inspection:
     """Boxes in the scan's own pixels, and sizes in the user's unit."""
     factor = posture.shrink * pixel_size
 
@@ -70,7 +70,7 @@ def _in_users_terms(found: Inspection, frame: Frame, posture: Posture, pixel_siz
     )
 
 
-class TiledSeparating(Separating):
+class TiledBeltPipeline(BeltPipeline):
     """For a network that normalises nothing, so that tiles with a halo join without seams."""
 
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +83,7 @@ class TiledSeparating(Separating):
 
 
 @dataclass(frozen=True)
-class BlendedSeparating(Separating):
+class BlendedBeltPipeline(BeltPipeline):
     """For one layer. Instance norm makes each window differ, so they are blended before defects are sought."""
 
     detects: bool
@@ -95,7 +95,7 @@ class BlendedSeparating(Separating):
             batch = parts[start : start + _WINDOWS_AT_A_TIME]
             separated = network(as_batch([frame.grey(part) for part in batch]), "separate")["layers"]
             for part, layer in zip(batch, separated[:, 0], strict=True):
-                feathering = feathered(part)
+                feathering = blend_weights(part)
                 total[part] += layer * feathering
                 weight[part] += feathering
         layer = np.minimum(total / weight, 1, out=total)

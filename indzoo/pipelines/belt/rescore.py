@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from indzoo.camera import Frame, Part
-from indzoo.defects import KINDS, LAYERS, STRIDE, Defect, score_of
+from indzoo.camera import Frame, Slices
+from indzoo.defects import KINDS, LAYERS, STRIDE, Defect, defect_score
 from indzoo.pipelines.base import Network
 
 SECOND_LOOK = "second_look"  # the network's stage
@@ -15,7 +15,7 @@ _MARGIN = 2  # cells round the box
 _AT_A_TIME = 8
 
 
-def looked_at_again(network: Network, scan: Frame, findings: list[Defect]) -> list[Defect]:
+def rescore_rotated(network: Network, scan: Frame, findings: list[Defect]) -> list[Defect]:
     """Turned half round, a real defect looks the same, while the network's own slips fall elsewhere."""
     seen: list[Defect] = []
     for start in range(0, len(findings), _AT_A_TIME):
@@ -26,7 +26,7 @@ def looked_at_again(network: Network, scan: Frame, findings: list[Defect]) -> li
     return seen
 
 
-def _around(spot: tuple[int, int], scan: Frame) -> Part:
+def _around(spot: tuple[int, int], scan: Frame) -> Slices:
     top, left = (
         int(np.clip(middle - _SIDE // 2, 0, max(0, length - _SIDE)))
         for middle, length in zip(spot[::-1], scan.size, strict=True)
@@ -34,10 +34,10 @@ def _around(spot: tuple[int, int], scan: Frame) -> Part:
     return slice(top, top + _SIDE), slice(left, left + _SIDE)
 
 
-def _judged(defect: Defect, part: Part, maps: np.ndarray) -> Defect:
+def _judged(defect: Defect, part: Slices, maps: np.ndarray) -> Defect:
     own = maps.reshape(len(LAYERS), len(KINDS), *maps.shape[1:])[LAYERS.index(defect.layer)]
     cells = np.subtract(defect.box, (part[1].start, part[0].start) * 2) // STRIDE
     x0, y0, x1, y1 = np.add(cells, (-_MARGIN, -_MARGIN, _MARGIN, _MARGIN)).clip(0)
     kinds = own[:, y0:y1, x0:x1]
-    score = (defect.score + score_of(kinds.sum(0).ravel())) / 2
+    score = (defect.score + defect_score(kinds.sum(0).ravel())) / 2
     return replace(defect, score=score, kind=KINDS[int(kinds.sum((1, 2)).argmax())])

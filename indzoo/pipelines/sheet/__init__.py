@@ -1,6 +1,6 @@
 """SheetDefectNet's pipelines: for cropped defects, and for a line."""
 
-from indzoo.pipelines.sheet.classify import Classifying
-from indzoo.pipelines.sheet.line import Finding
+from indzoo.pipelines.sheet.classify import ClassificationPipeline
+from indzoo.pipelines.sheet.line import LinePipeline
 
-__all__ = ["Classifying", "Finding"]
+__all__ = ["ClassificationPipeline", "LinePipeline"]

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indzoo.camera import Box, Frame, JobOptions, Part
-from indzoo.defects import overlap
+from indzoo.camera import Box, Frame, JobOptions, Slices
+from indzoo.defects import boxes_overlap
 from indzoo.pipelines.base import Network, Pipeline, as_batch
-from indzoo.pipelines.quality import Ranges, exposure_of, fault_of
-from indzoo.pipelines.resizing import resized
-from indzoo.pipelines.segmentation import shrunk
+from indzoo.pipelines.quality import Ranges, check_quality, exposure_of
+from indzoo.pipelines.resizing import resize_frame
+from indzoo.pipelines.segmentation import shrink_frame
 from indzoo.pipelines.sheet.line import DEFAULT_THRESHOLD
 from indzoo.pipelines.tiling import windows
 from indzoo.results.classified import Classified, Region, Verdict
@@ -37,7 +37,7 @@ _ON_CLUTTER = _Tolerance(anywhere=0.1, away_from_defects=0.015)  # the whole fra
 
 
 @dataclass(frozen=True)
-class Classifying(Pipeline[Classified]):
+class ClassificationPipeline(Pipeline[Classified]):
     classes: Sequence[str]
     normal_class: str | None
     window: Sequence[int]
@@ -79,18 +79,18 @@ class Classifying(Pipeline[Classified]):
 
     def _checked(self, result: Classified) -> Classified:
         """A blank or blurred frame shows no defect, and so looks like good sheet."""
-        fault = fault_of(exposure_of(shrunk(result.frame, 1, colour=False)), self.exposure)
+        fault = check_quality(exposure_of(shrink_frame(result.frame, 1, colour=False)), self.exposure)
         return replace(result, verdict="review", score=1.0, reason=fault) if fault else result
 
-    def _views(self, frame: Frame) -> list[Part]:
+    def _views(self, frame: Frame) -> list[Slices]:
         """The frame's windows and, if there are several, last the frame as a whole."""
         parts = windows(frame.size, (self.window[0], self.window[1]))
         return [*parts, frame.whole] if len(parts) > 1 else parts
 
-    def _assessed(self, network: Network, views: Iterator[tuple[Frame, Part]]) -> Iterator[dict[str, np.ndarray]]:
+    def _assessed(self, network: Network, views: Iterator[tuple[Frame, Slices]]) -> Iterator[dict[str, np.ndarray]]:
         """The network's outputs for each view in turn."""
         while batch := list(islice(views, self.batch_size)):
-            outputs = network(as_batch([resized(*view, (self.side, self.side), self.colour) for view in batch]))
+            outputs = network(as_batch([resize_frame(*view, (self.side, self.side), self.colour) for view in batch]))
             for place in range(len(batch)):
                 yield {name: values[place] for name, values in outputs.items()}
 
@@ -130,7 +130,7 @@ def conclude(judged: list[Region], overview: Region, normal: str | None) -> Conc
     defects = sorted((w for w in judged if w.verdict == "defect"), key=lambda w: w.strangeness)
     doubts = sorted((w for w in judged if w.verdict == "review" and not w.plain), key=lambda w: -w.strangeness)
     # Windows that cut through a defect are often in doubt, and add nothing to it.
-    strays = [doubt for doubt in doubts if not any(overlap(doubt.box, defect.box) for defect in defects)]
+    strays = [doubt for doubt in doubts if not any(boxes_overlap(doubt.box, defect.box) for defect in defects)]
 
     # Among many windows on something foreign, a few look like a defect by chance.
     tolerance = _ON_CLUTTER if overview.clutter else _ON_SHEET
@@ -151,7 +151,7 @@ def _merged(judged: list[Region]) -> list[Region]:
     """Joins overlapping windows into one region each, which keeps the figures of its first window."""
     regions: list[Region] = []
     for window in judged:
-        touching = [region for region in regions if overlap(region.box, window.box)]
+        touching = [region for region in regions if boxes_overlap(region.box, window.box)]
         if not touching:
             regions.append(replace(window))
             continue

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from indzoo.camera import Box, Frame, JobOptions, Part
+from indzoo.camera import Box, Frame, JobOptions, Slices
 from indzoo.pipelines.base import Network, Pipeline, as_batch
-from indzoo.pipelines.quality import Ranges, exposure_of, fault_of
-from indzoo.pipelines.resizing import resized
-from indzoo.pipelines.segmentation import Evidence, gather, levelled, peaks_of, shrunk
-from indzoo.pipelines.sheet.regions import Piece, find_pieces, measure, outlined, with_faint_ridges
+from indzoo.pipelines.quality import Ranges, check_quality, exposure_of
+from indzoo.pipelines.resizing import resize_frame
+from indzoo.pipelines.segmentation import SegOutput, normalize_exposure, peaks_of, segment_tiled, shrink_frame
+from indzoo.pipelines.sheet.regions import Piece, find_pieces, measure_mask, outline_piece, with_faint_ridges
 from indzoo.results.classified import UNFAMILIAR, Classified, Region, Verdict
 
 FIND = "find"  # the network's stage
@@ -65,7 +65,7 @@ class Spot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding(Pipeline[Classified]):
+class LinePipeline(Pipeline[Classified]):
     classes: Sequence[str]
     normal_class: str
     shrink: int
@@ -90,18 +90,20 @@ class Finding(Pipeline[Classified]):
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Classified]:
         for frame in frames:
-            picture = shrunk(frame, self.shrink, self.colour)
-            if fault := fault_of(exposure_of(picture), self.exposure):
+            picture = shrink_frame(frame, self.shrink, self.colour)
+            if fault := check_quality(exposure_of(picture), self.exposure):
                 result = self._refused(frame, fault, _STRANGE)
             else:
-                result = self._judged(network, frame, gather(partial(network, stage=FIND), levelled(picture)), options)
+                result = self._judged(
+                    network, frame, segment_tiled(partial(network, stage=FIND), normalize_exposure(picture)), options
+                )
             yield replace(result, normal_class=self.normal_class, outlines_defects=True)
 
     def _refused(self, frame: Frame, reason: str, strangeness: float) -> Classified:
         chance = dict.fromkeys(self.classes, 1 / len(self.classes))
         return Classified(frame, UNFAMILIAR, 1 / len(chance), chance, strangeness, "review", [], {}, 1.0, reason)
 
-    def _judged(self, network: Network, frame: Frame, evidence: Evidence, options: JobOptions) -> Classified:
+    def _judged(self, network: Network, frame: Frame, evidence: SegOutput, options: JobOptions) -> Classified:
         unlikeness = self._unlikeness(evidence.look)
         if not unlikeness <= 1 or not np.isfinite(evidence.flaw).all():
             return self._refused(frame, "the frame is unlike the training frames", max(_STRANGE, unlikeness))
@@ -125,7 +127,7 @@ class Finding(Pipeline[Classified]):
             return 0.0
         return float(np.sqrt(np.mean(np.square((look - self.look["centre"]) / self.look["reach"]))))
 
-    def _spots(self, evidence: Evidence, size: tuple[int, int]) -> tuple[float, list[Spot]]:
+    def _spots(self, evidence: SegOutput, size: tuple[int, int]) -> tuple[float, list[Spot]]:
         """The frame's logit and, if that is over the limit, at least one spot."""
         limits, limit = Limits(*self.limits), logit_of(self.pass_limit)
         # On a frame many times as large as the training photos, the worst spot is worse by chance alone.
@@ -162,14 +164,14 @@ class Finding(Pipeline[Classified]):
         is_plain = spot.is_novel or spot.piece.peak > Limits(*self.limits).sure
         verdict: Verdict = "defect" if is_plain and strangeness <= 1 and confidence >= threshold else "review"
         named = Region(box, label if strangeness <= 1 else UNFAMILIAR, confidence, odds, strangeness, verdict)
-        sizes = measure(spot.mask, options.mm_per_pixel)
+        sizes = measure_mask(spot.mask, options.mm_per_pixel)
         return replace(named, score=score_of(spot.piece.peak), mask=spot.mask, **sizes._asdict())
 
     def _named(self, network: Network, frame: Frame, spot: Spot) -> tuple[dict[str, float], float]:
         """The probability of each defect class, and the strangeness."""
         if self.naming_side:
             part = _window_round(spot.box, self.window, frame.size)
-            outputs = network(as_batch([resized(frame, part, (self.naming_side, self.naming_side), self.colour)]))
+            outputs = network(as_batch([resize_frame(frame, part, (self.naming_side, self.naming_side), self.colour)]))
             of_class = dict(zip(self.classes, outputs["probabilities"][0].tolist(), strict=True))
             return {name: of_class[name] for name in self.defects}, float(outputs["strangeness"][0])
         *known, made_up = spot.piece.kinds.tolist()
@@ -198,7 +200,7 @@ def _outlines(
     # A smoothed peak may lie in a dip of the map itself, and must still be inside an outline.
     flaw = np.where(peaks > max(least, level), cv2.max(flaw, peaks), flaw)
     pieces = find_pieces(flaw, peaks, kinds, level, least)
-    return [Spot(piece, *outlined(piece, flaw, level, size), novel) for piece in pieces]
+    return [Spot(piece, *outline_piece(piece, flaw, level, size), novel) for piece in pieces]
 
 
 def _touch(first: Spot, second: Spot) -> bool:
@@ -210,7 +212,7 @@ def _touch(first: Spot, second: Spot) -> bool:
     return bool((a & b).any())
 
 
-def _window_round(box: Box, window: Sequence[int], size: tuple[int, int]) -> Part:
+def _window_round(box: Box, window: Sequence[int], size: tuple[int, int]) -> Slices:
     """A window of the training photos' size, or the whole of a side that is not much longer."""
     spans = []
     for first, last, side, length in zip(box[1::-1], box[:1:-1], window, size, strict=True):

@@ -38,7 +38,7 @@ class Piece:
     """The mean probability of each kind."""
 
 
-def measure(mask: np.ndarray, mm_per_pixel: float | None = None) -> Sizes:
+def measure_mask(mask: np.ndarray, mm_per_pixel: float | None = None) -> Sizes:
     """Of an HxW bool mask, in pixels or millimetres."""
     padded = np.pad(mask, 1).view(np.uint8)
     contours, _ = cv2.findContours(padded, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -140,7 +140,7 @@ def _lines_joined(pieces: list[Piece]) -> list[Piece]:
     return sorted(joined, key=lambda piece: -piece.peak)
 
 
-def outlined(piece: Piece, flaw: np.ndarray, level: float, size: tuple[int, int]) -> tuple[Box, np.ndarray]:
+def outline_piece(piece: Piece, flaw: np.ndarray, level: float, size: tuple[int, int]) -> tuple[Box, np.ndarray]:
     """The tight box of a piece in a frame of `size`, and its bool mask within that box."""
     scale = np.divide(size, flaw.shape)[::-1]
     first, last = np.maximum(piece.cells.min(0) - 1, 0), np.minimum(piece.cells.max(0) + 2, flaw.shape[::-1])

@@ -1,5 +1,5 @@
 """ToolWear's pipeline."""
 
-from indzoo.pipelines.wear.pipeline import Measuring
+from indzoo.pipelines.wear.pipeline import WearPipeline
 
-__all__ = ["Measuring"]
+__all__ = ["WearPipeline"]

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from indzoo.camera import Frame, JobOptions
-from indzoo.exchange import Rig, Sharpen
-from indzoo.geometry import rescaled
+from indzoo.exchange import RigStats, Sharpen
+from indzoo.geometry import rescale_outline
 from indzoo.pipelines.base import MAIN, Network, Pipeline
-from indzoo.pipelines.segmentation import Evidence, gather, levelled, shrunk
-from indzoo.pipelines.tool import Sharpening
+from indzoo.pipelines.segmentation import SegOutput, normalize_exposure, segment_tiled, shrink_frame
+from indzoo.pipelines.tool import SuperResolutionPipeline
 from indzoo.pipelines.wear.land import outlines_of, width_of
 from indzoo.pipelines.wear.rig import fault_on_rig, is_resized
 from indzoo.results.wear import Wear
@@ -35,37 +35,37 @@ UNCLEAR = "there may be wear, but it is too unclear to outline"
 def at_working_size(frame: Frame, shrink: float, colour: bool, sharpen: Sharpen | None = None) -> np.ndarray:
     """HxWxC float32 at the network's resolution."""
     enlarged = Frame(sharpen(frame), frame.white) if sharpen else frame
-    return shrunk(enlarged, shrink * (enlarged.size[0] // frame.size[0]), colour)
+    return shrink_frame(enlarged, shrink * (enlarged.size[0] // frame.size[0]), colour)
 
 
-def evidence_of(network: Network, picture: np.ndarray) -> Evidence:
+def evidence_of(network: Network, picture: np.ndarray) -> SegOutput:
     """Of a levelled picture. The finder's flaw is the land, and its one kind the cutting edge."""
-    return gather(partial(network, stage=FIND), picture, _TILE)
+    return segment_tiled(partial(network, stage=FIND), picture, _TILE)
 
 
-def edge_in_view(evidence: Evidence) -> float:
+def edge_in_view(evidence: SegOutput) -> float:
     return float(np.count_nonzero(evidence.kinds > 0) * _EDGE_CELL)
 
 
-def confidence_of(evidence: Evidence) -> float:
+def confidence_of(evidence: SegOutput) -> float:
     """How much of what might be wear is surely so."""
     sure, doubtful = (int(np.count_nonzero(evidence.flaw > level)) for level in (_SURE, _DOUBTFUL))
     return sure / max(1, doubtful)
 
 
 @dataclass(frozen=True)
-class Measuring(Pipeline[Wear]):
+class WearPipeline(Pipeline[Wear]):
     rig: dict[str, Any]
-    """The fields of a `Rig`."""
+    """The fields of a `RigStats`."""
     sharpening: dict[str, Any] | None = None
-    """Those of a `Sharpening`."""
+    """Those of a `SuperResolutionPipeline`."""
     saved_scale: float | None = None
     """The `mm_per_pixel` of the labelled pictures."""
 
     looks_for_flaws = True
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Wear]:
-        rig = Rig(**self.rig)
+        rig = RigStats(**self.rig)
         sharpen = partial(self._sharpened, network) if self.sharpening else None
         for frame in frames:
             picture = at_working_size(frame, rig.shrink, rig.colour, sharpen)
@@ -75,17 +75,19 @@ class Measuring(Pipeline[Wear]):
             if fault := RESIZED if scale_is_stale else fault_on_rig(picture, rig):
                 yield Wear(frame, [], fault, 0.0, options)
             else:
-                yield _measured(frame, evidence_of(network, levelled(picture, BRIGHTEST)), rig, options)
+                yield _measured(frame, evidence_of(network, normalize_exposure(picture, BRIGHTEST)), rig, options)
 
     def _sharpened(self, network: Network, frame: Frame) -> np.ndarray:
         def sharpener(images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]:
             return network(images, SHARPEN + stage)
 
-        [sharp] = Sharpening(**self.sharpening or {}).run(sharpener, [Frame(frame.pixels, frame.white)], JobOptions())
+        [sharp] = SuperResolutionPipeline(**self.sharpening or {}).run(
+            sharpener, [Frame(frame.pixels, frame.white)], JobOptions()
+        )
         return sharp.image
 
 
-def _measured(frame: Frame, evidence: Evidence, rig: Rig, options: JobOptions) -> Wear:
+def _measured(frame: Frame, evidence: SegOutput, rig: RigStats, options: JobOptions) -> Wear:
     if edge_in_view(evidence) < rig.needed_edge:
         return Wear(frame, [], NO_TOOL, 0.0, options)
     [wear] = evidence.flaw
@@ -95,6 +97,6 @@ def _measured(frame: Frame, evidence: Evidence, rig: Rig, options: JobOptions) -
     if not pieces or confidence < rig.needed_confidence:
         doubt = float(np.count_nonzero(wear > _DOUBTFUL) * _WEAR_CELL / max(rig.least_land, 1))
         return Wear(frame, [], UNCLEAR if doubt > _MOST_DOUBT else None, max(0.0, 1 - doubt), options)
-    height, width = (side - side % max(1, int(rig.shrink)) for side in frame.size)  # as far as `shrunk` reads
-    outlines = [rescaled(piece, wear.shape, (height, width)) for piece in pieces]
+    height, width = (side - side % max(1, int(rig.shrink)) for side in frame.size)  # as far as `shrink_frame` reads
+    outlines = [rescale_outline(piece, wear.shape, (height, width)) for piece in pieces]
     return Wear(frame, outlines, None, confidence, options, *width_of(outlines, options.direction))

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from indzoo.exchange import Rig
+from indzoo.exchange import RigStats
 from indzoo.pipelines.quality import MORE_DEAD, exposure_of
 
 # Wider than a line's margins, as ten pictures show less of what is usual, and every picture is levelled.
@@ -22,7 +22,7 @@ def layout_of(picture: np.ndarray) -> np.ndarray:
     return thumbnail / max(float(np.linalg.norm(thumbnail)), 1e-6)
 
 
-def fault_on_rig(picture: np.ndarray, rig: Rig) -> str | None:
+def fault_on_rig(picture: np.ndarray, rig: RigStats) -> str | None:
     """Why a picture at the network's resolution can't be measured, if it can't."""
     seen = exposure_of(np.ascontiguousarray(picture[::2, ::2]))
     if seen.light < rig.least_light / _DARKER:
@@ -36,7 +36,7 @@ def fault_on_rig(picture: np.ndarray, rig: Rig) -> str | None:
     return "the tool is turned or mirrored, unlike the labelled pictures" if _is_turned(picture, rig) else None
 
 
-def _is_turned(picture: np.ndarray, rig: Rig) -> bool:
+def _is_turned(picture: np.ndarray, rig: RigStats) -> bool:
     """The network would take the far side of the flute for the cutting edge, and be sure of it."""
     if rig.layout is None:
         return False
@@ -45,7 +45,7 @@ def _is_turned(picture: np.ndarray, rig: Rig) -> bool:
     return bool(max(turned) > max(_ALIKE, as_it_is + _MORE_ALIKE))
 
 
-def is_resized(size: tuple[int, int], rig: Rig) -> bool:
+def is_resized(size: tuple[int, int], rig: RigStats) -> bool:
     """Whether it has the labelled pictures' shape at another size. A crop would seldom keep their shape."""
     if rig.size is None:
         return False

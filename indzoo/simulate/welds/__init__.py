@@ -3,6 +3,6 @@
 from indzoo.simulate.welds.filming import film
 from indzoo.simulate.welds.scenes import draw_scene
 from indzoo.simulate.welds.sketch import Scene
-from indzoo.simulate.welds.studio import Studio
+from indzoo.simulate.welds.studio import SceneCache
 
-__all__ = ["Scene", "Studio", "draw_scene", "film"]
+__all__ = ["Scene", "SceneCache", "draw_scene", "film"]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from indzoo.geometry import FAR
-from indzoo.simulate.welds.sketch import Field, Scene, Sketch, blur, radius, resized
+from indzoo.simulate.welds.sketch import Field, NumpyCanvas, Scene, blur, radius, resized
 
 FAR_SHARE = 0.12  # of views are from so far that the scene is only a patch
 CLOSE_SHARE = 0.5  # of the others are framed on the pool
@@ -16,7 +16,7 @@ _FEWEST_PIXELS = 11  # that a pool spans
 
 def film(rng: Generator, scene: Scene, side: int, surround: Field | None = None) -> tuple[Field, Field]:
     """A frame in [0, 1] and each pixel's signed distance to the outline. A far view may show `surround` too."""
-    s = Sketch(rng, side)
+    s = NumpyCanvas(rng, side)
     light, level = scene.light.astype(np.float32), scene.level.astype(np.float32)
     if s.chance(FAR_SHARE):
         light, level = _from_afar(s, light, level, surround)
@@ -40,7 +40,7 @@ def signed_distance(level: Field) -> Field:
     return np.where(np.abs(coarse) < 4, fine, coarse)
 
 
-def _framed(s: Sketch, light: Field, level: Field) -> tuple[Field, Field]:
+def _framed(s: NumpyCanvas, light: Field, level: Field) -> tuple[Field, Field]:
     size = len(light)
     left, top, width, height = cv2.boundingRect((level > 0).astype(np.uint8))
     too_small = max(width, height) * s.size / size < _FEWEST_PIXELS
@@ -71,7 +71,7 @@ def _framed(s: Sketch, light: Field, level: Field) -> tuple[Field, Field]:
     return light, level
 
 
-def _from_afar(s: Sketch, light: Field, level: Field, surround: Field | None) -> tuple[Field, Field]:
+def _from_afar(s: NumpyCanvas, light: Field, level: Field, surround: Field | None) -> tuple[Field, Field]:
     pool = max(cv2.boundingRect((level > 0).astype(np.uint8))[2:]) / len(level)
     smallest = min(0.8, max(0.08, _FEWEST_PIXELS / s.size / pool)) if pool else 0.1
     width = round(s.size * s.scale(smallest, 0.9))
@@ -88,7 +88,7 @@ def _from_afar(s: Sketch, light: Field, level: Field, surround: Field | None) ->
     return around, np.pad(level, (borders[:2], borders[2:]), constant_values=-float(np.abs(level).mean()))
 
 
-def _through_sensor(s: Sketch, light: Field, exposed: bool) -> Field:
+def _through_sensor(s: NumpyCanvas, light: Field, exposed: bool) -> Field:
     side = round(s.scale(48, s.size)) if s.chance(0.12) else s.size  # a tiny sensor, or a few pixels of a large one
     light = resized(light, side)
     if exposed:

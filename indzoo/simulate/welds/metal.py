@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indzoo.simulate.welds.sketch import Field, Sketch, hump, mix, radius, ramp, turned
+from indzoo.simulate.welds.sketch import Field, NumpyCanvas, hump, mix, radius, ramp, turned
 
 
 class Weld(NamedTuple):
@@ -23,7 +23,7 @@ class Weld(NamedTuple):
     rear: float
 
 
-def lay_out(s: Sketch, half_width: float, fast: bool, flattest: float, steepest: float = 1.0) -> Weld:
+def lay_out(s: NumpyCanvas, half_width: float, fast: bool, flattest: float, steepest: float = 1.0) -> Weld:
     """A pool with a round front and a tail, which is long if it is `fast`, mostly at a tilt within the two given."""
     front, rear = s.uniform(0.8, 1.5), s.scale(3, 11) if fast else s.scale(0.9, 3.3)
     tilt = s.scale(flattest, steepest) if s.chance(0.85) else 1.0
@@ -52,7 +52,7 @@ def lay_out(s: Sketch, half_width: float, fast: bool, flattest: float, steepest:
     return Weld(along, across, height, side, level, behind, half_width, tilt, front, rear)
 
 
-def plate(s: Sketch, weld: Weld, milled: float = 0.2) -> Field:
+def plate(s: NumpyCanvas, weld: Weld, milled: float = 0.2) -> Field:
     """How much light the plate gives back, about 1 on average: rolled, brushed, milled, powdered or welded before."""
     along, across = weld.along, weld.across
     shade = s.uniform(0, 0.35) * s.clouds(s.scale(2, 8))
@@ -91,7 +91,7 @@ def plate(s: Sketch, weld: Weld, milled: float = 0.2) -> Field:
     return np.exp(shade.clip(-5, 2.5))
 
 
-def solid(s: Sketch, weld: Weld, molten: bool, milled: float = 0.2) -> Field:
+def solid(s: NumpyCanvas, weld: Weld, molten: bool, milled: float = 0.2) -> Field:
     """The plate, with temper colours and the bead on it."""
     along, across = weld.along, weld.across
     metal = plate(s, weld, milled)

@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from indzoo.simulate.welds.metal import lay_out, plate
-from indzoo.simulate.welds.sketch import Field, Sketch, blur, hump, mix, radius, ramp, turned
+from indzoo.simulate.welds.sketch import Field, NumpyCanvas, blur, hump, mix, radius, ramp, turned
 
 
-def draw_other_thing(s: Sketch) -> Field:
+def draw_other_thing(s: NumpyCanvas) -> Field:
     draw = s.rng.choice([_photo, _clutter, _cut_out, _round_part, _stain], p=[0.24, 0.14, 0.28, 0.19, 0.15])
     return draw(s)
 
 
-def _surface(s: Sketch) -> Field:
+def _surface(s: NumpyCanvas) -> Field:
     return s.scale(0.1, 0.6) * plate(s, lay_out(s, s.scale(0.05, 0.3), False, 0.5)) ** s.uniform(0.2, 1)
 
 
-def _oval(s: Sketch, size: float, ragged: float) -> tuple[Field, Field, Field]:
+def _oval(s: NumpyCanvas, size: float, ragged: float) -> tuple[Field, Field, Field]:
     """Coordinates in an oval's own half-axes, and the distance from its middle, which is 1 on its outline."""
     room = max(0.05, 0.4 - size)
     u, v = turned(s.x - s.uniform(-room, room), s.y - s.uniform(-room, room), s.uniform(0, 2 * math.pi))
@@ -25,7 +25,7 @@ def _oval(s: Sketch, size: float, ragged: float) -> tuple[Field, Field, Field]:
     return u, v, radius(u, v) + ragged * s.texture(u * s.scale(1, 3), v * s.scale(1, 3))
 
 
-def _cut_out(s: Sketch) -> Field:
+def _cut_out(s: NumpyCanvas) -> Field:
     """A smooth, matt, rounded thing before a background, such as a fruit, a leaf or a face."""
     u, v, reach = _oval(s, s.uniform(0.15, 0.48), s.uniform(0, 0.1))
     skin = s.uniform(0.35, 0.85) * np.exp(s.uniform(0, 0.3) * u.clip(-1, 1) - s.uniform(0, 0.5) * reach.clip(0, 1) ** 3)
@@ -42,7 +42,7 @@ def _cut_out(s: Sketch) -> Field:
     return mix(ground, skin, ramp(1 - reach, s.scale(0.015, 0.1)))
 
 
-def _round_part(s: Sketch) -> Field:
+def _round_part(s: NumpyCanvas) -> Field:
     """A turned or pressed part under a ring light: a washer, a lid, a bearing."""
     size = s.uniform(0.18, 0.46)
     x, y = ((axis - s.uniform(-0.12, 0.12)) / size for axis in (s.x, s.y))
@@ -61,7 +61,7 @@ def _round_part(s: Sketch) -> Field:
     return mix(ground, face, ramp(1 - reach, s.scale(0.01, 0.05)))
 
 
-def _stain(s: Sketch) -> Field:
+def _stain(s: NumpyCanvas) -> Field:
     """A pit, a patch or a drop of dirt on a plate. It is as rough as the plate, and mirrors nothing."""
     light = _surface(s) if s.chance(0.6) else blur(_photo(s), 0.7)
     for _ in range(s.count(1, 2)):
@@ -71,7 +71,7 @@ def _stain(s: Sketch) -> Field:
     return light
 
 
-def _photo(s: Sketch) -> Field:
+def _photo(s: NumpyCanvas) -> Field:
     if not s.photos:
         return _clutter(s)
     photo = s.photo()
@@ -82,7 +82,7 @@ def _photo(s: Sketch) -> Field:
     return np.maximum(photo.mean() + (photo - photo.mean()) * s.scale(0.8, 2.5), 0)
 
 
-def _clutter(s: Sketch) -> Field:
+def _clutter(s: NumpyCanvas) -> Field:
     """Things that overlap, many of them round: parts, holes, stains, leaves. None has a weld's marks."""
     weld = lay_out(s, s.scale(0.05, 0.3), False, 0.5)
     light = s.scale(0.02, 0.6) * plate(s, weld) ** s.uniform(0.2, 1)

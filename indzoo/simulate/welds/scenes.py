@@ -9,14 +9,14 @@ from numpy.random import Generator
 
 from indzoo.simulate.welds.metal import Weld, lay_out, solid
 from indzoo.simulate.welds.other_things import draw_other_thing
-from indzoo.simulate.welds.sketch import Field, Scene, Sketch, blur, hump, mix, radius, ramp, turned
+from indzoo.simulate.welds.sketch import Field, NumpyCanvas, Scene, blur, hump, mix, radius, ramp, turned
 
 _NO_POOL = np.float32(-1)
 
 
 def draw_scene(rng: Generator, size: int = 320, photos: Sequence[Field] = (), empty: float = 0.2) -> Scene:
     """A weld; or, with the chance `empty`, cold metal or something else. `photos` are grey bytes with no pool."""
-    s = Sketch(rng, size, photos)
+    s = NumpyCanvas(rng, size, photos)
     if s.chance(empty):
         if s.chance(0.22):
             light = (_lamp_lit if s.chance(0.75) else _glowing)(s, molten=False).light
@@ -28,7 +28,7 @@ def draw_scene(rng: Generator, size: int = 320, photos: Sequence[Field] = (), em
     return (_lamp_lit if s.chance(0.66) else _glowing)(s, molten=True)
 
 
-def _glowing(s: Sketch, molten: bool) -> Scene:
+def _glowing(s: NumpyCanvas, molten: bool) -> Scene:
     """Powder bed, cladding and thermal cameras. The outline is where the glow falls to half."""
     small = s.chance(0.5)
     weld = lay_out(s, s.scale(0.025, 0.1) if small else s.scale(0.08, 0.33), s.chance(0.12), 0.6)
@@ -77,7 +77,7 @@ def _glowing(s: Sketch, molten: bool) -> Scene:
     return Scene(light, level, exposed=True)
 
 
-def _lamp_lit(s: Sketch, molten: bool) -> Scene:
+def _lamp_lit(s: NumpyCanvas, molten: bool) -> Scene:
     """A laser or flash outshines the process. Rough metal scatters it, and the liquid is a dark mirror."""
     keyhole = s.chance(0.7)
     half_width = s.uniform(0.1, 0.32) if s.chance(0.88) else s.scale(0.035, 0.1)
@@ -124,7 +124,7 @@ def _lamp_lit(s: Sketch, molten: bool) -> Scene:
     return Scene(light, level)
 
 
-def _arc_lit(s: Sketch) -> Scene:
+def _arc_lit(s: NumpyCanvas) -> Scene:
     """TIG, plasma and wire-fed arcs, with no lamp: the plate fades away from the arc, and the pool glows."""
     wire_fed = s.chance(0.68)
     half_width = s.uniform(0.14, 0.44) if s.chance(0.88) else s.scale(0.04, 0.12)
@@ -176,7 +176,7 @@ def _arc_lit(s: Sketch) -> Scene:
     return Scene(light, level)
 
 
-def _torch(s: Sketch, weld: Weld, light: Field, wire_fed: bool) -> Field:
+def _torch(s: NumpyCanvas, weld: Weld, light: Field, wire_fed: bool) -> Field:
     """The arc, what it burns from, and the drops that cross it. All may be far brighter than the pool."""
     height, side = turned(weld.height, weld.side, s.uniform(-0.3, 0.3))
     gap, power = s.uniform(0.35, 1.2) + (1 - weld.tilt) * s.uniform(0, 1.5), s.scale(0.3, 1.5)
@@ -225,7 +225,7 @@ def _torch(s: Sketch, weld: Weld, light: Field, wire_fed: bool) -> Field:
     return light
 
 
-def _highlights(s: Sketch, weld: Weld) -> Field:
+def _highlights(s: NumpyCanvas, weld: Weld) -> Field:
     """The liquid shines wherever its slope mirrors a light into the camera."""
     waves, fineness = s.scale(0.02, 0.4), s.scale(1, 4)
     u, v = weld.along * fineness, weld.across * fineness
@@ -240,7 +240,7 @@ def _highlights(s: Sketch, weld: Weld) -> Field:
     return shine
 
 
-def _with_oxide(s: Sketch, weld: Weld, liquid: Field, brightness: float) -> Field:
+def _with_oxide(s: NumpyCanvas, weld: Weld, liquid: Field, brightness: float) -> Field:
     if s.chance(0.5):
         return liquid
     skin = s.texture(weld.along * s.scale(1.5, 5), weld.across * s.scale(2.5, 8)) + 0.2 * s.clouds(80)
@@ -248,22 +248,22 @@ def _with_oxide(s: Sketch, weld: Weld, liquid: Field, brightness: float) -> Fiel
     return mix(liquid, brightness * s.scale(0.3, 2), cover * s.uniform(0.3, 1))
 
 
-def _electrode(s: Sketch, height: Field, side: Field, gap: float) -> Field:
+def _electrode(s: NumpyCanvas, height: Field, side: Field, gap: float) -> Field:
     girth = np.minimum((height - gap) * s.uniform(0.25, 0.7) + 0.04, s.uniform(0.15, 0.7))
     return ramp(np.minimum(girth - np.abs(side), height - gap), s.scale(0.03, 0.15))
 
 
-def _feed_wire(s: Sketch, weld: Weld) -> Field:
+def _feed_wire(s: NumpyCanvas, weld: Weld) -> Field:
     length, side = turned(weld.along, weld.across, s.uniform(-0.9, 0.9))
     return ramp(np.minimum(s.uniform(0.08, 0.3) - np.abs(side), length - s.uniform(0, 0.8)), 0.05)
 
 
-def _shine(s: Sketch, weld: Weld) -> Field:
+def _shine(s: NumpyCanvas, weld: Weld) -> Field:
     """The streaks on a round tool."""
     return s.scale(0.04, 0.4) * np.exp(s.uniform(0.1, 0.7) * s.texture(weld.height * 0.7, weld.side * 6))
 
 
-def _plume(s: Sketch, weld: Weld) -> Field:
+def _plume(s: NumpyCanvas, weld: Weld) -> Field:
     """Vapour that leaves the heat source, mostly backwards."""
     out, side = turned(weld.along, weld.across, math.pi + s.uniform(-1, 1) * (3 if s.chance(0.4) else 0.4))
     reach = s.scale(1.5, 8)
@@ -272,7 +272,7 @@ def _plume(s: Sketch, weld: Weld) -> Field:
     return hump(side / spread, out / reach) * ramp(out, 1) * puffs
 
 
-def _spatter(s: Sketch, weld: Weld) -> Field:
+def _spatter(s: NumpyCanvas, weld: Weld) -> Field:
     """Drops and powder that fly from the heat source, drawn out by the exposure."""
     row, column = np.unravel_index(np.argmin(np.abs(weld.height) + np.abs(weld.side)), weld.level.shape)
     sparks, streak = np.zeros(weld.level.shape, np.uint8), s.scale(0.02, 0.5)

@@ -20,7 +20,7 @@ class Scene(NamedTuple):
     """The camera's exposure and noise are in the picture already, or its exposure decides the outline."""
 
 
-class Sketch:
+class NumpyCanvas:
     """Lengths are shares of the side, from the picture's middle."""
 
     def __init__(self, rng: Generator, size: int, photos: Sequence[Field] = ()) -> None:

@@ -15,7 +15,7 @@ _KINDS = {"process": (0.62, 6), "close_up": (0.2, 10), "no_pool": (0.18, 5)}
 _IN_USE = 500  # scenes of each kind, at about 0.5 MB each
 
 
-class Studio:
+class SceneCache:
     """Draws scenes as a run goes on, and films the newest. `photos` are real grey pictures with no pool in them."""
 
     def __init__(self, seed: int, photos: Sequence[Field] = ()) -> None:
