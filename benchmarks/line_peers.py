@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.camera import Frame
-from indzoo.data.sheet.segmentation import SheetExample
+from indzoo.data.sheet.examples import SheetExample
 from indzoo.networks.precision import has_fast_bf16
 
 MEAN, SPREAD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 1, 3, 1, 1)

@@ -25,7 +25,7 @@ from playwright.sync_api import Page as Tab
 from playwright.sync_api import sync_playwright
 
 import indzoo
-from indzoo.data.sheet.segmentation import SheetExample
+from indzoo.data.sheet.examples import SheetExample
 from indzoo.io.files import fingerprint
 from indzoo.memory import keep_freed_memory
 from indzoo.metrics.verdicts import auroc, escapes_at

@@ -1,6 +1,5 @@
 """What a finder of flaws and its data share: the pictures that it learns from, and what is known of them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,7 +12,6 @@ CLEAN, UNKNOWN = 0, -1
 """In a map of targets. A flaw's pixels hold its kind, counted from 1."""
 
 FOLDS = 3
-GOOD_NAMES = ("good", "ok", "normal", "no_defect", "defect_free")
 _RIM = 9  # pixels round a guessed flaw that are left open
 
 Point = tuple[int, int]  # row and column
@@ -82,7 +80,3 @@ class Course(Protocol):
 
     @property
     def lessons(self) -> LessonSet: ...
-
-
-def usual_good_class(names: Iterable[str]) -> str | None:
-    return next((name for name in names if name.lower().replace("-", "_").replace(" ", "_") in GOOD_NAMES), None)

@@ -16,7 +16,7 @@ PACKAGE = Path(indzoo.__file__).parent
 LEVELS = [
     ["errors", "geometry", "memory"],
     ["io", "images", "camera"],
-    ["lesson"],
+    ["lesson", "good_class"],
     ["defects", "exchange", "weights"],
     ["results", "networks"],
     ["simulate"],

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from indzoo.camera import Box
-from indzoo.lesson import GOOD_NAMES
+from indzoo.good_class import GOOD_NAMES
 from indzoo.results.base import Result
 from indzoo.results.legend import Colour, draw_legend
 from indzoo.results.view import Choices, Marking, Verdict, View

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from indzoo.data.splits import split_named
-from indzoo.lesson import usual_good_class
+from indzoo.good_class import usual_good_class
 
 # A folder whose name is made of these words and split names, as `train_masks` is, belongs to the layout.
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "pngimages", "frames", "photos", "pictures"}

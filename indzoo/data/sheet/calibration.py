@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from indzoo.camera import Frame
 from indzoo.data.sampling import Samples
-from indzoo.data.sheet.segmentation import SheetExample
+from indzoo.data.sheet.examples import SheetExample
 from indzoo.data.sheet.transforms import CropTransform
 from indzoo.images import to_bytes, to_float
 from indzoo.simulate.sheet import draw_clutter, draw_plain

@@ -17,10 +17,9 @@ from indzoo.data.image_set import Roots
 from indzoo.data.sampling import shuffled_place
 from indzoo.data.sheet.calibration import CalibrationDataset
 from indzoo.data.sheet.crops import Lessons
-from indzoo.data.sheet.examples import read_examples
+from indzoo.data.sheet.examples import SheetExample, read_examples
 from indzoo.data.sheet.segmentation import (
     Line,
-    SheetExample,
     choose_shrink,
     folds_of,
     lesson_of,
@@ -30,7 +29,7 @@ from indzoo.data.sheet.transforms import CropTransform
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.errors import InputError, counted, raise_all, suggest
 from indzoo.exchange import DatasetInfo
-from indzoo.lesson import GOOD_NAMES, usual_good_class
+from indzoo.good_class import GOOD_NAMES, usual_good_class
 from indzoo.metrics.verdicts import Truth
 from indzoo.pipelines.quality import exposure_of, ranges_of
 from indzoo.pipelines.segmentation import shrink_frame

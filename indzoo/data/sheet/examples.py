@@ -1,16 +1,57 @@
 """What each image of a sheet folder is known to show: a class, marked defects, or nothing wrong."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from indzoo.data.examples import by_split
-from indzoo.data.labels import Labelled, read_labelled
-from indzoo.data.sheet.segmentation import SheetExample
+import cv2
+import numpy as np
+
+from indzoo.camera import Box
+from indzoo.data.examples import Example, by_split
+from indzoo.data.labels import Labelled, Shape, read_labelled
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.errors import InputError, raise_all
 
 _UNNAMED = "defect"  # the class of a mask that has none
+
+
+class Mark(NamedTuple):
+    """One defect that somebody marked, within the roi."""
+
+    name: str
+    box: Box
+    mask: np.ndarray
+    """Bool, of the size of `box`."""
+    is_box: bool
+
+
+@dataclass(eq=False)
+class SheetExample(Example):
+    label: str = ""
+    """The image's class; of a marked image, that of its first defect."""
+    shapes: list[Shape] = field(default_factory=list)
+    """Each has a name."""
+    whole_size: tuple[int, int] | None = None
+    """Of the image before the roi."""
+
+    def marks(self) -> list[Mark]:
+        marks = []
+        for shape in self.shapes:
+            mask = np.ascontiguousarray(shape.mask(self.whole_size or self.image.size)[self.image.part])
+            for own in _separate(mask) if shape.kind == "mask" else [mask]:
+                x, y, width, height = cv2.boundingRect(own.view(np.uint8))
+                if width:
+                    box, inside = (x, y, x + width, y + height), own[y : y + height, x : x + width].copy()
+                    marks.append(Mark(str(shape.name), box, inside, shape.kind == "box"))
+        return marks
+
+
+def _separate(mask: np.ndarray) -> list[np.ndarray]:
+    """A mask file holds all of an image's defects. Specks that lie close together are one."""
+    count, numbers = cv2.connectedComponents(cv2.dilate(mask.view(np.uint8), np.ones((7, 7), np.uint8)))
+    return [(numbers == number) & mask for number in range(1, count)] if count < 50 else [mask]
 
 
 def read_examples(

@@ -3,17 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from indzoo.camera import Box
 from indzoo.data.examples import Example
-from indzoo.data.labels import Shape
 from indzoo.data.sheet.crops import Lessons
+from indzoo.data.sheet.examples import SheetExample
 from indzoo.errors import counted
 from indzoo.lesson import CLEAN, FOLDS, UNKNOWN, Lesson
 from indzoo.pipelines.segmentation import normalize_exposure, shrink_frame, working_size
@@ -23,43 +21,6 @@ _COMFORTABLE_PIXELS = 350_000  # a larger frame is shrunk, as far as its defects
 _MOST_SHRINK_UNMARKED = 3  # a defect of a few hundred pixels still covers a few dozen
 _LEAST_WIDTH = 4  # pixels that the narrower of the marked defects keep
 _MOST_PIXELS = 80_000_000  # bounds the time and the memory that a fit takes, whatever the data
-
-
-class Mark(NamedTuple):
-    """One defect that somebody marked, within the roi."""
-
-    name: str
-    box: Box
-    mask: np.ndarray
-    """Bool, of the size of `box`."""
-    is_box: bool
-
-
-@dataclass(eq=False)
-class SheetExample(Example):
-    label: str = ""
-    """The image's class; of a marked image, that of its first defect."""
-    shapes: list[Shape] = field(default_factory=list)
-    """Each has a name."""
-    whole_size: tuple[int, int] | None = None
-    """Of the image before the roi."""
-
-    def marks(self) -> list[Mark]:
-        marks = []
-        for shape in self.shapes:
-            mask = np.ascontiguousarray(shape.mask(self.whole_size or self.image.size)[self.image.part])
-            for own in _separate(mask) if shape.kind == "mask" else [mask]:
-                x, y, width, height = cv2.boundingRect(own.view(np.uint8))
-                if width:
-                    box, inside = (x, y, x + width, y + height), own[y : y + height, x : x + width].copy()
-                    marks.append(Mark(str(shape.name), box, inside, shape.kind == "box"))
-        return marks
-
-
-def _separate(mask: np.ndarray) -> list[np.ndarray]:
-    """A mask file holds all of an image's defects. Specks that lie close together are one."""
-    count, numbers = cv2.connectedComponents(cv2.dilate(mask.view(np.uint8), np.ones((7, 7), np.uint8)))
-    return [(numbers == number) & mask for number in range(1, count)] if count < 50 else [mask]
 
 
 @dataclass(eq=False)

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from indzoo.camera import Frame
 from indzoo.errors import InputError, suggest
 from indzoo.exchange import DataRequirements, DatasetInfo
+from indzoo.good_class import usual_good_class
 from indzoo.io.files import PathLike
-from indzoo.lesson import usual_good_class
 from indzoo.models.base import Model
 from indzoo.models.callbacks import log_figure
 from indzoo.models.sheet_defect_net.calibration import (
