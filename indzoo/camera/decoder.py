@@ -76,7 +76,7 @@ class Camera:
             if white < 65535 and colours_of(region).max() > white:
                 region = region.copy()
                 colours_of(region)[...] = colours_of(region).clip(0, white)
-        return Frame(invert(region, white) if negative else region, white, origin=(x0, y0))
+        return Frame(invert(region, white) if negative else region, white, origin=(x0, y0), whole_size=(height, width))
 
     def _white(self, region: np.ndarray, whole: np.ndarray, name: str) -> int:
         """The full scale of 16-bit pixels whose file doesn't state it."""

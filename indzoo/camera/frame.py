@@ -25,6 +25,8 @@ class Frame:
     was_bgr: bool = False
     rate: float | None = None
     """The frames a second of the video that it belongs to."""
+    whole_size: tuple[int, int] | None = None
+    """The image's height and width before it was cut to the region of interest, if a `Camera` read it."""
 
     @property
     def size(self) -> tuple[int, int]:

@@ -47,6 +47,8 @@ class CameraOptions(TypedDict, total=False):
     length_limits: Limits | None
     wear_limit: float | None
     """The `vb_max` at which a tool is worn out, in the results' unit."""
+    trained_sizes: Sequence[Sequence[int]] | None
+    """The least and the most (height, width) of the training frames. A saved `roi` or scale holds only for those."""
 
 
 # `fit` takes these, and stores them with the weights.
@@ -82,6 +84,7 @@ class JobOptions:
     width_limits: Limits | None = None
     length_limits: Limits | None = None
     wear_limit: float | None = None
+    trained_sizes: Sequence[Sequence[int]] | None = None
     memory: Any = field(default=None, init=False, repr=False, compare=False)
     """What a pipeline keeps of the source's last frame."""
 
