@@ -13,7 +13,8 @@ from indzoo.camera import Frame, JobOptions
 from indzoo.cli import run
 from indzoo.geometry import fill, measure_outline, outline_iou, trace_region
 from indzoo.images import to_bytes
-from indzoo.pipelines.pool import DistancePoolPipeline, is_cut_by_window
+from indzoo.pipelines.pool import DistancePoolPipeline
+from indzoo.pipelines.pool.pipeline import is_cut_by_window
 from indzoo.results.pool import Pool
 from indzoo.simulate.pool import draw_pools
 from indzoo.simulate.welds import SceneCache, draw_scene, film
