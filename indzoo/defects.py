@@ -14,7 +14,6 @@ STRIDE = 4  # a defect map has one cell for this many pixels each way
 COARSEST_STRIDE = 16  # of the tyre networks; their tiles must start at a multiple of it
 REACH = 96  # what lies further away changes their layers by about two grey levels at most
 
-_OUTLINE_LEVEL = 0.3  # a defect reaches as far as its probability stays above this
 _BRIDGE = np.ones((9, 9), np.uint8)  # pieces this close, in map cells, are one defect
 _SPOT = (5, 5)  # in map cells
 SURE_CELLS = 16  # a score is the mean of this many best cells, so that a speck scores low
@@ -43,11 +42,16 @@ def defect_score(probabilities: np.ndarray) -> float:
     return float(np.sort(probabilities)[-SURE_CELLS:].sum() / SURE_CELLS)
 
 
-def find_defects(maps: np.ndarray, layers: Sequence[str], size: tuple[int, int], threshold: float) -> list[Defect]:
-    """Best first. `maps` has one map for each of `layers`, STRIDE times smaller than the scan's `size`."""
+def find_defects(
+    maps: np.ndarray, layers: Sequence[str], size: tuple[int, int], threshold: float, outline_level: float = 0.3
+) -> list[Defect]:
+    """Returns the defects, the surest first. Each reaches as far as its probability stays above `outline_level`.
+
+    `maps` has one map for each of `layers`, STRIDE times smaller than the scan's `size`.
+    """
     found = []
     for layer, probability in zip(layers, maps, strict=True):
-        marked = probability > min(_OUTLINE_LEVEL, threshold)
+        marked = probability > min(outline_level, threshold)
         if not marked.any():
             continue
         _, pieces, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(marked.view(np.uint8), _BRIDGE))

@@ -14,7 +14,7 @@ from indzoo.cli import run
 from indzoo.geometry import fill, measure_outline, outline_iou, trace_region
 from indzoo.images import to_bytes
 from indzoo.pipelines.pool import DistancePoolPipeline
-from indzoo.pipelines.pool.pipeline import is_cut_by_window
+from indzoo.pipelines.pool.windows import is_cut_by_window
 from indzoo.results.pool import Pool
 from indzoo.simulate.pool import draw_pools
 from indzoo.simulate.welds import SceneCache, draw_scene, film
@@ -156,12 +156,16 @@ def bright_region(images, stage):
 bright_region.views = 0
 
 
-def test_a_followed_pool_takes_one_look_a_frame():
-    frames, camera = [Frame(glow((60, 80)), index=n, time=n / 10) for n in range(5)], JobOptions()
-    list(DistancePoolPipeline(128).run(bright_region, frames[:1], camera))
+def test_a_followed_pool_takes_one_look_a_frame_within_its_stream():
+    frames = [Frame(glow((60, 80)), index=n, time=n / 10) for n in range(6)]
+    pipeline, options = DistancePoolPipeline(128), JobOptions()
+    run_stream = pipeline.new_tracker().run
+    list(run_stream(bright_region, frames[:1], options))
     bright_region.views = 0
-    assert all(pool.found for pool in DistancePoolPipeline(128).run(bright_region, frames[1:], camera))
+    assert all(pool.found for pool in run_stream(bright_region, frames[1:5], options))
     assert bright_region.views == 4
+    list(pipeline.new_tracker().run(bright_region, frames[5:], options))
+    assert bright_region.views > 5  # another stream searches anew
 
 
 def test_an_outline_that_depends_on_the_zoom_is_withheld():

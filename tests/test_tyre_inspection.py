@@ -18,11 +18,11 @@ from indzoo.cli import run
 from indzoo.defects import KINDS, Defect, boxes_overlap
 from indzoo.images import to_bytes
 from indzoo.pipelines.belt.cords import ply_of
-from indzoo.pipelines.belt.inspection import inspected
+from indzoo.pipelines.belt.inspection import inspect_layers
 from indzoo.pipelines.belt.irregular import irregularity
 from indzoo.pipelines.belt.orientation import ScanOrientation, find_orientation
 from indzoo.pipelines.belt.rescore import rescore_rotated
-from indzoo.pipelines.belt.spectra import counted_cords
+from indzoo.pipelines.belt.spectra import count_cords
 from indzoo.simulate.belt import draw_tyres
 
 # Pitch, degrees from the vertical, and first and last column.
@@ -265,7 +265,7 @@ def test_curved_and_crowding_cords_are_counted(seed):
     phase = (x * np.cos(lean) + y * np.sin(lean) + rng.uniform(2, 8) * np.tanh((x - 230) / 30)) / pitch
     layer = 1 - 0.75 * (0.5 + 0.5 * np.cos(2 * np.pi * phase)) ** 2
     down, across = (slope.mean() for slope in np.gradient(phase))
-    found = counted_cords(layer.astype(np.float32), (1.1 * down, 0.9 * across))
+    found = count_cords(layer.astype(np.float32), (1.1 * down, 0.9 * across))
     assert found[0] == pytest.approx(1 / np.hypot(down, across), rel=0.01)
     assert found[1] == pytest.approx(np.degrees(np.arctan2(down, across)), abs=0.5)
 
@@ -308,7 +308,7 @@ def test_the_mender_brings_the_carcass_under_dense_belts_closer_to_the_truth():
 def test_cords_of_another_pitch_beside_them_are_not_counted():
     y, x = np.indices((128, 400))
     layer = 0.6 + 0.35 * np.cos(2 * np.pi * y / np.where(x < 300, 7, 3.5))
-    assert counted_cords(layer.astype(np.float32), (1 / 7.3, 0))[0] == pytest.approx(7, rel=0.01)
+    assert count_cords(layer.astype(np.float32), (1 / 7.3, 0))[0] == pytest.approx(7, rel=0.01)
 
 
 def test_each_piece_gets_its_own_second_look_and_none_is_cleared_by_it():
@@ -320,6 +320,6 @@ def test_each_piece_gets_its_own_second_look_and_none_is_cleared_by_it():
     def look_again(pieces):
         return [replace(piece, score=0.5) if piece.box[0] == 0 else piece for piece in pieces]
 
-    found = inspected(Frame(scan), layers, maps, find_orientation(Frame(scan)), 0.8, look_again)
+    found = inspect_layers(Frame(scan), layers, maps, find_orientation(Frame(scan)), rescore=look_again)
     assert [own.box[::2] for own in found.defects] == [(160, 260)]
     assert [own.box[::2] for own in found.doubts] == [(0, 100)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -85,8 +85,6 @@ class JobOptions:
     length_limits: Limits | None = None
     wear_limit: float | None = None
     trained_sizes: Sequence[Sequence[int]] | None = None
-    memory: Any = field(default=None, init=False, repr=False, compare=False)
-    """What a pipeline keeps of the source's last frame."""
 
     def __post_init__(self) -> None:
         for name in ("mm_per_pixel", "direction", "threshold", "wear_limit"):

@@ -14,7 +14,7 @@ from indzoo.errors import InputError, raise_all
 from indzoo.export.drift import Drift
 from indzoo.io.files import PathLike
 from indzoo.io.sources import count_frames, is_video, list_files, read_frames
-from indzoo.pipelines.base import MAIN, as_batch
+from indzoo.pipelines.base import MAIN, Tracker, as_batch
 from indzoo.pipelines.predictor import Predictor
 from indzoo.results.base import Result
 
@@ -51,9 +51,9 @@ class Calibration:
     def batches(self, original: Predictor[Any]) -> dict[str, list[np.ndarray]]:
         """What each stage of the network is given."""
         usual, spoilt, pipeline = _Recorder(original.run_network), _Recorder(original.run_network), original.pipeline()
-        options, telling = self.options(), list[bool]()
+        run, options, telling = _new_runner(original).run, self.options(), list[bool]()
         for frame in self.frames():
-            telling += map(_is_telling, pipeline.run(usual, [frame], options))
+            telling += map(_is_telling, run(usual, [frame], options))
             if pipeline.looks_for_flaws:
                 list(pipeline.run(spoilt, [_spoilt(frame, spoilt.rng)], self.options()))
         if len(self.unreadable) > len(telling):  # such as with a wrong roi or bit depth
@@ -71,11 +71,19 @@ class Calibration:
         return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in sorted(stages)}
 
     def drift(self, original: Predictor[Any], copy: Predictor[Any]) -> Drift:
-        drift, cameras = Drift(), {original: self.options(), copy: self.options()}  # each follows a video by itself
+        drift, options = Drift(), self.options()
+        run_original, run_copy = _new_runner(original).run, _new_runner(copy).run
         for frame in self.frames():
-            [before], [after] = (own.inspect([frame], camera) for own, camera in cameras.items())
+            [before] = run_original(original.run_network, [frame], options)
+            [after] = run_copy(copy.run_network, [frame], options)
             drift.add(before, after)
         return drift
+
+
+def _new_runner(model: Predictor[Any]) -> Tracker[Any]:
+    """Returns what runs the model's pipeline over one pass of the frames, as `stream` would."""
+    pipeline = model.pipeline()
+    return pipeline.new_tracker() or pipeline
 
 
 def _is_telling(result: Result) -> bool:

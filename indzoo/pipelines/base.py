@@ -1,8 +1,9 @@
 """What a job's pipeline is: plain settings, and a way from frames to results through any network."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, is_dataclass
+from types import UnionType
+from typing import Any, ClassVar, Protocol, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -18,9 +19,15 @@ class Network(Protocol):
     def __call__(self, images: np.ndarray, stage: str = MAIN) -> dict[str, np.ndarray]: ...
 
 
+class Tracker[ResultT: Result](Protocol):
+    """Runs a pipeline over the batches of one stream, and remembers the frames before."""
+
+    def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterable[ResultT]: ...
+
+
 @dataclass(frozen=True)
 class Pipeline[ResultT: Result]:
-    """A subclass's fields are stored in an exported file as JSON, so they are numbers, text, lists and None."""
+    """A subclass's fields are stored in an exported file as JSON: numbers, text, lists, None and such dataclasses."""
 
     batch_size: ClassVar[int] = 1
     """How many frames `stream` gives to `run` at a time."""
@@ -28,11 +35,33 @@ class Pipeline[ResultT: Result]:
     """What matters most is then rare among a user's images, and an export in 8 bits must leave room for it."""
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterable[ResultT]:
-        """One result a frame. The frames may differ in size."""
+        """Returns one result a frame. The frames may differ in size."""
         raise NotImplementedError
+
+    def new_tracker(self) -> Tracker[ResultT] | None:
+        """Returns a tracker for one stream, if a video's earlier frames help with the next."""
+        return None
+
+
+def from_settings[T](kind: type[T], settings: Mapping[str, Any]) -> T:
+    """Rebuilds a dataclass from the JSON of its `asdict`, with the dataclasses and tuples in it.
+
+    A field that `settings` lacks gets its default. A setting that is no field raises TypeError.
+    """
+    types = get_type_hints(kind)
+    return kind(**{name: _from_json(types.get(name), value) for name, value in settings.items()})
+
+
+def _from_json(annotation: Any, value: Any) -> Any:
+    for kind in get_args(annotation) if isinstance(annotation, UnionType) else [annotation]:
+        if isinstance(value, Mapping) and isinstance(kind, type) and is_dataclass(kind):
+            return from_settings(kind, value)
+        if isinstance(value, list) and get_origin(kind) is tuple:
+            return tuple(value)
+    return value
 
 
 def as_batch(images: list[np.ndarray]) -> np.ndarray:
-    """NCHW from HxW or HxWxC arrays of one size."""
+    """Returns NCHW from HxW or HxWxC arrays of one size."""
     batch = images[0][None] if len(images) == 1 else np.stack(images)
     return batch[:, None] if batch.ndim == 3 else batch.transpose(0, 3, 1, 2)

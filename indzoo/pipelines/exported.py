@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from indzoo.errors import InputError
-from indzoo.pipelines.base import MAIN, Pipeline
+from indzoo.pipelines.base import MAIN, Pipeline, from_settings
 from indzoo.pipelines.predictor import Predictor
 from indzoo.weights.catalogue import FAMILIES
 from indzoo.weights.checksum import damaged, is_intact
@@ -91,6 +92,7 @@ def _pipeline(stored: dict[str, Any], path: Path) -> Pipeline[Any]:
     known: list[Any] = [Pipeline]
     for kind in known:
         known += kind.__subclasses__()
-        if kind.__name__ == stored["class"] and stored["settings"].keys() <= kind.__dataclass_fields__.keys():
-            return kind(**stored["settings"])
+        if kind.__name__ == stored["class"]:
+            with suppress(TypeError):  # it has other fields
+                return from_settings(kind, stored["settings"])
     raise InputError(f"{path} was exported by another version of indzoo. Install that one, or export it again.")

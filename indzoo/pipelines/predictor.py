@@ -12,7 +12,7 @@ from indzoo.images import ImageLike
 from indzoo.io.files import user_path
 from indzoo.io.sources import ErrorHandler, Source, batch_frames, is_live, is_video, read_frames
 from indzoo.memory import expect_large_blocks
-from indzoo.pipelines.base import MAIN, Pipeline
+from indzoo.pipelines.base import MAIN, Pipeline, Tracker
 from indzoo.results.base import Result
 
 
@@ -43,7 +43,7 @@ class Predictor[ResultT: Result]:
         if isinstance(image, str | os.PathLike) and (is_video(user_path(image)) or user_path(image).is_dir()):
             raise InputError(f"{image} holds many images, and `predict` takes one. Use `stream`.")
         decoder, options = self._split(camera)
-        [result] = self._answer([decoder.capture(image)], options, None)
+        [result] = self._answer(None, [decoder.capture(image)], options, None)
         return result
 
     def stream(
@@ -58,9 +58,11 @@ class Predictor[ResultT: Result]:
         A live source's frames are answered one by one, as they come. A bad file raises, or goes to `on_error`.
         """
         decoder, options = self._split(camera)
-        size = batch_size or (1 if is_live(source) else self.pipeline().batch_size)
+        pipeline = self.pipeline()
+        tracker = pipeline.new_tracker()
+        size = batch_size or (1 if is_live(source) else pipeline.batch_size)
         batches = batch_frames(read_frames(source, decoder, on_error), size)
-        return (result for batch in batches for result in self._answer(batch, options, on_error))
+        return (result for batch in batches for result in self._answer(tracker, batch, options, on_error))
 
     def inspect(self, frames: list[Frame], options: JobOptions) -> list[ResultT]:
         """The results for frames that are already read and cut to the region of interest."""
@@ -71,13 +73,18 @@ class Predictor[ResultT: Result]:
         check_names(given, CameraOptions.__annotations__)
         return split_options(merge_options(self.camera, given))
 
-    def _answer(self, frames: list[Frame], options: JobOptions, on_error: ErrorHandler | None) -> list[ResultT]:
+    def _answer(
+        self, tracker: Tracker[ResultT] | None, frames: list[Frame], options: JobOptions, on_error: ErrorHandler | None
+    ) -> list[ResultT]:
         try:
-            return self.inspect(frames, options)
+            if tracker is None:
+                return self.inspect(frames, options)
+            expect_large_blocks()
+            return list(tracker.run(self.run_network, frames, options))
         except MemoryError:
             pass  # leaving the handler frees what the attempt held
         if len(frames) > 1:
-            return [result for frame in frames for result in self._answer([frame], options, on_error)]
+            return [result for frame in frames for result in self._answer(tracker, [frame], options, on_error)]
         height, width = frames[0].size
         name = frames[0].source or "The image"
         error = InputError(f"{name} ({width}x{height}) is too large for the free memory. Inspect a part, with roi.")

@@ -27,10 +27,11 @@ class SuperResolutionPipeline(Pipeline[Sharpened]):
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Sharpened]:
         pixel_size = options.mm_per_pixel and options.mm_per_pixel / self.scale
         for frame in frames:
-            image = self._enlarged(network, frame)
+            image = self.enlarge(network, frame)
             yield Sharpened(frame, swap_red_and_blue(image) if frame.was_bgr else image, self.scale, pixel_size)
 
-    def _enlarged(self, network: Network, frame: Frame) -> np.ndarray:
+    def enlarge(self, network: Network, frame: Frame) -> np.ndarray:
+        """Returns the frame's pixels at `scale` times their size."""
         pixels = np.atleast_3d(frame.pixels)
         height, width, channels = pixels.shape
         colours = 3 if channels >= 3 else 1
@@ -39,13 +40,15 @@ class SuperResolutionPipeline(Pipeline[Sharpened]):
         noise = noise_of(frame) if self.reads_noise else None
         for tile in tiles(height, width, self.tile, self.reach, self.scale):
             part, into = pixels[tile.read], image[tile.write]
-            sharp = self._sharpened(network, to_float(part[..., :colours], frame.white), tile.keep, noise)
+            sharp = self._sharpen(network, to_float(part[..., :colours], frame.white), tile.keep, noise)
             _store(sharp, into[..., :colours], frame.white)
             if channels > colours:
-                _store(self._bicubic(to_float(part[..., colours], opaque))[tile.keep], into[..., colours:], opaque)
+                _store(
+                    self._enlarge_bicubic(to_float(part[..., colours], opaque))[tile.keep], into[..., colours:], opaque
+                )
         return image[..., 0] if frame.pixels.ndim == 2 else image
 
-    def _sharpened(self, network: Network, part: np.ndarray, keep: Slices, noise: float | None) -> np.ndarray:
+    def _sharpen(self, network: Network, part: np.ndarray, keep: Slices, noise: float | None) -> np.ndarray:
         grey = to_grey(part)
         if noise is None:
             outputs = network(as_batch([grey]))
@@ -54,9 +57,9 @@ class SuperResolutionPipeline(Pipeline[Sharpened]):
         sharp = outputs["luma"][0, 0][keep]
         if part.shape[2] == 1:
             return sharp
-        return cv2.merge([self._bicubic(channel - grey)[keep] + sharp for channel in cv2.split(part)])
+        return cv2.merge([self._enlarge_bicubic(channel - grey)[keep] + sharp for channel in cv2.split(part)])
 
-    def _bicubic(self, plane: np.ndarray) -> np.ndarray:
+    def _enlarge_bicubic(self, plane: np.ndarray) -> np.ndarray:
         return cv2.resize(plane, None, fx=self.scale, fy=self.scale, interpolation=cv2.INTER_CUBIC)
 
 

@@ -8,21 +8,15 @@ import numpy as np
 from indzoo.camera import Frame
 from indzoo.defects import LAYERS, Defect, boxes_overlap, find_defects, join_across_panels, surest_first
 from indzoo.errors import counted
-from indzoo.pipelines.belt.cords import Ply, belt_columns, measured, ply_of
+from indzoo.pipelines.belt.cords import Ply, belt_columns, measure_layer, ply_of
 from indzoo.pipelines.belt.irregular import contrast_of, dead_rows, has_dead_patch, irregularity
 from indzoo.pipelines.belt.limits import Range
 from indzoo.pipelines.belt.orientation import ScanOrientation
-from indzoo.results.classified import Verdict
+from indzoo.pipelines.belt.thresholds import DEFAULTS, BeltThresholds
 from indzoo.results.layer_geometry import LayerGeometry
+from indzoo.results.view import Verdict
 
-_JUST_UNDER = 0.75  # a finding with this share of the score that a defect needs goes to review
-_WORTH_A_LOOK = 0.6  # and from this share on, a second look may still raise it to that
-_IRREGULAR = 0.4  # the least score of an irregular place: about six spreads from the rest of its columns
-_FINEST_CARCASS, _FINEST_BELT = 3.8, 2.7  # pitches that the networks still resolve
-_FINEST_WITHOUT_BELTS = 6.0  # a belt's pitch can be half the carcass's
-_BEATS = 2.5  # belts that beat are this many times coarser in the scan than in the layers, or more
-_SAME_PLACE = 8  # pixels between a doubt and a finding that explains it
-_BESIDE_BELT = 24  # columns that must show carcass, or else the belt is cut short
+Columns = tuple[int, int]
 
 
 @dataclass
@@ -35,99 +29,110 @@ class Inspection:
     incomplete: str | None = None
     """Why there may be more than were found."""
 
+    def add_doubts(self, doubts: list[Defect], reach: int) -> None:
+        """Adds those that no earlier finding within `reach` pixels explains."""
+        for doubt in doubts:
+            x0, y0, x1, y1 = doubt.box
+            around = (x0 - reach, y0 - reach, x1 + reach, y1 + reach)
+            earlier = (self.defects or []) + self.doubts
+            if not any(doubt.layer == other.layer and boxes_overlap(around, other.box) for other in earlier):
+                self.doubts.append(doubt)
 
-def inspected(
+
+def inspect_layers(
     scan: Frame,
     layers: dict[str, np.ndarray],
     maps: np.ndarray | None,
-    posture: ScanOrientation,
-    threshold: float,
-    look_again: Callable[[list[Defect]], list[Defect]] | None = None,
+    orientation: ScanOrientation,
+    thresholds: BeltThresholds = DEFAULTS,
+    rescore: Callable[[list[Defect]], list[Defect]] | None = None,
 ) -> Inspection:
-    if posture.carcass_pitch is None:
+    """Measures the layers, and sorts what the defect maps show into defects and doubts."""
+    if orientation.carcass_pitch is None:
         no_tyre = "No tyre cords were found: the scan is blank, too small or too coarse, or shows something else."
         return Inspection(defects=None if maps is None else [], untrusted=no_tyre)
-    pitch = posture.carcass_pitch / posture.shrink
-    plies = {name: ply_of(layer) for name, layer in layers.items()}
-    columns = {name: own for name in layers if (own := _columns(name, plies))}
-    geometry = {name: measured(layers[name], plies[name], own, name == "carcass") for name, own in columns.items()}
+    plies = {name: ply_of(layer, thresholds) for name, layer in layers.items()}
+    columns, geometry = {}, {}
+    for name, layer in layers.items():
+        if span := _find_columns(name, plies, thresholds):
+            columns[name] = span
+            geometry[name] = measure_layer(layer, plies[name], span, name == "carcass", thresholds)
     contrast = contrast_of(scan)
-    found = Inspection(geometry, untrusted=_untrusted(contrast, plies, geometry, posture))
-    found.incomplete = _incomplete(layers, columns, contrast)
+    found = Inspection(geometry, untrusted=_why_untrusted(contrast, plies, geometry, orientation, thresholds))
     if maps is None:
         return replace(found, incomplete="This model has no detector, so it has not looked for defects.")
+    found.incomplete = _why_incomplete(layers, columns, contrast, thresholds)
 
-    size = next(iter(layers.values())).shape
+    size, needed = scan.size, thresholds.defect_score
+    candidates = find_defects(maps, list(layers), size, thresholds.rescore_share * needed, thresholds.outline_level)
+    findings = rescore(candidates) if rescore else candidates
+    defects, doubts = [], []
+    for candidate, finding in zip(candidates, findings, strict=True):
+        if finding.score >= needed:
+            defects.append(finding)
+        # Rescoring can send a defect to review, but never clear it.
+        elif finding.score >= thresholds.review_share * needed or candidate.score >= needed:
+            doubts.append(finding)
     in_view = plies["carcass"].in_view if "carcass" in plies else np.ones(size[1], bool)
-    first = find_defects(maps, list(layers), size, _WORTH_A_LOOK * threshold)
-    findings = look_again(first) if look_again else first
-    found.defects = join_across_panels([own for own in findings if own.score >= threshold], in_view, pitch)
-    # The second look can send a defect to review, but never clear it.
-    unsure = [
-        own
-        for at_first, own in zip(first, findings, strict=True)
-        if own.score < threshold and (own.score >= _JUST_UNDER * threshold or at_first.score >= threshold)
-    ]
-    _add_doubts(found, sorted(unsure, key=surest_first))
+    found.defects = join_across_panels(defects, in_view, orientation.carcass_pitch / orientation.shrink)
+    found.add_doubts(sorted(doubts, key=surest_first), thresholds.same_place)
     for name in geometry:
-        irregular = irregularity(layers[name], plies[name], geometry[name].pitch)
-        _add_doubts(found, find_defects(irregular[None], [name], size, _IRREGULAR))
+        irregular = irregularity(layers[name], plies[name], geometry[name].pitch, thresholds)
+        places = find_defects(irregular[None], [name], size, thresholds.irregular_score, thresholds.outline_level)
+        found.add_doubts(places, thresholds.same_place)
     return found
 
 
-def _add_doubts(found: Inspection, doubts: list[Defect]) -> None:
-    """Those that no earlier finding explains."""
-    for doubt in doubts:
-        x0, y0, x1, y1 = doubt.box
-        around = (x0 - _SAME_PLACE, y0 - _SAME_PLACE, x1 + _SAME_PLACE, y1 + _SAME_PLACE)
-        if not any(
-            doubt.layer == d.layer and boxes_overlap(around, d.box) for d in (found.defects or []) + found.doubts
-        ):
-            found.doubts.append(doubt)
-
-
-def _columns(name: str, plies: dict[str, Ply]) -> tuple[int, int] | None:
-    """A layer's first and last, if it is there. A belt lies between bare carcass, or runs out of the picture."""
+def _find_columns(name: str, plies: dict[str, Ply], thresholds: BeltThresholds) -> Columns | None:
+    """Returns a layer's first and last column, if it is there. A belt has bare carcass or the border beside it."""
     ply = plies[name]
     if name == "carcass":
         return (ply.runs[0][0], ply.runs[-1][1]) if ply.runs else None
-    other = next((plies[own] for own in plies if own not in (name, "carcass")), ply)
-    run = belt_columns(ply, other)
+    other_belt = next((plies[other] for other in plies if other not in (name, "carcass")), ply)
+    run = belt_columns(ply, other_belt)
     if run is None or "carcass" not in plies:
         return run
-    first, last = max(0, run[0] - _BESIDE_BELT), run[1] + _BESIDE_BELT
+    first, last = max(0, run[0] - thresholds.beside_belt), run[1] + thresholds.beside_belt
     return run if plies["carcass"].in_view[first:last].all() else None
 
 
-def _untrusted(
-    contrast: np.ndarray, plies: dict[str, Ply], geometry: dict[str, LayerGeometry], posture: ScanOrientation
+def _why_untrusted(
+    contrast: np.ndarray,
+    plies: dict[str, Ply],
+    geometry: dict[str, LayerGeometry],
+    orientation: ScanOrientation,
+    thresholds: BeltThresholds,
 ) -> str | None:
-    assert posture.carcass_pitch
-    belts_may_have_vanished = posture.carcass_pitch < _FINEST_WITHOUT_BELTS and len(geometry) < len(plies)
-    belts = [own.pitch * posture.shrink for name, own in geometry.items() if name != "carcass"]
-    only_beats_are_left = bool(belts) and _BEATS * max(belts) < posture.belt_pitch < np.inf
-    too_fine = posture.carcass_pitch < _FINEST_CARCASS or posture.belt_pitch < _FINEST_BELT
+    carcass_pitch, belt_pitch = orientation.carcass_pitch, orientation.belt_pitch
+    assert carcass_pitch
+    belt_pitches = [layer.pitch * orientation.shrink for name, layer in geometry.items() if name != "carcass"]
+    too_fine = carcass_pitch < thresholds.finest_carcass or belt_pitch < thresholds.finest_belt
+    belts_may_have_vanished = carcass_pitch < thresholds.finest_without_belts and len(geometry) < len(plies)
+    only_beats_are_left = bool(belt_pitches) and thresholds.beat_factor * max(belt_pitches) < belt_pitch < np.inf
     if too_fine or belts_may_have_vanished or only_beats_are_left:
         return "The cords are too close together to be resolved. Give the scan at its full size."
-    if len(plies) > 1 and not belts:
+    if len(plies) > 1 and not belt_pitches:
         return "No whole belt was found: it is out of view or partly dead, or this is no tyre."
-    if not posture.is_clear:
+    if not orientation.is_clear:
         return "It is not clear whether the scan is a negative, or on its side. Give the whole width of the tyre."
-    if dead := dead_rows(contrast):
-        first, last = (row * posture.shrink for row in dead)
+    if dead := dead_rows(contrast, thresholds):
+        first, last = (row * orientation.shrink for row in dead)
         return f"The scan shows no cords in a stretch between {first} and {last} pixels along it. Scan the tyre again."
     return None
 
 
-def _incomplete(layers: dict[str, np.ndarray], columns: dict[str, tuple[int, int]], contrast: np.ndarray) -> str | None:
+def _why_incomplete(
+    layers: dict[str, np.ndarray], columns: dict[str, Columns], contrast: np.ndarray, thresholds: BeltThresholds
+) -> str | None:
     if len(layers) < len(LAYERS):
         return f"This model inspects only the layer {next(iter(layers))}."
     lost = [name for name in LAYERS if name not in columns]
     if lost:
         return f"No whole {' or '.join(lost)} was found: it is out of view, partly dead, or its cords are not resolved."
     # Dead columns can cut a belt in two, and the wider half then passes for the whole. So look beside it as well.
-    first, last = min(columns[name][0] for name in LAYERS[1:]), max(columns[name][1] for name in LAYERS[1:])
-    if has_dead_patch(contrast, (max(0, first - _BESIDE_BELT), last + _BESIDE_BELT)):
+    firsts, lasts = zip(*(columns[name] for name in LAYERS[1:]), strict=True)
+    with_margins = max(0, min(firsts) - thresholds.beside_belt), max(lasts) + thresholds.beside_belt
+    if has_dead_patch(contrast, with_margins, thresholds):
         return "Part of the belt shows no cords at all. Check the detector, and scan the tyre again."
     return None
 

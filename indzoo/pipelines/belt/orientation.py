@@ -8,32 +8,22 @@ import numpy as np
 from indzoo.camera import Box, Frame
 from indzoo.images import to_grey
 from indzoo.pipelines.belt.spectra import frequencies, near_upright, power_of, spread_out, strongest
+from indzoo.pipelines.belt.thresholds import DEFAULTS, BeltThresholds
 
-_PATCH, _SMALLEST_PATCH, _PATCHES_EACH_WAY = 128, 32, 9
+_PATCH, _SMALLEST_PATCH = 128, 32
+_PATCHES_EACH_WAY = 9
 _FINE_SCAN = 2000  # from this shorter side on, cords may be so far apart that a patch must be twice as large
-_LIVE = 0.02  # of the power in a scan's busier patches; a patch with less shows no cords
-_CARCASS_SLOPE = 14  # degrees from the rows, at most
-_SQUARE_TO_THE_TYRE = 4  # degrees; any more, and a steep belt passes for the carcass of a scan on its side
 _FEWEST_CORDS = 4  # in a patch
-_PROMINENT = 12  # how many times the power at other pitches a row of cords has
-_BESIDE = np.array([np.linspace(0.5, 0.85, 7), np.linspace(1.15, 1.7, 7)])  # those other pitches, as frequencies
-_SHARE_WITH_CARCASS = 0.25  # of a tyre's live patches show it, all at about one pitch
-_PITCH_SPREAD = 0.2
-_LEAST_PITCHES = (5.8, 2.8)  # of carcass and belts, that shrinking must leave
-_BELTED, _FAINTLY_BELTED = 0.25, 0.08  # of a belt patch's power. Dense belts show mostly their beats
-_CLEARLY_NEGATIVE, _CLEARLY_POSITIVE = -0.25, 0.2
-_SHARP_PEAK = 0.004  # of a patch's power
-_FLATTEST_BELT, _COARSEST_BELT = 22, 3  # degrees from the rows, and carcass pitches
-_SKEW_WEIGHT = 0.15
-_CLEARLY_SIDEWAYS, _NEARLY_SIDEWAYS = -0.3, -0.1
+# The bands of frequency on either side of a peak, as factors of its frequency.
+_BESIDE = np.array([np.linspace(0.5, 0.85, 7), np.linspace(1.15, 1.7, 7)])
 
 
 @dataclass(frozen=True)
 class ScanOrientation:
     carcass_pitch: float | None = None
-    """In the scan's pixels. None if there is no carcass, and so no tyre."""
+    """In the scan's pixels; None if there is no carcass, and so no tyre."""
     belt_pitch: float = np.inf
-    """Of the finer belts, if any are in view."""
+    """The pitch of the finer belts, if any are in view."""
     negative: bool = False
     is_clear: bool = True
     sideways: bool = False
@@ -44,7 +34,7 @@ class ScanOrientation:
         return not self.negative and not self.sideways and self.shrink == 1
 
     def upright(self, frame: Frame) -> Frame:
-        """The scan with dark cords, running down, at a pitch that the networks know."""
+        """Returns the scan with dark cords, running down, at a pitch that the networks know."""
         if self.is_upright:
             return Frame(frame.pixels, frame.white)
         pixels = to_grey(frame.pixels)
@@ -58,6 +48,7 @@ class ScanOrientation:
         return Frame(frame.white - pixels if self.negative else pixels, frame.white)
 
     def upright_box(self, frame: Frame, box: Box) -> Box:
+        """Returns where a box of the whole image lies in the upright scan."""
         rows, columns = frame.part_of(box)
         x0, y0, x1, y1 = columns.start, rows.start, columns.stop, rows.stop
         if self.sideways:
@@ -65,6 +56,7 @@ class ScanOrientation:
         return x0 // self.shrink, y0 // self.shrink, -(-x1 // self.shrink), -(-y1 // self.shrink)
 
     def layer_in(self, frame: Frame, layer: np.ndarray) -> np.ndarray:
+        """Returns a layer of the upright scan, turned and sized like the frame."""
         if self.shrink > 1:
             height, width = frame.size[::-1] if self.sideways else frame.size
             layer = cv2.resize(layer, None, fx=self.shrink, fy=self.shrink, interpolation=cv2.INTER_CUBIC)
@@ -72,6 +64,7 @@ class ScanOrientation:
         return np.rot90(layer) if self.sideways else layer
 
     def box_in(self, frame: Frame, box: Box) -> Box:
+        """Returns where a box of the upright scan lies in the whole image."""
         height, width = frame.size[::-1] if self.sideways else frame.size
         x0, y0, x1, y1 = (min(edge * self.shrink, end) for edge, end in zip(box, (width, height) * 2, strict=True))
         if self.sideways:
@@ -79,8 +72,8 @@ class ScanOrientation:
         return frame.box_of((slice(y0, y1), slice(x0, x1)))
 
 
-def find_orientation(frame: Frame) -> ScanOrientation:
-    """From a grid of patches, so that it takes no longer for a whole tyre than for a piece."""
+def find_orientation(frame: Frame, thresholds: BeltThresholds = DEFAULTS) -> ScanOrientation:
+    """Reads the orientation from a grid of patches, so that it takes no longer for a whole tyre than for a piece."""
     side = 2 * _PATCH if min(frame.size) >= _FINE_SCAN else min(_PATCH, *frame.size)
     if side < _SMALLEST_PATCH:
         return ScanOrientation()
@@ -89,73 +82,90 @@ def find_orientation(frame: Frame) -> ScanOrientation:
     patches = grid.reshape(-1, side, side)
     power = power_of(patches)
     totals = power.sum((1, 2))
-    live = totals > max(_LIVE * np.quantile(totals, 0.9), 1e-6)
+    live = totals > max(thresholds.live_power * np.quantile(totals, 0.9), 1e-6)
     if not live.any():
         return ScanOrientation()
     patches, power = patches[live], power[live] / totals[live, None, None]
-    uprightness = _uprightness(grid, power)
-    sideways = uprightness < _CLEARLY_SIDEWAYS
-    power = power.transpose(0, 2, 1) if sideways else power
-    pitches = _carcass_pitches(power)
+
+    uprightness = _uprightness(grid, power, thresholds)
+    sideways = uprightness < thresholds.sideways_below
+    if sideways:
+        power = power.transpose(0, 2, 1)
+
+    pitches = _carcass_pitches(power, thresholds)
     carcass_pitch = float(np.nanquantile(pitches, 0.5, method="lower")) if np.isfinite(pitches).any() else np.nan
-    on_carcass = np.abs(pitches / carcass_pitch - 1) < _PITCH_SPREAD
-    if on_carcass.mean() < _SHARE_WITH_CARCASS:
+    on_carcass = np.abs(pitches / carcass_pitch - 1) < thresholds.pitch_spread
+    if on_carcass.mean() < thresholds.carcass_share:
         return ScanOrientation()
-    oblique = _oblique(side)
-    shares = (power * oblique).sum((1, 2))
-    belted, faint = shares > _BELTED, shares > _FAINTLY_BELTED
-    positiveness, belt_pitch = 1.0, np.inf  # a scan that shows no belt is left as it is, and goes to review
+
+    oblique = _oblique_frequencies(side, thresholds)
+    oblique_shares = (power * oblique).sum((1, 2))
+    belted, faint = oblique_shares > thresholds.belt_power, oblique_shares > thresholds.faint_belt_power
+    belt_pitch = np.inf
     if belted.any():
         belt_pitch = float(np.quantile(strongest(power[belted], oblique).pitch, 0.1))  # their beats are coarser
-    if (crossed := belted & _show_crossing_cords(power, carcass_pitch)).any():
-        positiveness = _positiveness(patches[crossed], carcass_pitch)
-    elif faint.any() and _positiveness(patches[faint], carcass_pitch) < _CLEARLY_POSITIVE:
+
+    positiveness = 1.0  # a scan that shows no belt is left as it is, and goes to review
+    crossed = belted & _show_crossing_cords(power, carcass_pitch, thresholds)
+    if crossed.any():
+        positiveness = _positiveness(patches[crossed], carcass_pitch, thresholds)
+    elif faint.any() and _positiveness(patches[faint], carcass_pitch, thresholds) < thresholds.positive_above:
         positiveness = 0  # a speck looks like a faint belt too, so this may raise a doubt but never invert the scan
-    negative = positiveness < _CLEARLY_NEGATIVE
-    is_clear = (negative or positiveness > _CLEARLY_POSITIVE) and (sideways or uprightness > _NEARLY_SIDEWAYS)
-    room = min(carcass_pitch / _LEAST_PITCHES[0], belt_pitch / _LEAST_PITCHES[1])
-    return ScanOrientation(carcass_pitch, belt_pitch, negative, is_clear, sideways, shrink=max(1, int(room)))
+    negative = positiveness < thresholds.negative_below
+
+    polarity_is_clear = negative or positiveness > thresholds.positive_above
+    direction_is_clear = sideways or uprightness > thresholds.upright_above
+    least_carcass_pitch, least_belt_pitch = thresholds.least_pitches
+    return ScanOrientation(
+        carcass_pitch=carcass_pitch,
+        belt_pitch=belt_pitch,
+        negative=negative,
+        is_clear=polarity_is_clear and direction_is_clear,
+        sideways=sideways,
+        shrink=max(1, int(min(carcass_pitch / least_carcass_pitch, belt_pitch / least_belt_pitch))),
+    )
 
 
-def _uprightness(grid: np.ndarray, power: np.ndarray) -> float:
-    """Above 0 if the tyre runs down: its carcass lies along the rows, and its brightness changes only across."""
-    upright = near_upright(power.shape[1], _SQUARE_TO_THE_TYRE)
+def _uprightness(grid: np.ndarray, power: np.ndarray, thresholds: BeltThresholds) -> float:
+    """Scores above 0 if the tyre runs down: its carcass lies along the rows, and its brightness changes only across."""
+    upright = near_upright(power.shape[1], thresholds.square_slope)
     total = power.sum(0)
     along_rows, along_columns = total[upright].sum(), total[upright.T].sum()
-    across, along = (grid.mean(axes).std() + 1e-4 for axes in ((0, 2), (1, 3)))
+    change_across, change_down = grid.mean((0, 2)).std() + 1e-4, grid.mean((1, 3)).std() + 1e-4
     cords = (along_rows - along_columns) / (along_rows + along_columns + 1e-9)
-    return float(cords + 0.3 * np.log(across / along).clip(-3.5, 3.5))
+    return float(cords + 0.3 * np.log(change_across / change_down).clip(-3.5, 3.5))
 
 
-def _carcass_pitches(power: np.ndarray) -> np.ndarray:
-    """NaN for a patch that shows no cords along its rows."""
+def _carcass_pitches(power: np.ndarray, thresholds: BeltThresholds) -> np.ndarray:
+    """Returns each patch's carcass pitch, or NaN if it shows no cords along its rows."""
     side = power.shape[1]
-    wedge = near_upright(side, _CARCASS_SLOPE)
+    wedge = near_upright(side, thresholds.carcass_slope)
     peaks = strongest(power, wedge)
     by_pitch = (power * wedge).max(2)  # a photograph's edges have power at every pitch
     # A whole band on either side, as the belts' beats may lie at any one pitch.
     bins = (np.abs(peaks.down)[:, None, None] * side * _BESIDE).round().astype(int).clip(1, side // 2)
     others = np.quantile(by_pitch[np.arange(len(power))[:, None, None], bins], 0.35, axis=2).max(1)
-    return np.where((peaks.power > _PROMINENT * others) & (peaks.pitch < side / _FEWEST_CORDS), peaks.pitch, np.nan)
+    are_cords = (peaks.power > thresholds.prominence * others) & (peaks.pitch < side / _FEWEST_CORDS)
+    return np.where(are_cords, peaks.pitch, np.nan)
 
 
-def _oblique(side: int) -> np.ndarray:
-    """The frequencies of belts: off the carcass's, and off those of edges and stripes that run along the tyre."""
-    return ~near_upright(side, _CARCASS_SLOPE) & (np.abs(frequencies(side)[0]) * side > 1)
+def _oblique_frequencies(side: int, thresholds: BeltThresholds) -> np.ndarray:
+    """Marks the frequencies of belts: off the carcass's, and off those of stripes that run along the tyre."""
+    return ~near_upright(side, thresholds.carcass_slope) & (np.abs(frequencies(side)[0]) * side > 1)
 
 
-def _show_crossing_cords(power: np.ndarray, carcass_pitch: float) -> np.ndarray:
-    """A sharp peak leans either way, more than a wavy carcass does, and is finer than a ruler's lettering."""
+def _show_crossing_cords(power: np.ndarray, carcass_pitch: float, thresholds: BeltThresholds) -> np.ndarray:
+    """Whether each patch has a sharp peak leaning either way: steeper than a wavy carcass, and finer than lettering."""
     side = power.shape[1]
     down, across = frequencies(side)
-    belts = _oblique(side) & ~near_upright(side, _FLATTEST_BELT)
-    belts &= np.hypot(down, across) * carcass_pitch * _COARSEST_BELT > 1
+    belts = _oblique_frequencies(side, thresholds) & ~near_upright(side, thresholds.flattest_belt)
+    belts &= np.hypot(down, across) * carcass_pitch * thresholds.coarsest_belt > 1
     peaks = [(power * (belts & (lean * down * across > 0))).max((1, 2)) for lean in (1, -1)]
-    return np.minimum(*peaks) > _SHARP_PEAK
+    return np.minimum(*peaks) > thresholds.belt_peak
 
 
-def _positiveness(belted: np.ndarray, carcass_pitch: float) -> float:
-    """Above 0 if cords are dark, at any gamma.
+def _positiveness(belted: np.ndarray, carcass_pitch: float, thresholds: BeltThresholds) -> float:
+    """Scores above 0 if cords are dark, at any gamma.
 
     Where layers cross, each shows only in what the others let through, so detail lies in the bright places.
     And those places are few: holes in a mesh. That tells more under dense belts, but less at a flat gamma.
@@ -166,5 +176,5 @@ def _positiveness(belted: np.ndarray, carcass_pitch: float) -> float:
         fine = (fine - fine.mean()) / (fine.std() + 1e-9)
         detail = cv2.Sobel(patch, -1, 1, 0, ksize=1) ** 2 + cv2.Sobel(patch, -1, 0, 1, ksize=1) ** 2
         skew = np.clip((fine * fine * fine).mean(), -1.5, 1.5)
-        votes.append(float((fine * detail).mean() / (detail.std() + 1e-9) + _SKEW_WEIGHT * skew))
+        votes.append(float((fine * detail).mean() / (detail.std() + 1e-9) + thresholds.skew_weight * skew))
     return float(np.median(votes))

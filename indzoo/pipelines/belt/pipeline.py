@@ -9,14 +9,14 @@ import numpy as np
 from indzoo.camera import Frame, JobOptions
 from indzoo.defects import COARSEST_STRIDE, REACH, STRIDE, Defect
 from indzoo.pipelines.base import Network, Pipeline, as_batch
-from indzoo.pipelines.belt.inspection import Inspection, inspected, verdict_of
+from indzoo.pipelines.belt.inspection import Inspection, inspect_layers, verdict_of
 from indzoo.pipelines.belt.limits import read_limits
 from indzoo.pipelines.belt.orientation import ScanOrientation, find_orientation
 from indzoo.pipelines.belt.rescore import rescore_rotated
+from indzoo.pipelines.belt.thresholds import BeltThresholds
 from indzoo.pipelines.tiling import blend_weights, tiles, windows
 from indzoo.results.separated import Separated, measures_of
 
-_DEFAULT_THRESHOLD = 0.8
 _WINDOWS_AT_A_TIME = 8
 _DETECTOR_TILE = 1024
 
@@ -26,6 +26,8 @@ class BeltPipeline(Pipeline[Separated]):
     layers: Sequence[str]
     tile: int
     looks_again: bool = field(default=False, kw_only=True)
+    """Whether the network has the stage that scores each finding again, and names its kind."""
+    thresholds: BeltThresholds = field(default_factory=BeltThresholds, kw_only=True)
 
     looks_for_flaws = True
 
@@ -34,32 +36,34 @@ class BeltPipeline(Pipeline[Separated]):
         raise NotImplementedError
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Separated]:
-        threshold = _DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+        thresholds = self.thresholds
+        if options.threshold is not None:
+            thresholds = replace(thresholds, defect_score=options.threshold)
         unit = "mm" if options.mm_per_pixel else "px"
         limits = read_limits(options.limits, unit)
         for frame in frames:
-            posture = find_orientation(frame)
-            upright = posture.upright(frame)
+            orientation = find_orientation(frame, thresholds)
+            upright = orientation.upright(frame)
             separated, maps = self.separate(network, upright)
             layers = dict(zip(self.layers, separated, strict=True))
-            look_again = partial(rescore_rotated, network, upright) if self.looks_again else None
-            found = inspected(upright, layers, maps, posture, threshold, look_again)
-            found = _in_users_terms(found, frame, posture, options.mm_per_pixel or 1)
+            rescore = partial(rescore_rotated, network, upright) if self.looks_again else None
+            found = inspect_layers(upright, layers, maps, orientation, thresholds, rescore)
+            found = _in_users_terms(found, frame, orientation, options.mm_per_pixel or 1)
             verdict, reason = verdict_of(found, measures_of(found.geometry), limits)
-            layers = {name: posture.layer_in(frame, layer) for name, layer in layers.items()}
+            layers = {name: orientation.layer_in(frame, layer) for name, layer in layers.items()}
             yield Separated(frame, layers, found.defects, found.doubts, found.geometry, verdict, reason, unit)
 
     def empty_maps(self, frame: Frame) -> np.ndarray:
         return np.empty((len(self.layers), *(-(-side // STRIDE) for side in frame.size)), np.float32)
 
 
-def _in_users_terms(found: Inspection, frame: Frame, posture: ScanOrientation, pixel_size: float) -> Inspection:
+def _in_users_terms(found: Inspection, frame: Frame, orientation: ScanOrientation, pixel_size: float) -> Inspection:
     """Boxes in the scan's own pixels, and sizes in the user's unit."""
-    factor = posture.shrink * pixel_size
+    factor = orientation.shrink * pixel_size
 
     def placed(own: Defect) -> Defect:
         x, y = own.spot
-        box, spot = posture.box_in(frame, own.box), posture.box_in(frame, (x, y, x + 1, y + 1))[:2]
+        box, spot = orientation.box_in(frame, own.box), orientation.box_in(frame, (x, y, x + 1, y + 1))[:2]
         return replace(own, box=box, spot=spot, length=own.length * factor, width=own.width * factor)
 
     return replace(

@@ -11,7 +11,7 @@ _FAINT = 0.1  # of the cords' mean power
 
 
 class Peaks(NamedTuple):
-    """One for each patch."""
+    """The highest peak of each patch."""
 
     down: np.ndarray
     across: np.ndarray
@@ -23,7 +23,7 @@ class Peaks(NamedTuple):
 
 
 def spread_out(first: int, last: int, side: int, most: int) -> np.ndarray:
-    """The starts of up to `most` patches of `side`, evenly between `first` and `last`."""
+    """Returns the starts of up to `most` patches of `side`, evenly between `first` and `last`."""
     count = min(most, max(1, round((last - first) / side * 1.5)))
     return np.unique(np.linspace(first, last - side, count).round().astype(int))
 
@@ -33,25 +33,25 @@ def frequencies(side: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def power_of(patches: np.ndarray) -> np.ndarray:
-    """N x side x side, with nothing where no cord could be."""
+    """Returns the N x side x side power spectra, with nothing where no cord could be."""
     side = patches.shape[1]
     window = np.outer(np.hanning(side), np.hanning(side)).astype(np.float32)
     power = np.empty(patches.shape, np.float32)
-    for patch, own in zip(patches, power, strict=True):
+    for patch, spectrum in zip(patches, power, strict=True):
         transform = cv2.dft((patch - patch.mean()) * window, flags=cv2.DFT_COMPLEX_OUTPUT)
-        own[:] = transform[..., 0] ** 2 + transform[..., 1] ** 2
+        spectrum[:] = transform[..., 0] ** 2 + transform[..., 1] ** 2
     power[:, np.hypot(*frequencies(side)) * side * _WIDEST_PITCH < 1] = 0
     return power
 
 
 def near_upright(side: int, degrees: float) -> np.ndarray:
-    """The frequencies of cords that lie within this angle of the rows."""
+    """Marks the frequencies of cords that lie within this angle of the rows."""
     down, across = frequencies(side)
     return np.abs(across) <= np.abs(down) * np.tan(np.radians(degrees))
 
 
 def strongest(power: np.ndarray, among: np.ndarray | bool = True) -> Peaks:
-    """Each patch's highest peak, placed between the bins by a parabola through the logarithms."""
+    """Returns each patch's highest peak, placed between the bins by a parabola through the logarithms."""
     count, side, _ = power.shape
     patches = np.arange(count)
     rows, columns = np.divmod((power * among).reshape(count, -1).argmax(1), side)
@@ -69,16 +69,16 @@ def strongest(power: np.ndarray, among: np.ndarray | bool = True) -> Peaks:
     return Peaks(np.where(blank, 1 / side, down), across, power[patches, rows, columns])
 
 
-def counted_cords(patch: np.ndarray, near: tuple[float, float]) -> tuple[float, float]:
-    """The mean pitch and angle of cords that curve and crowd. A peak would give only those of their straightest part.
+def count_cords(patch: np.ndarray, near: tuple[float, float]) -> tuple[float, float]:
+    """Returns the mean pitch and angle of cords that curve and crowd. A peak gives those of their straightest part.
 
     With a wave of a frequency `near` theirs taken out, what is left of their phase turns slowly, and is summed.
     The angle is in degrees from the vertical, below 90 for cords like /.
     """
     pitch = 1 / np.hypot(*near)
     down, across = (
-        np.exp(-2j * np.pi * own * np.arange(side)).astype(np.complex64)
-        for own, side in zip(near, patch.shape, strict=True)
+        np.exp(-2j * np.pi * frequency * np.arange(side)).astype(np.complex64)
+        for frequency, side in zip(near, patch.shape, strict=True)
     )
     planes = ((patch - patch.mean()) * down[:, None] * across).view(np.float32).reshape(*patch.shape, 2)
     cell = max(1, int(pitch / 2))
@@ -86,11 +86,11 @@ def counted_cords(patch: np.ndarray, near: tuple[float, float]) -> tuple[float, 
     slow = cv2.GaussianBlur(cells, (0, 0), _SMOOTHING * pitch / cell, borderType=cv2.BORDER_CONSTANT)
     waves = slow.view(np.complex64)[..., 0]
     steps = waves[1:] * waves[:-1].conj(), waves[:, 1:] * waves[:, :-1].conj()
-    frequency = np.add(near, [_mean_turn(own) / cell for own in steps])
+    frequency = np.add(near, [_mean_turn(step) / cell for step in steps])
     return float(1 / np.hypot(*frequency)), float(np.degrees(np.arctan2(*frequency)) % 180)
 
 
 def _mean_turn(steps: np.ndarray) -> float:
-    """In cycles. Places with other cords have no say. The first and last rows cut cords, and have little."""
+    """Returns the mean step of phase in cycles. Other cords have no say, and the cut ones at the ends have little."""
     weights = np.minimum(np.abs(steps), _FAINT * np.abs(steps).mean()) + 1e-20
     return float(np.average(np.angle(steps), weights=weights * np.hanning(len(steps) + 2)[1:-1, None])) / (2 * np.pi)

@@ -13,18 +13,15 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from indzoo.geometry import trace_region
+from indzoo.pipelines.wear.thresholds import DEFAULTS, WearThresholds
 
-_SLENDER = 3.0  # length over width, from which a piece shows the edge's direction by itself
-_CURVED = 4.0  # and from which it shows the edge's curve
-_MOST_TURN = math.radians(25)  # an edge that turns by more, as round a nose radius, is measured in parts
 _MOST_CUTS = 3
-_CHIP_PIXELS, _CHIP_SHARE = 2.0, 0.12  # how deep a gap in the edge must be to count as a chip, and of the width
 _STEP = 0.5  # pixels between an outline's points
 _SMOOTHING = 3  # pixels along the edge, which evens out the steps of a mask
 
 
 class Width(NamedTuple):
-    """In pixels."""
+    """A land's sizes in pixels."""
 
     most: float = 0.0
     mean: float = 0.0
@@ -47,41 +44,44 @@ class Sides(NamedTuple):
 
 
 def outlines_of(field: np.ndarray, least_peak: float = 0.0, least_area: float = 0.0) -> list[np.ndarray]:
-    """The sub-pixel outline of each piece where `field` is positive, if it is large enough and reaches the peak."""
+    """Returns the sub-pixel outline of each piece where `field` is positive, if it is large and high enough."""
     count, numbers, boxes, _ = cv2.connectedComponentsWithStats((field > 0).view(np.uint8))
     outlines = []
     for number in np.flatnonzero(boxes[1:count, cv2.CC_STAT_AREA] >= least_area) + 1:
         x, y, width, height, _ = boxes[number]
         left, top = max(0, x - 1), max(0, y - 1)
         part = slice(top, y + height + 1), slice(left, x + width + 1)
-        own = np.where(numbers[part] == number, field[part], -np.abs(field[part]))
-        if own.max() > least_peak and (outline := trace_region(own)) is not None:
+        piece = np.where(numbers[part] == number, field[part], -np.abs(field[part]))
+        outline = trace_region(piece) if piece.max() > least_peak else None
+        if outline is not None:
             outlines.append(outline + np.array([left, top], np.float32))
     return outlines
 
 
 def width_of_mask(mask: np.ndarray, direction: float | None = None) -> Width:
-    """Of HxW bool."""
+    """Measures the land in an HxW bool mask."""
     return width_of(outlines_of(mask - np.float32(0.5)), direction)
 
 
-def width_of(outlines: list[np.ndarray], direction: float | None = None) -> Width:
-    """Of a land in any number of pieces. The edge's `direction` in degrees (0 is right, 90 is up) may be given."""
-    pieces = [_dense(outline) for outline in outlines]
+def width_of(
+    outlines: list[np.ndarray], direction: float | None = None, thresholds: WearThresholds = DEFAULTS
+) -> Width:
+    """Measures a land of any number of pieces. The edge's `direction` is in degrees: 0 is right, 90 is up."""
+    pieces = [_resample(outline) for outline in outlines]
     if not pieces:
         return Width()
     if direction is not None:
         given = np.array([math.cos(math.radians(direction)), -math.sin(math.radians(direction))])
-        parts = [_square_to(piece, given) for piece in pieces]
+        parts = [_measure_square_to(piece, given, thresholds) for piece in pieces]
     else:
-        parts = [part for piece in pieces for part in _parts(piece, pieces)]
+        parts = [part for piece in pieces for part in _measure_piece(piece, pieces, thresholds)]
     length = sum(part.length for part in parts)
     mean = sum(part.mean * part.length for part in parts) / length
     return max(parts, key=lambda part: part.most)._replace(mean=mean, length=length)
 
 
 def axis_of(points: np.ndarray) -> np.ndarray:
-    """The direction of the longest straight side of the hull round them."""
+    """Returns the direction of the longest straight side of the points' hull."""
     hull = cv2.convexHull(points.astype(np.float32))
     corners = cv2.approxPolyDP(hull, 1.0, closed=True)[:, 0].astype(float)
     sides = np.roll(corners, -1, 0) - corners
@@ -103,53 +103,56 @@ def normal_to(axis: np.ndarray) -> np.ndarray:
     return np.array([-axis[1], axis[0]])
 
 
-def _dense(outline: np.ndarray) -> np.ndarray:
+def _resample(outline: np.ndarray) -> np.ndarray:
     closed = np.vstack([outline, outline[:1]]).astype(float)
     run = np.concatenate([[0], np.hypot(*np.diff(closed, axis=0).T).cumsum()])
     places = np.arange(0, run[-1] + _STEP, _STEP)
     return np.column_stack([np.interp(places, run, coordinate) for coordinate in closed.T])
 
 
-def _parts(piece: np.ndarray, pieces: list[np.ndarray]) -> list[Width]:
-    """A short piece takes the edge's direction from a slender one beside it, or from the row that all of them form."""
+def _measure_piece(piece: np.ndarray, pieces: list[np.ndarray], thresholds: WearThresholds) -> list[Width]:
+    """Returns the widths of a piece's parts. A short piece takes the edge's direction from the row that it lies in."""
     axis = axis_of(piece)
-    if sides_of(piece, axis).slenderness >= _SLENDER:
-        return list(_along_the_edge(piece, _MOST_CUTS))
+    if sides_of(piece, axis).slenderness >= thresholds.slender:
+        return list(_measure_along_edge(piece, _MOST_CUTS, thresholds))
     by_distance = sorted(pieces, key=lambda other: np.hypot(*(other - piece.mean(0)).T).min())
     for count in range(2, len(pieces) + 1):
         row = np.concatenate(by_distance[:count])
         row_axis = axis_of(row)
-        if np.ptp(row @ row_axis) >= _SLENDER * np.ptp(row @ normal_to(row_axis)):
-            return [_square_to(piece, row_axis)]
-    return [_square_to(piece, axis)]
+        if np.ptp(row @ row_axis) >= thresholds.slender * np.ptp(row @ normal_to(row_axis)):
+            return [_measure_square_to(piece, row_axis, thresholds)]
+    return [_measure_square_to(piece, axis, thresholds)]
 
 
-def _along_the_edge(piece: np.ndarray, cuts: int) -> Iterator[Width]:
+def _measure_along_edge(piece: np.ndarray, cuts: int, thresholds: WearThresholds) -> Iterator[Width]:
+    """Yields the width of a slender piece, or of its parts if the edge turns too much and `cuts` are left."""
     axis = axis_of(piece)
-    sides, edge = _edge_of(piece, axis)
+    sides, edge = _fit_edge(piece, axis, thresholds)
     slopes = np.arctan(edge.deriv()(sides.along))
-    if cuts and np.ptp(slopes) > _MOST_TURN:
+    if cuts and np.ptp(slopes) > thresholds.most_turn:
         chord = np.linspace(edge(sides.along[0]), edge(sides.along[-1]), len(slopes))
         bulge = np.abs((sides.near + sides.far) / 2 - chord)
         middle = slice(len(bulge) // 8, -len(bulge) // 8)
         before = piece @ axis < sides.along[middle][bulge[middle].argmax()]
-        yield from _along_the_edge(piece[before], cuts - 1)
-        yield from _along_the_edge(piece[~before], cuts - 1)
+        yield from _measure_along_edge(piece[before], cuts - 1, thresholds)
+        yield from _measure_along_edge(piece[~before], cuts - 1, thresholds)
         return
     turn = float(np.median(slopes))
-    yield _square_to(piece, axis * math.cos(turn) + normal_to(axis) * math.sin(turn), follow=True)
+    yield _measure_square_to(piece, axis * math.cos(turn) + normal_to(axis) * math.sin(turn), thresholds, follow=True)
 
 
-def _edge_of(piece: np.ndarray, axis: np.ndarray) -> tuple[Sides, Polynomial]:
-    """The curve through the smoother side."""
+def _fit_edge(piece: np.ndarray, axis: np.ndarray, thresholds: WearThresholds) -> tuple[Sides, Polynomial]:
+    """Returns the piece's sides, and the curve through the smoother one."""
     sides = sides_of(piece, axis)
-    degree = 1 if sides.slenderness < _CURVED else 2 if sides.slenderness < 4 * _CURVED else 3
-    fits = [_fitted(sides.along, side, degree) for side in (sides.near, sides.far)]
+    degree = 1
+    if sides.slenderness >= thresholds.curved:
+        degree = 2 if sides.slenderness < 4 * thresholds.curved else 3
+    fits = [_fit_curve(sides.along, side, degree) for side in (sides.near, sides.far)]
     return sides, min(fits, key=lambda fit: fit[1])[0]
 
 
-def _fitted(along: np.ndarray, side: np.ndarray, degree: int) -> tuple[Polynomial, float]:
-    """A curve that chips and the land's ends don't bend, and how far the side usually is from it."""
+def _fit_curve(along: np.ndarray, side: np.ndarray, degree: int) -> tuple[Polynomial, float]:
+    """Returns a curve that chips and the land's ends don't bend, and how far the side usually is from it."""
     if len(along) <= degree + 1:
         return Polynomial([side.mean()]), 0.0
     weights = np.ones(len(along))
@@ -160,13 +163,14 @@ def _fitted(along: np.ndarray, side: np.ndarray, degree: int) -> tuple[Polynomia
     return curve, float(np.quantile(misses, 0.6))
 
 
-def _square_to(piece: np.ndarray, axis: np.ndarray, follow: bool = False) -> Width:
-    """Square to `axis` or, to `follow` the edge, to that where it leans from it."""
-    sides, edge = _edge_of(piece, axis)
+def _measure_square_to(piece: np.ndarray, axis: np.ndarray, thresholds: WearThresholds, follow: bool = False) -> Width:
+    """Measures square to `axis` or, with `follow`, square to the edge at each place."""
+    sides, edge = _fit_edge(piece, axis, thresholds)
     line, slope = edge(sides.along), edge.deriv()(sides.along) * follow
     is_near = np.median(np.abs(sides.near - line)) <= np.median(np.abs(sides.far - line))
     start, stop, inwards = (sides.near, sides.far, 1) if is_near else (sides.far, sides.near, -1)
-    chipped = (start - line) * inwards > max(_CHIP_PIXELS, _CHIP_SHARE * float((sides.far - sides.near).max()))
+    chip_depth = max(thresholds.chip_pixels, thresholds.chip_share * float((sides.far - sides.near).max()))
+    chipped = (start - line) * inwards > chip_depth
     # A side that falls away towards the land's end is no chip.
     between = np.maximum.accumulate(~chipped) & np.maximum.accumulate(~chipped[::-1])[::-1]
     start = np.where(chipped & between, line, start)
