@@ -1,4 +1,7 @@
-"""The two records that a model and a DataModule exchange, once in each run of a Trainer."""
+"""The two records of plain values that a model and a DataModule exchange, once in each run of a Trainer.
+
+Each has the fields that all jobs share, and in `job` a small record of what only one job has.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +13,32 @@ from indzoo.camera import Box, Frame
 from indzoo.lesson import Course
 
 Sharpen = Callable[[Frame], np.ndarray]
+
+
+@dataclass(frozen=True)
+class ToolRequirements:
+    """What a super-resolution model needs of its data."""
+
+    scale: int | None = None
+    noise: bool = False
+    """Each training patch comes with the noise of the whole picture that it was cut from."""
+
+
+@dataclass(frozen=True)
+class WearRequirements:
+    """What ToolWear needs of its data."""
+
+    sharpens: bool = False
+    """The model enlarges every picture first, so the training pictures must go through its `sharpen_frame`."""
+
+
+@dataclass(frozen=True)
+class BeltRequirements:
+    """What a model that separates a tyre's layers needs of its data."""
+
+    layers: Sequence[str] = ()
+    simulated_pairs: bool = True
+    """Whether it learns from simulated tyres with their truth."""
 
 
 @dataclass(frozen=True)
@@ -28,22 +57,20 @@ class DataRequirements:
     as_in_paper: bool = False
     """Whatever the user leaves open of batch, epoch and augmentation follows the model's paper."""
     side: int | None = None
-    """Of the square images or tiles that it learns from."""
-    scale: int | None = None
-    noise: bool = False
-    """Each training patch comes with the noise of the whole picture that it was cut from."""
+    """The side of the square images or tiles that it learns from."""
+    job: Any = None
+    """The job's own record, such as `ToolRequirements`."""
     classes: Sequence[str] = ()
-    """Those that it knows already."""
+    """The classes that it knows already."""
     normal_class: str | None = None
     finds_defects: bool = False
     """It can learn a line: from good parts alone, and from outlines."""
-    layers: Sequence[str] = ()
-    simulated_pairs: bool = True
-    """Whether it learns from simulated tyres with their truth."""
     whole_frames: bool = False
     """Validation and test give frames as they are, for the model to resize and cut up as `predict` does."""
-    sharpen: Sharpen | None = None
-    """It enlarges every picture with this before it looks."""
+
+    def for_job[JobT](self, kind: type[JobT]) -> JobT:
+        """Returns `job` if it is of this kind, and otherwise the kind's defaults."""
+        return self.job if isinstance(self.job, kind) else kind()
 
 
 @dataclass(frozen=True)
@@ -51,7 +78,7 @@ class RigStats:
     """What the labelled pictures of a tool-wear rig are like. Areas are in pixels at the network's resolution."""
 
     shrink: float = 1
-    """Of a picture, to that resolution: a whole number, or one over a whole number."""
+    """The factor from a picture down to that resolution: a whole number, or one over a whole number."""
     colour: bool = False
     least_land: float = 200
     least_light: float = 0
@@ -62,7 +89,7 @@ class RigStats:
     size: list[int] | None = None
     """The height and width, if all have the same."""
     layout: list[list[float]] | None = None
-    """Their mean thumbnail, unless the tool lies differently in each."""
+    """The pictures' mean thumbnail, unless the tool lies differently in each."""
     needed_edge: float = 0
     """The area that must be recognised as cutting edge. The model sets this and the next from its labelled pictures."""
     needed_confidence: float = 0
@@ -77,12 +104,14 @@ class DatasetInfo:
     trained: Sequence[str]
     """The digests of the training files."""
     validated: Sequence[str]
-    sample: Callable[[], Frame]
-    """One image to watch while training."""
     labelled: Mapping[str, str] = field(default_factory=dict)
     """The class of each training file that has a label, by its digest."""
     names: Sequence[str] = ()
-    """Of the folders and files that they came from."""
+    """The names of the folders and files that they came from."""
+    trained_sizes: list[list[int]] | None = None
+    """The least and the most [height, width] of the training files, before the roi. None for drawn images."""
+    job: Any = None
+    """The job's own record, such as `RigStats`."""
     classes: Sequence[str] = ()
     normal_class: str | None = None
     photo_size: Sequence[int] | None = None
@@ -90,15 +119,10 @@ class DatasetInfo:
     colour: bool = False
     survey: Callable[[bool, bool], Iterable[Sequence[Any]]] | None = None
     """A classifier's views of the training images; see `SurveyViews.samples`."""
-    pseudo_label: Callable[[Callable[[list[Frame]], Any]], None] | None = None
-    """Labels the unlabelled images with the results of the function given; see `PoolDataModule.self_teach`."""
     exposure: Mapping[str, Sequence[float]] | None = None
     """The range of light and focus among the training images, if some are of good parts."""
     line: Course | None = None
     """What a finder of defects learns from, if the data is a line's."""
-    rig: RigStats | None = None
-    rehearse: Callable[[Callable[[np.ndarray], Any]], None] | None = None
-    """Shows a rig's pictures to the function given; see `WearDataModule.rehearse`."""
 
 
 @runtime_checkable

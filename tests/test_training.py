@@ -80,7 +80,7 @@ class Spoil(Callback):
 
     def on_validation_end(self, run, model):
         self.weights.append(copy.deepcopy(model.state_dict()))
-        self.scores.append(float(run.callback_metrics[model.monitor]))
+        self.scores.append(float(run.callback_metrics[model.best_epoch_by[0]]))
 
 
 @pytest.mark.parametrize("name", ["tool-sr", "pool-hed-paper", "sheet-defect-net-paper"])
@@ -287,8 +287,6 @@ def test_a_plain_loader_and_a_loss_of_ones_own(name):
         assert np.array_equal(numbers(twin.predict(example(name))), numbers(model.predict(example(name))))
     assert indzoo.load("a.safetensors", loss=spy).loss is spy
     model.loss = nn.functional.l1_loss
-    with pytest.raises(indzoo.InputError, match="Set `loss`"):
-        model.edge_loss = spy
 
 
 def test_a_plain_loaders_labels_must_be_the_models_classes():

@@ -108,6 +108,7 @@ class JobOptions:
 
 def split_options(options: Mapping[str, Any]) -> tuple[Camera, JobOptions]:
     """Checks the keywords of `predict`, and returns the decoder and the job's options that they describe."""
+    options = {name: value for name, value in options.items() if name != "trained_sizes"}  # saved, and no keyword
     check_names(options, CameraOptions.__annotations__)
     decoding = {entry.name for entry in fields(Camera)}
     camera = Camera(**{name: value for name, value in options.items() if name in decoding})

@@ -18,8 +18,9 @@ from torch.utils.data import DataLoader, DistributedSampler, default_collate
 from indzoo.camera import Box, Frame
 from indzoo.data.examples import Example
 from indzoo.data.image_set import ImageSet, Roots
-from indzoo.data.sampling import RunningNumbers, Samples
+from indzoo.data.sampling import LateStartingLoader, RunningNumbers, Samples
 from indzoo.data.splits import SPLITS
+from indzoo.data.store import StoredImage
 from indzoo.errors import InputError
 from indzoo.exchange import DataRequirements, DatasetInfo, Learner
 from indzoo.results.checking import Expected
@@ -104,10 +105,35 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
     def prepare(self, stage: str | None) -> None:
         """Checks the examples against the model's `needs`, and works out what the samples of this stage depend on."""
 
+    def prepare_for(self, model: Any, stage: str | None) -> None:
+        """Calls `prepare`. Data that must first pass its images through the model overrides this instead."""
+        self.prepare(stage)
+
+    @property
+    def changes_between_epochs(self) -> bool:
+        """Whether a callback gives it new labels or hard negatives during a fit, which loader processes must see."""
+        return False
+
+    def camera_images(self) -> list[StoredImage]:
+        """Returns the training images that are frames of the camera that `predict` will see."""
+        return [example.image for example in self.splits["train"]]
+
     def found(self) -> DatasetInfo:
-        trained, validated = ([e.image.digest for e in self.splits[s] if e.image.path] for s in ("train", "val"))
-        camera, labelled = self.camera(), self._labelled(self.splits["train"])
-        return DatasetInfo(camera.bit_depth, camera.roi, trained, validated, self.sample_frame, labelled, self._names())
+        """Returns what the model is told of the data before a fit."""
+        camera = self.camera()
+        sizes = [image.whole_size for image in self.camera_images() if image.whole_size]
+        return DatasetInfo(
+            bit_depth=camera.bit_depth,
+            roi=camera.roi,
+            trained=self._file_digests("train"),
+            validated=self._file_digests("val"),
+            labelled=self._labelled(self.splits["train"]),
+            names=self._names(),
+            trained_sizes=[np.min(sizes, 0).tolist(), np.max(sizes, 0).tolist()] if sizes else None,
+        )
+
+    def _file_digests(self, split: str) -> list[str]:
+        return [example.image.digest for example in self.splits[split] if example.image.path]
 
     # Settings
 
@@ -150,7 +176,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
             raise InputError(f"{self.root} has a val or test folder, but no train folder with images.")
         if stage == "fit":
             self._check_nothing_is_forgotten()
-        self.prepare(stage)
+        self.prepare_for(model, stage)
         if stage == "fit" and isinstance(model, Learner):
             model.adapt_to(self.found())
             self.needs = model.needs()  # a classifier's size follows the photos'
@@ -161,7 +187,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         """Like `setup` for a model that learns nothing, outside a Trainer."""
         self.needs = model.needs()
         self._read_if_needed()
-        self.prepare(stage)
+        self.prepare_for(model, stage)
 
     def _check_job(self, model: str) -> None:
         jobs = {base.__name__ for base in type(self).__mro__} & {family.data for family in FAMILIES}
@@ -187,14 +213,16 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         workers = self._workers(device)
         self.drawing_device, self.ranks = torch.device("cpu") if workers else device, run.world_size if run else 1
         place = (run.world_size, run.global_rank, max(run.current_epoch, self.first_epoch)) if run else ()
-        return DataLoader(
+        # Workers hold a copy of the data, so they start anew after each change.
+        restarts = workers > 0 and self.changes_between_epochs
+        return (LateStartingLoader if restarts else DataLoader)(
             samples,
             self.batch_size,
             sampler=RunningNumbers(samples, *place),
             collate_fn=self.training_batch,
             num_workers=workers,
             multiprocessing_context="fork" if workers and _CAN_FORK else None,
-            persistent_workers=workers > 0,
+            persistent_workers=workers > 0 and not restarts,
             pin_memory=workers > 0 and device.type == "cuda",
         )
 
@@ -210,7 +238,9 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         if self.num_workers is not None:
             return self.num_workers
         # On a CPU, workers would only take cores from the network.
-        if device.type == "cpu" or self.root is None or self.always_draws or not _CAN_FORK:
+        if device.type == "cpu" or not _CAN_FORK:
+            return 0
+        if self.root is None or self.always_draws or self.changes_between_epochs:
             return 0
         return min(8, suggested_max_num_workers(self.trainer.num_devices if self.trainer else 1))
 

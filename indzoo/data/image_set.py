@@ -19,6 +19,8 @@ from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, user_path
 
 Roots = PathLike | Sequence[PathLike]
 
+UNLABELLED = "unlabelled"
+
 
 class ImageSet[ExampleT: Example]:
     """The arguments are `DataModule`'s."""
@@ -47,14 +49,20 @@ class ImageSet[ExampleT: Example]:
         """Those of the model that it last met."""
         self.store: ImageStore | None = None
         self.splits: dict[str, list[ExampleT]] = {}
+        self.unlabelled_files: list[Path] = []
+        """The files with no label, of all roots."""
         self.own_splits: set[str] = set()
+        """The splits that the user made."""
         self.sources: dict[Example, str] = {}
         self.copies_in_val, self.some_were_learnt = 0, False
 
     # What a subclass gives
 
-    def read(self, root: Path, store: ImageStore) -> dict[str, list[ExampleT]]:
-        """The examples by the user's own split; see `by_split`."""
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[Any]]:
+        """Returns one root's examples by the user's own split (see `by_split`), and changes nothing in `self`.
+
+        The paths of any files that have no label go under the key UNLABELLED.
+        """
         raise NotImplementedError
 
     def stratum(self, example: ExampleT) -> str:
@@ -87,8 +95,9 @@ class ImageSet[ExampleT: Example]:
         camera = self.camera()
         if self.store is None or self.store.camera != camera:
             store = ImageStore(camera, self.keeps_colour)
-            # The earlier data is read last, so what `read` notes of a folder is of that one.
-            self.use_splits(*merge_roots([self.read(root, store) for root in self.roots[::-1]][::-1]))
+            readings = [self.read(root, store) for root in self.roots]
+            self.unlabelled_files = [path for reading in readings for path in reading.pop(UNLABELLED, [])]
+            self.use_splits(*merge_roots(readings))
             self.store = store
 
     def use_splits(self, given: dict[str, list[ExampleT]], added: Sequence[ExampleT] = ()) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 
 class Samples(Dataset[Any]):
@@ -39,8 +39,18 @@ class RunningNumbers(DistributedSampler[int]):
         return iter(range(start + self.rank, start + self.total_size, self.num_replicas))
 
 
+class LateStartingLoader(DataLoader[Any]):
+    """Starts its workers when the first batch is asked for.
+
+    In a run's first epoch, Lightning makes the iterator before the callbacks that change the data have run.
+    """
+
+    def __iter__(self) -> Any:
+        yield from super().__iter__()
+
+
 def shuffled_place(number: int, count: int, seed: int) -> int:
-    """Which of `count` examples sample `number` is, when each pass takes them all once, in an order of its own."""
+    """Returns which of `count` examples sample `number` is, when each pass takes them all once, in a new order."""
     finished_passes, place = divmod(number, count)
     return int(_order(seed, finished_passes, count)[place])
 

@@ -25,12 +25,14 @@ class StoredImage:
     white: int
     size: tuple[int, int]
     digest: str
-    """Of the whole picture, whatever the roi."""
+    """The hash of the whole picture, whatever the roi."""
     is_colour: bool
     origin: tuple[int, int] = (0, 0)
     camera: Camera = field(default_factory=Camera)
     corrected: str | None = None
     """When an inspector saved its label from a report page."""
+    whole_size: tuple[int, int] | None = None
+    """The height and width of its file's picture, before the roi. None for a drawn image."""
 
     @classmethod
     def of(cls, frame: Frame, keep_colour: bool = False) -> StoredImage:
@@ -42,7 +44,7 @@ class StoredImage:
 
     @property
     def part(self) -> Slices:
-        """Where it lies in the whole picture, and so in that picture's labels."""
+        """The rows and columns where it lies in the whole picture, and so in that picture's labels."""
         (x, y), (height, width) = self.origin, self.size
         return slice(y, y + height), slice(x, x + width)
 
@@ -72,21 +74,21 @@ class ImageStore:
     def read(self, files: Sequence[Path | Labelled], camera: Camera | None = None) -> list[StoredImage]:
         images, problems = [], []
         for file in tqdm(files, "Reading", unit="image", delay=2, leave=False, disable=None):
+            record = file if isinstance(file, Labelled) else Labelled(file)
             try:
-                images.append(
-                    self._stored(file if isinstance(file, Labelled) else Labelled(file), camera or self.camera)
-                )
+                images.append(self._read_one(record, camera or self.camera))
             except InputError as error:
                 problems.append(str(error))
         raise_all("Some images can't be used:", problems)
         return images
 
-    def _stored(self, file: Labelled, camera: Camera) -> StoredImage:
+    def _read_one(self, file: Labelled, camera: Camera) -> StoredImage:
         frame = camera.capture(file.picture())
         image = replace(StoredImage.of(frame, self.keep_colour), path=file.path, camera=camera)
-        image.corrected = file.corrected
+        image.corrected, image.whole_size = file.corrected, image.size
         if camera.roi is not None:
-            image.digest = _digest(_kept_channels(read_image(file.picture()), self.keep_colour))
+            whole = _kept_channels(read_image(file.picture()), self.keep_colour)
+            image.digest, image.whole_size = _digest(whole), whole.shape[:2]
         self.room -= np.asarray(image.pixels).nbytes
         if self.room < 0 and not file.embedded:
             image.pixels = None

@@ -13,6 +13,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.strategies.launchers.multiprocessing import _MultiProcessingLauncher
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from indzoo.models.training_callbacks import datamodule_with
 from indzoo.weights.format import KEY
 
 if TYPE_CHECKING:
@@ -50,8 +51,9 @@ class SamplePictures(Callback):
         pl_module.found = None  # as its own teardown would have, which an error passes by
 
     def _draw(self, trainer: Trainer, model: Any) -> None:
-        if trainer.loggers and trainer.is_global_zero and model.found:
-            log_figure(model, "sample", model.predict(model.found.sample()).plot())
+        data = datamodule_with(trainer, "sample_frame")
+        if data and model.found and trainer.loggers and trainer.is_global_zero:
+            log_figure(model, "sample", model.predict(data.sample_frame()).plot())
             self.next_time = time.monotonic() + _SECONDS_BETWEEN_SAMPLES
 
 

@@ -11,13 +11,14 @@ import torch
 from indzoo.errors import InputError, check_names, suggest
 from indzoo.io.files import PathLike, user_path
 from indzoo.models.base import Model
-from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED
+from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED, variant_of
 from indzoo.weights.checksum import check_archive
 from indzoo.weights.format import KEY, SUFFIX, Header, check_header, read_header, read_tensors
+from indzoo.weights.migrations import upgrade_header, upgrade_tensors
 
 
 def load(source: PathLike, **arguments: Any) -> Model[Any]:
-    """`indzoo.load`, for weights and checkpoints."""
+    """Returns the model in shipped weights, a weights file or a checkpoint, as `indzoo.load` does."""
     return rebuild(*read_weights(source), source, arguments)
 
 
@@ -25,11 +26,10 @@ def load(source: PathLike, **arguments: Any) -> Model[Any]:
 def rebuild(
     header: Header, tensors: dict[str, torch.Tensor], source: PathLike, arguments: dict[str, Any]
 ) -> Model[Any]:
-    """The model that `read_weights` read from `source`."""
+    """Returns the model that `read_weights` read from `source`."""
     cls = model_class(header["class"])
-    saved = cls.upgraded_arguments(header["arguments"], header["format"])
-    model = cls(**_accepted(cls, saved, arguments))
-    model.restore(header, saved | arguments)
+    model = cls(**_accepted_arguments(cls, header["arguments"], arguments))
+    model.restore(header, header["arguments"] | arguments)
     try:
         model.load_state_dict(tensors)
     except RuntimeError:
@@ -41,8 +41,8 @@ def rebuild(
     return model.eval()
 
 
-def _accepted(cls: type, saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """A user's subclass may fix some of its parent's arguments, and so not take them."""
+def _accepted_arguments(cls: type, saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Returns the arguments to build with. A user's subclass may fix some of its parent's, and so not take them."""
     parameters = inspect.signature(cls).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return saved | given
@@ -51,6 +51,13 @@ def _accepted(cls: type, saved: dict[str, Any], given: dict[str, Any]) -> dict[s
 
 
 def read_weights(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
+    """Returns the header and the tensors, both in today's format."""
+    header, tensors = _read_as_stored(source)
+    variant = variant_of(model_class(header["class"]))
+    return upgrade_header(header, variant), upgrade_tensors(tensors, header, variant)
+
+
+def _read_as_stored(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
     path = SHIPPED.get(str(source), user_path(source))
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
@@ -71,7 +78,7 @@ def read_weights(source: PathLike) -> tuple[Header, dict[str, torch.Tensor]]:
 
 
 def model_class(name: str) -> type[Model[Any]]:
-    """One of indzoo's classes, or a user's subclass that is already imported. A file never picks what is imported."""
+    """Returns one of indzoo's classes, or a user's that is already imported. A file never picks what is imported."""
     if name in MODEL_CLASSES:
         return getattr(import_module(CLASS_MODULES[name]), name)
     known = {cls.__name__: cls for cls in _subclasses(Model)}

@@ -42,8 +42,8 @@ class LastCheckpoint(ModelCheckpoint):
 class BestCheckpoint(ModelCheckpoint):
     """Keeps the epoch that validated best. It ends the run with that one, or else the last, if the weights diverge."""
 
-    def __init__(self, folder: Path, monitor: str | None) -> None:
-        super().__init__(folder, "best", monitor, mode="max", **_IN_PLACE)
+    def __init__(self, folder: Path, monitor: str | None, mode: str) -> None:
+        super().__init__(folder, "best", monitor, mode=mode, **_IN_PLACE)
         self.path = folder / "best.ckpt"
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -73,7 +73,8 @@ class BestCheckpoint(ModelCheckpoint):
     def restore_unless_beaten(self, model: LightningModule, score: float) -> None:
         """From the file alone, as forked processes don't bring this callback's state back."""
         checkpoint = _read(self.path)
-        if not score >= checkpoint["callbacks"][self.state_key]["best_model_score"]:  # NaN beats nothing
+        best = checkpoint["callbacks"][self.state_key]["best_model_score"]
+        if not (score >= best if self.mode == "max" else score <= best):  # NaN beats nothing
             model.load_state_dict(checkpoint["state_dict"])
 
 

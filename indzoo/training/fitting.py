@@ -56,17 +56,21 @@ def fit(
     mark_as_output(folder)
     # Only the very same job may resume, so its checkpoints live under a name made from its settings.
     checkpoints = folder / f"checkpoints-{_job_name(model, data, options | camera)}"
-    best, last = BestCheckpoint(checkpoints, model.monitor), LastCheckpoint(checkpoints)
+    metric, mode = model.best_epoch_by
+    best, last = (
+        BestCheckpoint(checkpoints, metric if model.keeps_best_epoch else None, mode),
+        LastCheckpoint(checkpoints),
+    )
     trainer = _trainer(model, folder, options | {"callbacks": [best, last, *options["callbacks"]]})
     with _only_fit(out, folder) if trainer.is_global_zero else nullcontext(), _allowing(data, forget):
         if last.path.exists() and trainer.is_global_zero:
             print(f"Resuming from {last.path}")
         trainer.fit(model, datamodule=data, ckpt_path=last.path if last.path.exists() else None, weights_only=True)
         trainer.strategy.barrier()
-        if model.monitor and best.path.exists():
+        if model.keeps_best_epoch and best.path.exists():
             # The last epoch is not yet validated when a limit on steps or time cuts it short.
             [scores] = trainer.validate(model, datamodule=data, verbose=False)
-            best.restore_unless_beaten(model, scores[model.monitor])
+            best.restore_unless_beaten(model, scores[metric])
         trainer.strategy.barrier()
         if trainer.is_global_zero:
             set_aside(out)

@@ -90,7 +90,7 @@ SHIPPED = {name: Path(__file__).with_name(name + SUFFIX) for family in FAMILIES 
 
 
 def family_of(model_class: type) -> Family:
-    """By the package that the class, or a class that it is built on, comes from."""
+    """Returns the job whose package the class, or a class that it is built on, comes from."""
     packages = {f"indzoo.models.{family.model_module}": family for family in FAMILIES}
     homes = (base.__module__.rpartition(".")[0] for base in model_class.__mro__)
     family = next((packages[home] for home in homes if home in packages), None)
@@ -99,8 +99,14 @@ def family_of(model_class: type) -> Family:
     return family
 
 
+def variant_of(model_class: type) -> str:
+    """Returns the name of indzoo's class that this one is or is built on, and otherwise its own name."""
+    names = (base.__name__ for base in model_class.__mro__)
+    return next((name for name in names if name in MODEL_CLASSES), model_class.__name__)
+
+
 def list_weights() -> dict[str, dict[str, Any]]:
-    """The card of each shipped weights file, by the name that `indzoo.load` takes."""
+    """Returns the card of each shipped weights file, by the name that `indzoo.load` takes."""
     cards = {}
     for name, path in SHIPPED.items():
         header = read_header(path)

@@ -13,11 +13,11 @@ from indzoo.weights.checksum import BLANK, add_checksum, damaged, is_intact
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".safetensors"
 KEY = "indzoo"  # the header's place in a safetensors file's metadata, and in a Lightning checkpoint
 
-Header = dict[str, Any]
+type Header = dict[str, Any]
 
 _UNWRITTEN_TAIL = bytes(4096)  # what an interrupted copy leaves at the end of a file of the right length
 
@@ -29,7 +29,7 @@ def weights_path(path: PathLike) -> Path:
 
 
 def check_header(header: Any, name: object) -> Header:
-    """The header with today's keys. Each model migrates its own arguments, in `upgraded_arguments`."""
+    """Returns the header as it is, if indzoo wrote it in a format that this release reads."""
     if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise InputError(f"{name} was not saved by indzoo: it holds some other program's weights.")
     if header["format"] > FORMAT_VERSION:
@@ -37,18 +37,18 @@ def check_header(header: Any, name: object) -> Header:
             f"{name} was saved by a newer indzoo (format {header['format']}; this one reads up to {FORMAT_VERSION}). "
             "Upgrade indzoo."
         )
-    if header["format"] == 1 and "bit_depth" in header:
-        header = header | {"camera": {"bit_depth": header["bit_depth"]}}
-    if missing := {"class", "arguments", "card", "camera", "seen"} - header.keys():
+    if missing := {"class", "arguments", "card", "seen"} - header.keys():
         raise InputError(f"{name} is damaged: its header lacks {', '.join(sorted(missing))}.")
     return header
 
 
 def read_header(path: Path) -> Header:
+    """Returns a file's header in the format that it was written in; see `migrations.upgrade_header`."""
     return check_header(_metadata(path)[0], path)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Returns an undamaged file's tensors under their stored keys; see `migrations.upgrade_tensors`."""
     from safetensors.torch import load
 
     data = path.read_bytes()  # read, not mapped: the user may save over this file while the model lives
@@ -64,7 +64,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def _metadata(path: Path) -> tuple[Any, str]:
-    """The header as it was written, and the checksum."""
+    """Returns the header as it was written, and the checksum."""
     try:
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}

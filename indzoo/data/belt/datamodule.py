@@ -21,6 +21,7 @@ from indzoo.data.labels import is_corrections, read_labelled
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, counted, raise_all
+from indzoo.exchange import BeltRequirements
 from indzoo.images import to_bytes
 from indzoo.io.files import find_files, subfolder
 from indzoo.results.checking import Expected
@@ -88,7 +89,7 @@ class BeltDataModule(DataModule[BeltExample]):
 
     @property
     def layers(self) -> Sequence[str]:
-        return self.needs.layers or LAYERS[:1]
+        return self.needs.for_job(BeltRequirements).layers or LAYERS[:1]
 
     def default_sizes(self) -> tuple[int, int]:
         if not self.needs.as_in_paper:
@@ -123,6 +124,9 @@ class BeltDataModule(DataModule[BeltExample]):
         for split in {"val", "test"} - self.own_splits:
             self.splits["train"] += [example for example in self.splits[split] if example.marks]
             self.splits[split] = [example for example in self.splits[split] if not example.marks]
+
+    def camera_images(self) -> list[StoredImage]:
+        return [] if self.in_tiles else super().camera_images()
 
     def has_label(self, example: BeltExample) -> bool:
         return bool(example.marks)
@@ -168,7 +172,7 @@ class BeltDataModule(DataModule[BeltExample]):
     def training_batch(self, numbers: list[int]) -> dict[str, Tensor]:
         rngs = [self.training_rng(number) for number in numbers]
         batch = {}
-        if self.needs.simulated_pairs:
+        if self.needs.for_job(BeltRequirements).simulated_pairs:
             rows, columns = self.tile - rngs[0].integers(16, size=2)  # few scans are a multiple of the networks' stride
             drawn = (planes[..., :rows, :columns] for planes in self._drawn(numbers, "flawed"))
             batch = dict(zip(("simulated", "layers", "defects", "kinds"), drawn, strict=True))

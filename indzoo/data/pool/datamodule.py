@@ -1,7 +1,7 @@
 """PoolHED's data: labelled frames, helped by unlabelled ones; or an endless supply of simulated ones."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,20 +13,18 @@ from torch import Tensor
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.examples import Example, by_split
-from indzoo.data.image_set import Roots
+from indzoo.data.image_set import UNLABELLED, Roots
 from indzoo.data.labels import Labelled, pool_regions, read_labelled
 from indzoo.data.labels.layout import split_of_folder
 from indzoo.data.pool.transforms import new_lighting, paper_transform, wide_transform
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.errors import InputError, counted
-from indzoo.exchange import DatasetInfo
 from indzoo.geometry import signed_distance
 from indzoo.images import to_bytes
 from indzoo.io.files import PathLike, find_files
 from indzoo.io.formats import VIDEO_SUFFIXES
 from indzoo.io.sources import count_frames, is_video, list_files, read_frames
 from indzoo.results.checking import Expected
-from indzoo.results.pool import Pool
 from indzoo.simulate.pool import draw_pools
 from indzoo.simulate.welds import SceneCache
 
@@ -95,7 +93,6 @@ class PoolDataModule(DataModule[PoolExample]):
         self._augmentation, self.simulated_share, self.unlabelled = augmentation, simulated_share, unlabelled
         self.studio, self.lighting = SceneCache(seed), new_lighting()
         self.sides = sides
-        self.unlabelled_files: list[Path] = []
         self.unlabelled_images: list[StoredImage] = []
         self.pseudo_labelled: list[PoolExample] = []
 
@@ -125,27 +122,29 @@ class PoolDataModule(DataModule[PoolExample]):
             return 4, 120
         return 12, _PAPER_VIEWS * len(self.splits["train"]) or 240
 
-    def read(self, root: Path, store: ImageStore) -> dict[str, list[PoolExample]]:
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[Any]]:
         records = read_labelled(root)
-        given = list_files(self.unlabelled) if self.unlabelled else []
-        named = {path.resolve() for path in given}
+        named = {path.resolve() for path in self._given_unlabelled()}
 
-        def is_helper(record: Labelled) -> bool:
+        def is_unlabelled(record: Labelled) -> bool:
             in_folder = record.passed_over or record.path.parent.name.lower() in _UNLABELLED_FOLDERS
             return record.annotation is None and (in_folder or record.path.resolve() in named)
 
-        labelled = [record for record in records if not is_helper(record)]
+        labelled = [record for record in records if not is_unlabelled(record)]
         if not labelled:
             raise InputError(f"{root} has no labelled frame. Outline the pool in at least one.")
         clips = find_files(root, VIDEO_SUFFIXES) if root.is_dir() else []
-        own = [record.path for record in records if is_helper(record) and record.split in (None, "train")]
-        self.unlabelled_files = given or own + [clip for clip in clips if not _is_held_out(clip.relative_to(root))]
+        stills = [record.path for record in records if is_unlabelled(record) and record.split in (None, "train")]
+        unlabelled = stills + [clip for clip in clips if not _is_held_out(clip.relative_to(root))]
         regions = pool_regions(labelled)
         examples = [
             PoolExample.of(image, region[image.part])
             for image, region in zip(store.read(labelled), regions, strict=True)
         ]
-        return by_split(examples, [record.split for record in labelled])
+        return by_split(examples, [record.split for record in labelled]) | {UNLABELLED: unlabelled}
+
+    def _given_unlabelled(self) -> list[Path]:
+        return list_files(self.unlabelled) if self.unlabelled else []
 
     def prepare(self, stage: str | None) -> None:
         if stage == "fit":
@@ -153,29 +152,31 @@ class PoolDataModule(DataModule[PoolExample]):
             self.unlabelled_images = self._read_unlabelled() if self.augmentation == "wide" else []
 
     def _read_unlabelled(self) -> list[StoredImage]:
-        stills = [path for path in self.unlabelled_files if not is_video(path)]
-        clips = [path for path in self.unlabelled_files if is_video(path)]
+        files = self._given_unlabelled() or self.unlabelled_files
+        stills = [path for path in files if not is_video(path)]
+        clips = [path for path in files if is_video(path)]
         spacing = max(1, -(-(len(stills) + count_frames(clips)) // _MOST_UNLABELLED))
         frames = list(read_frames(stills[::spacing], self.camera()))
         frames += [frame for frame in read_frames(clips, self.camera()) if frame.index % spacing == 0]
         labelled = {example.image.digest for examples in self.splits.values() for example in examples}
         return [image for image in map(StoredImage.of, frames) if image.digest not in labelled]
 
-    def found(self) -> DatasetInfo:
-        return replace(super().found(), pseudo_label=self.pseudo_label if self.unlabelled_images else None)
+    @property
+    def changes_between_epochs(self) -> bool:
+        return bool(self.unlabelled_images)
 
-    def pseudo_label(self, inspect: Callable[[list[Frame]], Iterable[Pool]]) -> None:
-        """Takes the outlines that the model now gives of the unlabelled frames as their labels."""
-        pools = inspect([image.frame() for image in self.unlabelled_images])
-        pairs = zip(self.unlabelled_images, pools, strict=True)
-        self.pseudo_labelled = [PoolExample.of(image, pool.mask) for image, pool in pairs if pool.found]
+    def unlabelled_samples(self) -> list[Frame]:
+        """Returns the frames that the `PseudoLabeling` callback has the model outline."""
+        return [image.frame() for image in self.unlabelled_images]
+
+    def set_pseudo_labels(self, masks: Sequence[np.ndarray | None]) -> None:
+        """Takes a mask, or None, for each of those frames, in place of the earlier ones."""
+        pairs = zip(self.unlabelled_images, masks, strict=True)
+        self.pseudo_labelled = [PoolExample.of(image, mask) for image, mask in pairs if mask is not None]
 
     def summary(self, stage: str) -> str:
         helped = f"\nHelped by {counted(len(self.unlabelled_images), 'unlabelled frame')}."
         return super().summary(stage) + (helped if stage == "fit" and self.unlabelled_images else "")
-
-    def _workers(self, device: torch.device) -> int:
-        return 0 if self.unlabelled_images else super()._workers(device)  # they would never see the new outlines
 
     def training_batch(self, numbers: list[int]) -> tuple[Tensor, Tensor]:
         rngs = [self.training_rng(number) for number in numbers]

@@ -22,6 +22,7 @@ from indzoo.data.store import ImageStore, StoredImage
 from indzoo.data.tool.registration import register
 from indzoo.data.tool.transforms import DEGRADATIONS, bicubic, paper
 from indzoo.errors import InputError, raise_all, suggest
+from indzoo.exchange import ToolRequirements
 from indzoo.images import to_bytes
 from indzoo.io.files import find_files
 from indzoo.results.checking import Expected
@@ -102,8 +103,12 @@ class ToolDataModule(DataModule[ToolExample]):
         return data
 
     @property
+    def job(self) -> ToolRequirements:
+        return self.needs.for_job(ToolRequirements)
+
+    @property
     def scale(self) -> int:
-        return self._scale or self.needs.scale or 3
+        return self._scale or self.job.scale or 3
 
     def default_sizes(self) -> tuple[int, int]:
         return 16, 1600  # the paper gives neither
@@ -127,15 +132,15 @@ class ToolDataModule(DataModule[ToolExample]):
         return by_split(examples, [split_of(path, root) for path in singles + highs])
 
     def prepare(self, stage: str | None) -> None:
-        if self.needs.scale not in (None, self.scale):
-            raise InputError(f"The model enlarges x{self.needs.scale}, but the data has scale={self.scale}.")
+        if self.job.scale not in (None, self.scale):
+            raise InputError(f"The model enlarges x{self.job.scale}, but the data has scale={self.scale}.")
         problems = [problem for split in self.splits.values() for e in split if (problem := self._size_problem(e))]
         raise_all("Some images have the wrong size:", problems)
         if stage in ("fit", None) and self.splits["train"]:
             # Patches go where there is something to learn, not to images that are mostly smooth backdrop.
             detail = [np.abs(np.diff(e.image.frame().grey()[::4])).sum() + 1e-6 for e in self.splits["train"]]
             self.cumulative_detail = np.cumsum(detail, dtype=np.float64)
-            for example in self.splits["train"] if self.needs.noise else ():
+            for example in self.splits["train"] if self.job.noise else ():
                 example.noise = noise_of(example.low.frame() if example.low else self._made_small(example.image))
 
     def _made_small(self, image: StoredImage) -> Frame:
@@ -156,7 +161,7 @@ class ToolDataModule(DataModule[ToolExample]):
 
     def training_sample(self, number: int) -> tuple[Any, ...]:
         low, high, noise = self._patch(number)
-        return (low[None], high[None], np.float32(noise)) if self.needs.noise else (low[None], high[None])
+        return (low[None], high[None], np.float32(noise)) if self.job.noise else (low[None], high[None])
 
     def _patch(self, number: int) -> tuple[np.ndarray, np.ndarray, float]:
         rng, vary = self.training_rng(number), self.unless_in_paper(self.vary)
@@ -198,6 +203,9 @@ class ToolDataModule(DataModule[ToolExample]):
         rows, columns = rows * self.scale, columns * self.scale
         high = example.image.frame().grey(_box((size[0] - rows) // 2, (size[1] - columns) // 2, rows, columns))
         return self._degraded(high, example, rng)[None], high[None]
+
+    def camera_images(self) -> list[StoredImage]:
+        return [example.low or example.image for example in self.splits["train"]]
 
     def has_label(self, example: ToolExample) -> bool:
         return example.low is not None  # a real pair teaches a lens, which sharp images alone would unteach

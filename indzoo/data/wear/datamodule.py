@@ -1,13 +1,12 @@
 """ToolWear's data: pictures from one rig, with the wear land outlined."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.random import Generator
 
 from indzoo.camera import Box, Frame
@@ -19,10 +18,10 @@ from indzoo.data.labels.wear import wear_lands
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.data.wear.transforms import WearSample, directions_vary, random_crop
 from indzoo.errors import InputError
-from indzoo.exchange import DatasetInfo, RigStats
+from indzoo.exchange import DatasetInfo, RigStats, WearRequirements
 from indzoo.images import to_bytes
 from indzoo.pipelines.quality import exposure_of
-from indzoo.pipelines.segmentation import STRIDE, SegOutput, normalize_exposure, shrink_frame
+from indzoo.pipelines.segmentation import STRIDE, normalize_exposure, shrink_frame
 from indzoo.pipelines.wear.land import width_of_mask
 from indzoo.pipelines.wear.pipeline import BRIGHTEST, at_working_size
 from indzoo.pipelines.wear.rig import layout_of
@@ -31,7 +30,7 @@ from indzoo.simulate import wear as mill
 
 _LAND_PIXELS = 24  # pictures are resized until the usual land is one to two times this wide, at its widest
 _MOST_ENLARGED, _MOST_PIXELS = 3, 4e6  # how far that may enlarge them, and to what size
-_MOST_REHEARSED = 20
+_MOST_MINED = 20
 
 
 @dataclass(eq=False)
@@ -109,7 +108,7 @@ class WearDataModule(DataModule[WearExample]):
             example.source = record.group
         return by_split(examples, [record.split for record in records])
 
-    def prepare(self, stage: str | None) -> None:
+    def prepare_for(self, model: Any, stage: str | None) -> None:
         if stage != "fit":
             return
         examples = self.splits["train"]
@@ -119,9 +118,10 @@ class WearDataModule(DataModule[WearExample]):
             raise InputError(f"No training picture has any wear outlined{within}. Label some worn tools too.")
         shrink = _shrink_for(float(np.median(widths)), max(math.prod(example.image.size) for example in examples))
         colour = any(example.image.is_colour for example in examples)
+        sharpen = model.sharpen_frame if self.needs.for_job(WearRequirements).sharpens else None
         self.pictures, exposures = [], []
         for example in examples:
-            picture = at_working_size(example.image.frame(), shrink, colour, self.needs.sharpen)
+            picture = at_working_size(example.image.frame(), shrink, colour, sharpen)
             cover = to_bytes(shrink_frame(Frame(example.mask().view(np.uint8) * 255), shrink, colour=False)[..., 0])
             exposures.append(exposure_of(picture))
             self.pictures.append(WearSample(normalize_exposure(picture, BRIGHTEST).astype(np.float16), cover))
@@ -144,15 +144,23 @@ class WearDataModule(DataModule[WearExample]):
         )
 
     def found(self) -> DatasetInfo:
-        return replace(super().found(), rig=self.rig, rehearse=self.rehearse)
+        return replace(super().found(), job=self.rig)
 
-    def rehearse(self, look_at: Callable[[np.ndarray], SegOutput]) -> None:
-        """Notes what the model now makes of whole pictures, so that more crops go where it is wrong."""
-        for own in self.pictures[:: -(-len(self.pictures) // _MOST_REHEARSED)]:
-            own.note_false_alarms(look_at(own.picture).flaw[0])
+    @property
+    def changes_between_epochs(self) -> bool:
+        return True
 
-    def _workers(self, device: torch.device) -> int:
-        return self.num_workers or 0  # loader processes would never hear of the false alarms
+    def mining_pictures(self) -> list[np.ndarray]:
+        """Returns the whole training pictures, as the network takes them, for mining and for calibration."""
+        return [sample.picture for sample in self._mining_samples()]
+
+    def set_hard_negatives(self, maps: Sequence[np.ndarray]) -> None:
+        """Takes the land's logits in each of those pictures, so that more crops go where the model is wrong."""
+        for sample, logits in zip(self._mining_samples(), maps, strict=True):
+            sample.note_false_alarms(logits)
+
+    def _mining_samples(self) -> list[WearSample]:
+        return self.pictures[:: math.ceil(len(self.pictures) / _MOST_MINED)]
 
     def training_sample(self, number: int) -> tuple[np.ndarray, ...]:
         picture, cover, edge = random_crop(self.training_rng(number), self.pictures, self.crop, self.turns)

@@ -1,7 +1,5 @@
 """BeltCycleGAN's fast variant."""
 
-from typing import Any
-
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
@@ -65,10 +63,6 @@ class FastBeltCycleGAN(LayerSeparationTask):
         self.namer = KindNet() if kinds else None
         self.loss = loss or nn.SmoothL1Loss(reduction="none", beta=0.05)
         self.cycle_loss = CycleLoss(cycle_norm, cycle_weight)
-
-    @classmethod
-    def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
-        return {"kinds": False, "mends": False} | arguments
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
         layers = self(images)

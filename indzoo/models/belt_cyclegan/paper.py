@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, suggest
-from indzoo.exchange import DataRequirements
+from indzoo.exchange import BeltRequirements, DataRequirements
 from indzoo.losses import CycleLoss
 from indzoo.models.base import Loss, Stage
 from indzoo.models.belt_cyclegan.task import Batch, LayerSeparationTask, zero_loss_for
@@ -94,7 +94,8 @@ class BeltCycleGAN(LayerSeparationTask):
         return BlendedBeltPipeline(self.layers, self.tile, detects=self.detector is not None)
 
     def needs(self) -> DataRequirements:
-        return replace(super().needs(), as_in_paper=True, simulated_pairs=self.detector is not None)
+        job = BeltRequirements(self.layers, simulated_pairs=self.detector is not None)
+        return replace(super().needs(), as_in_paper=True, job=job)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         real = {domain: luma(batch[domain]) for domain in _DOMAINS}

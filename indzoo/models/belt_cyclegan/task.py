@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from indzoo.defects import COARSEST_STRIDE, LAYERS, STRIDE
 from indzoo.errors import InputError
-from indzoo.exchange import DataRequirements
+from indzoo.exchange import BeltRequirements, DataRequirements
 from indzoo.losses import LSGANLoss
 from indzoo.metrics import SSIM, Correlation, DefectScores
 from indzoo.models.base import Model
@@ -32,7 +32,7 @@ class LayerSeparationTask(Model[Separated]):
     option of the Trainer keeps its meaning.
     """
 
-    monitor = None  # the paper's score rewards copying the input, and real scans have no true layers
+    keeps_best_epoch = False  # the paper's score rewards copying the input, and real scans have no true layers
     batch_keys: ClassVar[tuple[str, ...]]
     generators: nn.ModuleDict
     """Each under the name of the domain that it makes: "layer" or "scan"."""
@@ -60,7 +60,7 @@ class LayerSeparationTask(Model[Separated]):
         return {"layers": self.layers}
 
     def needs(self) -> DataRequirements:
-        return replace(super().needs(), side=self.tile, layers=self.layers)
+        return replace(super().needs(), side=self.tile, job=BeltRequirements(self.layers))
 
     def adversarial_losses(self, domain: str, made: Tensor, real: Tensor) -> dict[str, Tensor]:
         judge = self.discriminators[domain]

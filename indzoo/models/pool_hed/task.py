@@ -5,26 +5,29 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightning import Callback
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from indzoo.camera import Frame
 from indzoo.exchange import DataRequirements
 from indzoo.geometry import measure_outline, trace_region
 from indzoo.metrics import EdgeScores, IoU, WidthError
 from indzoo.models.base import Model
 from indzoo.models.pool_hed.targets import as_distance
+from indzoo.models.training_callbacks import PseudoLabeling
 from indzoo.networks.pixels import luma, outline, resize
 from indzoo.results.pool import Pool
 
 Labelled = tuple[Tensor, Tensor]
 
-_EPOCHS_BEFORE_SELF_TEACHING = 2  # until then, its outlines on a new camera are not worth learning
+_FIRST_PSEUDO_LABEL_EPOCH = 2  # until then, its outlines on a new camera are not worth learning
 
 
 class PoolSegmentationTask(Model[Pool]):
     """A batch is (images, targets), both N x 1 x H x W: masks of the pool, or signed distances to its outline."""
 
-    monitor = "val_iou"
+    best_epoch_by = ("val_iou", "max")
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -52,21 +55,27 @@ class PoolSegmentationTask(Model[Pool]):
     def needs(self) -> DataRequirements:
         return replace(super().needs(), side=self.size)
 
-    def on_train_epoch_start(self) -> None:
-        if self.found and self.found.pseudo_label and self.current_epoch >= _EPOCHS_BEFORE_SELF_TEACHING:
-            self.found.pseudo_label(self.predict_batch)
+    def configure_callbacks(self) -> list[Callback]:
+        return [*super().configure_callbacks(), PseudoLabeling(_FIRST_PSEUDO_LABEL_EPOCH)]
+
+    def pseudo_label(self, frames: list[Frame]) -> list[np.ndarray | None]:
+        """Returns the pool's mask in each frame, or None where `predict` would give no outline."""
+        return [pool.mask if pool.found else None for pool in self.predict_batch(frames)]
+
+    def at_working_size(self, images: Tensor, targets: Tensor) -> Labelled:
+        """Returns grey images and signed distances, both resized to the network's square."""
+        return self.working_images(images), as_distance(targets, (self.size, self.size))
 
     def training_step(self, batch: Labelled, batch_idx: int) -> Tensor:
-        images, targets = batch
-        if self.found is None:  # a plain loader's frames come at the camera's size
-            images = self.working_images(images)
-            targets = as_distance(targets, (self.size, self.size))
-        loss = self.training_loss(luma(images), targets)
+        images, distance = batch if self.found else self.at_working_size(*batch)  # a PoolDataModule has done that
+        loss = self.training_loss(images, distance)
         self.log("train_loss", loss, prog_bar=True)
         return loss
 
     def validation_step(self, batch: Labelled, batch_idx: int) -> None:
-        self._score(batch[0], as_distance(batch[1]), "val")
+        images, targets = batch
+        self.log_val_loss(self.training_loss(*self.at_working_size(images, targets)), len(images))
+        self._score(images, as_distance(targets), "val")
 
     def test_step(self, batch: Labelled, batch_idx: int) -> None:
         distance = as_distance(batch[1])

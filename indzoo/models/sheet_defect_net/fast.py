@@ -66,10 +66,6 @@ class FastSheetDefectNet(LineTask):
         self.use_classes(classes)
         self.loss = loss or F.cross_entropy
 
-    @classmethod
-    def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
-        return arguments | {"like_timm": False} if version == 1 else arguments
-
     @property
     def input_side(self) -> int:
         return side_for_photos(self.hparams["size"], self.window)

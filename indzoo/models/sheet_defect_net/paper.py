@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -11,7 +10,7 @@ from torch.nn import functional as F
 
 from indzoo.exchange import DataRequirements
 from indzoo.models.base import Loss
-from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, ClassificationTask, side_for_photos
+from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, ClassificationTask
 from indzoo.networks.inception_se import InceptionSEResNet
 
 
@@ -58,12 +57,6 @@ class SheetDefectNet(ClassificationTask):
         self.network = InceptionSEResNet(width, blocks, se, se_ratio, activation)
         self.use_classes(classes)
         self.loss = loss or F.cross_entropy
-
-    @classmethod
-    def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
-        if version == 1 and "size" in arguments:  # it was the least side then
-            return arguments | {"size": side_for_photos(arguments["size"], arguments.get("window"))}
-        return arguments
 
     @property
     def input_side(self) -> int:

@@ -52,7 +52,7 @@ class ClassificationTask(Model[Classified]):
     A SheetDataModule sets `classes`, `window` and `colour` from the data.
     """
 
-    monitor = "val_accuracy"
+    best_epoch_by = ("val_accuracy", "max")
     tied_arguments: ClassVar[tuple[str, ...]] = ("classes", "normal_class", "size", "window", "colour")
     network: Any
     """Gives `maps` of normalised images, `pool`s those into features, and tells where their `evidence` lies."""

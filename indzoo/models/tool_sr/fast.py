@@ -1,7 +1,5 @@
 """ToolSR's fast variant."""
 
-from typing import Any
-
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
@@ -48,10 +46,6 @@ class FastToolSR(SuperResolutionTask):
         self.save_hyperparameters(ignore="loss")
         self.network = PlainSRNet(self.scale, features, layers, hints)
         self.loss = loss or patch_rms
-
-    @classmethod
-    def upgraded_arguments(cls, arguments: dict[str, Any], version: int) -> dict[str, Any]:
-        return {"hints": False} | arguments
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return with_schedule(self, Muon(self.parameters(), self.hparams["learning_rate"]), warm_up=0.05)

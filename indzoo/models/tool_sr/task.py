@@ -7,7 +7,7 @@ from torch import Tensor
 from torchmetrics import MetricCollection
 
 from indzoo.errors import InputError
-from indzoo.exchange import DataRequirements
+from indzoo.exchange import DataRequirements, ToolRequirements
 from indzoo.metrics import LPIPS, PSNR, SSIM
 from indzoo.models.base import Model, Stage
 from indzoo.networks.pixels import enlarge, luma
@@ -26,7 +26,7 @@ class SuperResolutionTask(Model[Sharpened]):
     Patches may come with a third item: the `noise_level` of the whole picture that each was cut from.
     """
 
-    monitor = "val_psnr"
+    best_epoch_by = ("val_psnr", "max")
     fit_epochs = 20
     network: DetailNet
     cpu_tile: int
@@ -71,7 +71,7 @@ class SuperResolutionTask(Model[Sharpened]):
         return SuperResolutionPipeline(self.scale, self.network.reach, tile, self.reads_noise)
 
     def needs(self) -> DataRequirements:
-        return replace(super().needs(), scale=self.scale, noise=self.reads_noise)
+        return replace(super().needs(), job=ToolRequirements(self.scale, self.reads_noise))
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
         low, high, *noise = batch
@@ -81,7 +81,9 @@ class SuperResolutionTask(Model[Sharpened]):
 
     def validation_step(self, batch: Pair, batch_idx: int) -> None:
         low, high = batch
-        self.val_metrics.update(self(low), high)
+        enlarged = self(low)
+        self.log_val_loss(self.loss(enlarged, high), len(low))
+        self.val_metrics.update(enlarged, high)
         self.log_dict(self.val_metrics, prog_bar=True)
 
     def test_step(self, batch: Pair, batch_idx: int) -> None:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightning import Callback
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.camera import Camera, Frame, JobOptions
 from indzoo.errors import InputError
-from indzoo.exchange import DataRequirements, DatasetInfo, RigStats
+from indzoo.exchange import DataRequirements, DatasetInfo, RigStats, WearRequirements
 from indzoo.io.sources import read_frames
 from indzoo.models.base import Loss, Model, Stage
 from indzoo.models.levelling import normalize_exposure_batch
@@ -20,10 +21,10 @@ from indzoo.models.loading import load, model_class
 from indzoo.models.muon import Muon
 from indzoo.models.optimisers import with_schedule
 from indzoo.models.tool_sr import SuperResolutionTask
+from indzoo.models.training_callbacks import Calibration, HardNegativeMining
 from indzoo.networks.pixels import luma, resize
-from indzoo.networks.segmenter import pretrained_segmenter
+from indzoo.networks.segmenter import Segmenter, pretrained_segmenter
 from indzoo.pipelines.base import MAIN
-from indzoo.pipelines.segmentation import SegOutput
 from indzoo.pipelines.wear.land import width_of_mask
 from indzoo.pipelines.wear.pipeline import (
     BRIGHTEST,
@@ -61,14 +62,17 @@ class ToolWear(Model[Wear]):
         loss: in place of cross-entropy and Dice; called with (logits, the share of each pixel that is worn).
     """
 
-    monitor = "val_iou"
+    best_epoch_by = ("val_iou", "max")
     fit_epochs = 6
 
-    def __init__(self, sharpen: str | None = None, learning_rate: float = 3e-3, loss: Loss | None = None) -> None:
+    def __init__(
+        self, sharpen: str | None = None, learning_rate: float = 3e-3, loss: Loss | None = None, pretrained: bool = True
+    ) -> None:
         super().__init__()
         sharpen = None if sharpen is None else str(sharpen)
-        self.save_hyperparameters({"sharpen": sharpen, "learning_rate": learning_rate})
-        self.network = pretrained_segmenter().requires_grad_(True)
+        # From here on, saved weights hold the pretrained network.
+        self.save_hyperparameters({"sharpen": sharpen, "learning_rate": learning_rate, "pretrained": False})
+        self.network = pretrained_segmenter().requires_grad_(True) if pretrained else Segmenter()
         self.loss = loss or land_loss
         self.sharpener: SuperResolutionTask | None = None
         self.rig: RigStats | None = None
@@ -142,42 +146,32 @@ class ToolWear(Model[Wear]):
 
     def needs(self) -> DataRequirements:
         self._load_sharpener()
-        return replace(super().needs(), sharpen=self._sharpened if self.sharpener else None)
+        return replace(super().needs(), job=WearRequirements(sharpens=self.sharpener is not None))
 
-    def _sharpened(self, frame: Frame) -> np.ndarray:
+    def sharpen_frame(self, frame: Frame) -> np.ndarray:
         assert self.sharpener
         return self.sharpener.inspect([frame], JobOptions())[0].image
 
     def adapt_to(self, found: DatasetInfo) -> None:
         super().adapt_to(found)
-        self.rig = found.rig
+        self.rig = found.job
 
     def setup(self, stage: str) -> None:
         self._load_sharpener()
         super().setup(stage)
 
-    def on_train_epoch_start(self) -> None:
-        if self.current_epoch:
-            self._rehearse()
+    def configure_callbacks(self) -> list[Callback]:
+        return [*super().configure_callbacks(), HardNegativeMining(), Calibration()]
 
-    def on_train_end(self) -> None:
-        self._rehearse()
+    def mask_logits(self, picture: np.ndarray) -> np.ndarray:
+        return evidence_of(self.run_network, picture).flaw[0]
 
-    @torch.compiler.disable
-    def _rehearse(self) -> None:
-        """Whole labelled pictures show the data where the false alarms are, and the model how sure it usually is."""
-        if not (self.found and self.found.rehearse):
+    def calibrate(self, data: Any) -> None:
+        if not hasattr(data, "mining_pictures"):
             return
-        edges, confidences = [], []
-
-        def look_at(picture: np.ndarray) -> SegOutput:
-            evidence = evidence_of(self.run_network, picture)
-            edges.append(edge_in_view(evidence))
-            confidences.append(confidence_of(evidence))
-            return evidence
-
-        self.found.rehearse(look_at)
-        sure = [own for own in confidences if own >= max(confidences) / 2]  # a new tool has no outline to be sure of
+        evidence = [evidence_of(self.run_network, picture) for picture in data.mining_pictures()]
+        edges, confidences = list(map(edge_in_view, evidence)), list(map(confidence_of, evidence))
+        sure = [value for value in confidences if value >= max(confidences) / 2]
         self.rig = replace(
             self._known_rig(),
             needed_edge=max(1.0, _OF_LEAST_EDGE * min(edges), _OF_USUAL_EDGE * float(np.median(edges))),
