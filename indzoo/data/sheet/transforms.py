@@ -8,8 +8,21 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from indzoo.data.augment import ColorJitter, color_jitter
 from indzoo.data.store import StoredImage
 from indzoo.networks.pixels import resize
+
+_JITTER = ColorJitter(
+    gain=(0.7, 1.3),
+    offset=(-0.15, 0.15),
+    exposure_chance=0.8,
+    log_scale=False,
+    blur=(0.3, 0.8),
+    blur_chance=0.3,
+    blur_last=True,
+    noise=(0, 0.012),
+    noise_chance=0.3,
+)
 
 
 @dataclass(frozen=True)
@@ -44,13 +57,13 @@ def _resized(pixels: np.ndarray, side: int) -> np.ndarray:
 
 
 def augment_crop(crop: np.ndarray, rng: Generator, quarter_turns: bool) -> np.ndarray:
-    """A square HxWxC float32 crop in [0, 1], flipped, relit, and now and then blurred or noisy."""
-    across, down, turn, relight, blur, noise = rng.random(6)
-    if relight < 0.8:
-        crop = (crop * rng.uniform(0.7, 1.3) + rng.uniform(-0.15, 0.15)).clip(0, 1)
-    if blur < 0.3:
-        crop = np.atleast_3d(cv2.GaussianBlur(crop, (5, 5), rng.uniform(0.3, 0.8)))
-    if noise < 0.3:
-        crop = (crop + rng.standard_normal((*crop.shape[:2], 1), np.float32) * rng.uniform(0, 0.012)).clip(0, 1)
-    crop = crop[:: -1 if down < 0.5 else 1, :: -1 if across < 0.5 else 1]
-    return np.ascontiguousarray(crop.swapaxes(0, 1) if quarter_turns and turn < 0.5 else crop)
+    """Returns a square HxWxC float32 crop in [0, 1] flipped, relit, and now and then blurred or noisy."""
+    crop = color_jitter(rng, crop, _JITTER)
+    flips_columns, flips_rows, transposes = rng.random(3) < 0.5
+    if flips_columns:
+        crop = crop[:, ::-1]
+    if flips_rows:
+        crop = crop[::-1]
+    if quarter_turns and transposes:
+        crop = crop.swapaxes(0, 1)
+    return np.ascontiguousarray(crop)

@@ -10,10 +10,23 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from indzoo.data.augment import ColorJitter, color_jitter
 from indzoo.images import to_bytes, to_float
 from indzoo.networks.pixels import shrink
 
 _LENS_BLUR = 0.4  # the Gaussian that best explains City100's zoom lens, in low-resolution pixels
+_JITTER = ColorJitter(contrast=(0.5, 2**0.7), offset=(-0.2, 0.3))
+
+
+def vary_exposure(patch: np.ndarray, rng: Generator) -> np.ndarray:
+    """Returns the patch as it is, with other contrast and brightness, or with clipped highlights, as on bare metal."""
+    choice = rng.random()
+    if choice < 0.35:
+        return color_jitter(rng, patch, _JITTER)
+    if choice < 0.5:
+        highlight = float(np.quantile(patch[::3, ::3], rng.uniform(0.9, 1)))
+        return (patch * min(3.0, 1 / max(highlight, 0.1))).clip(0, 1)
+    return patch
 
 
 def bicubic(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from indzoo.data.augment import ColorJitter, color_jitter
 from indzoo.pipelines.wear.land import Sides, axis_of, normal_to, sides_of
 from indzoo.pipelines.wear.pipeline import BRIGHTEST
-from indzoo.simulate.canvas import mottle
 from indzoo.simulate.flaws import add_flaw, log_uniform
 from indzoo.simulate.surfaces import draw_surface
 
@@ -21,9 +21,26 @@ _EDGE_REACH, _CLEAR_OF_EDGE = 12, 48
 _LAND_SHARE, _FOREIGN_SHARE = 0.62, 0.08  # of the crops. The rest lie anywhere, but mostly where there is detail
 _RESIZED_SHARE, _REMOVED_SHARE = 0.5, 0.1  # of those on a land
 _ALARM_SHARE = 0.4  # of the rest go where the model last came near to marking wear that is not there
+_CLIPPED_SHARE = 0.2  # of all crops lose their highlights, as in an overexposed picture
 _NEARLY_MARKED = -3.0  # a logit
 _SWAY = math.radians(8)
 _CELL = 16
+
+JITTER = ColorJitter(
+    blur=(0.3, 1.6),
+    blur_chance=0.25,
+    blur_kernels=(0,),
+    gamma=(0.65, 1.5),
+    gamma_pivot=0.5,
+    gain=(0.6, 1.6),
+    shading=(0, 0.35),
+    tint=(0.92, 1.08),
+    saturation=(0.5, 1.2),
+    noise=(0, 0.015),
+    noise_chance=0.3,
+    max_value=BRIGHTEST,
+)
+"""Light, colour, focus and noise drift this much over a tool's life, and from one tool to the next."""
 
 View = tuple[np.ndarray, np.ndarray, np.ndarray]
 """HxWxC picture, the share of each pixel that is worn, and the map of the edge."""
@@ -121,7 +138,10 @@ def random_crop(rng: Generator, pictures: list[WearSample], side: int, any_direc
     picture, cover, edge = _sampled(chosen, places)
     if _LAND_SHARE <= kind < _LAND_SHARE + _FOREIGN_SHARE:
         picture, cover, edge = _no_tool(rng, picture), np.zeros_like(cover), np.full_like(edge, ELSEWHERE)
-    return _relit(rng, picture), cover, edge
+    picture = color_jitter(rng, picture, JITTER)
+    if rng.random() >= 1 - _CLIPPED_SHARE:
+        picture = picture.clip(0, 1)
+    return picture, cover, edge
 
 
 def _off_the_land(rng: Generator, pictures: list[WearSample], chosen: WearSample) -> tuple[WearSample, np.ndarray]:
@@ -198,18 +218,3 @@ def _no_tool(rng: Generator, picture: np.ndarray) -> np.ndarray:
     return other * np.float32(0.45 / max(float(other.mean()), 0.1)) * np.ones(channels, np.float32)
 
 
-def _relit(rng: Generator, picture: np.ndarray) -> np.ndarray:
-    """Light, contrast, colour, focus and noise, as they drift over a tool's life and from one tool to the next."""
-    height, width, channels = picture.shape
-    if rng.random() < 0.25:
-        picture = np.atleast_3d(cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.3, 1.6)))
-    picture = 0.5 * (picture.clip(1e-4, None) / 0.5) ** np.float32(log_uniform(rng, 0.65, 1.5))
-    light = log_uniform(rng, 0.6, 1.6) * np.exp(rng.uniform(0, 0.35) * mottle(rng, height, width, 100))
-    picture = picture * light[..., None]
-    if channels == 3:
-        tinted = picture * rng.uniform(0.92, 1.08, 3).astype(np.float32)
-        grey = tinted.mean(2, keepdims=True)
-        picture = grey + (tinted - grey) * rng.uniform(0.5, 1.2)
-    if rng.random() < 0.3:
-        picture = picture + rng.standard_normal((height, width, 1), np.float32) * rng.uniform(0, 0.015)
-    return picture.clip(0, BRIGHTEST if rng.random() < 0.8 else 1).astype(np.float32)
