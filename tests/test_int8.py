@@ -20,7 +20,7 @@ import indzoo
 from indzoo.cli import run
 from indzoo.export.calibration import Calibration
 from indzoo.export.drift import Drift
-from indzoo.export.gptq import STEPS, rounded
+from indzoo.export.gptq import STEPS, round_filters
 from indzoo.export.graph_rewrites import rewrite_for_int8
 from indzoo.simulate.tool import draw_tool
 
@@ -104,7 +104,7 @@ def test_rounding_stays_on_the_steps_and_errs_less_than_the_nearest_step(seed):
     rng = np.random.default_rng(seed)
     filters, patches = rng.normal(size=(8, 40)).astype(np.float32), rng.normal(size=(2000, 40)).cumsum(1)
     step = np.abs(filters).max(1, keepdims=True) / STEPS
-    ours, nearest = rounded(filters, patches[:1000].T @ patches[:1000]), np.rint(filters / step) * step
+    ours, nearest = round_filters(filters, patches[:1000].T @ patches[:1000]), np.rint(filters / step) * step
     np.testing.assert_allclose(ours / step, np.rint(ours / step), atol=1e-4)
     np.testing.assert_allclose(np.abs(ours).max(1), np.abs(filters).max(1))
     assert (patches[1000:] @ (ours - filters).T).std() < 0.6 * (patches[1000:] @ (nearest - filters).T).std()

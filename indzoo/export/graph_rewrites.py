@@ -1,4 +1,4 @@
-"""Recasting layers as equal ones that ONNX Runtime has 8-bit kernels for, so that values seldom leave 8 bits.
+"""Rewriting layers as equal ones that ONNX Runtime has 8-bit kernels for, so that values seldom leave 8 bits.
 
 Those kernels want the channels last, and do only plain convs, with many inputs and a multiple of 16 outputs.
 """
@@ -11,14 +11,14 @@ CHANNELS_AT_A_TIME = 16
 
 
 def rewrite_for_int8(network: nn.Module) -> None:
-    """In place, for export."""
+    """Replaces the layers that have no fast 8-bit kernel, in place."""
     for name, layer in network.named_children():
         if type(layer) is nn.ConvTranspose2d and _is_plain(layer) and layer.kernel_size == layer.stride == (2, 2):
-            setattr(network, name, _Doubling(layer))
+            setattr(network, name, _TransposedAsConv(layer))
         elif type(layer) is nn.Conv2d and _is_plain(layer) and _reads_cells(layer):
-            setattr(network, name, _OnCells(layer))
+            setattr(network, name, _ConvOnCells(layer))
         elif type(layer) is nn.Conv2d and _is_plain(layer) and _is_narrowing(layer):
-            setattr(network, name, _Widened(layer))
+            setattr(network, name, _WidenedConv(layer))
         else:
             rewrite_for_int8(layer)
 
@@ -36,13 +36,14 @@ def _is_narrowing(conv: nn.Conv2d) -> bool:
     return is_usual and conv.out_channels < CHANNELS_AT_A_TIME < conv.in_channels
 
 
-class _Recast(nn.Module):
+class _RewrittenConv(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.weight, self.bias = (nn.Parameter(own.detach().contiguous()) for own in (weight, bias))
+        self.weight = nn.Parameter(weight.detach().contiguous())
+        self.bias = nn.Parameter(bias.detach().contiguous())
 
 
-class _Doubling(_Recast):
+class _TransposedAsConv(_RewrittenConv):
     """A 2x2 transposed conv, as a 1x1 conv that gives all four pixels."""
 
     def __init__(self, layer: nn.ConvTranspose2d) -> None:
@@ -57,7 +58,7 @@ class _Doubling(_Recast):
         return rows.reshape(batch, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
 
 
-class _OnCells(_Recast):
+class _ConvOnCells(_RewrittenConv):
     """A 12x12 conv of stride 4, as a 3x3 conv on cells of 4x4 pixels. The image's sides must be multiples of 4."""
 
     def __init__(self, conv: nn.Conv2d) -> None:
@@ -72,7 +73,7 @@ class _OnCells(_Recast):
         return F.conv2d(cells, self.weight, self.bias, padding=1)
 
 
-class _Widened(_Recast):
+class _WidenedConv(_RewrittenConv):
     """A last conv with few outputs, filled up with copies that are then dropped."""
 
     def __init__(self, conv: nn.Conv2d) -> None:

@@ -37,6 +37,7 @@ class _Stage(nn.Module):
 
 
 def write_onnx(model: Any, path: Path, channels: int, int8: PathLike | None = None) -> None:
+    """Writes the model to `path`. With `int8`, a folder or video of usual images, it is written in 8 bits."""
     if path.suffix != ".onnx":
         raise InputError(f"An ONNX file's name must end in .onnx, which {path} does not.")
     if channels not in (1, 3):
@@ -45,14 +46,14 @@ def write_onnx(model: Any, path: Path, channels: int, int8: PathLike | None = No
     model = deepcopy(model, {id(model.loss): None, id(model.pictures): {}}).cpu().float().eval()
     model._jit_is_scripting = True  # or else Lightning raises when the exporter looks at the `trainer` property
     rewrite_for_int8(model)
-    graphs = {stage: _graph(model, stage, channels) for stage in model.stages()}
-    data = _file(model, graphs)
+    graphs = {stage: _trace(model, stage, channels) for stage in model.stages()}
+    data = _serialize(model, graphs)
     if calibration:
         original = Exported(path, data)
         for stage, batches in calibration.batches(original).items():
             with _quietly():
-                graphs[stage] = quantize(graphs[stage], [original.as_input(own, stage) for own in batches])
-        data = _file(model, graphs)
+                graphs[stage] = quantize(graphs[stage], [original.as_input(batch, stage) for batch in batches])
+        data = _serialize(model, graphs)
         drift = calibration.drift(original, Exported(path, data))
         if drift.moved:
             raise InputError(f"8 bits would change this model's answers, so export it without int8. {drift}")
@@ -63,11 +64,11 @@ def write_onnx(model: Any, path: Path, channels: int, int8: PathLike | None = No
         partial.write_bytes(data)
 
 
-def _file(model: Any, graphs: dict[str, onnx.ModelProto]) -> bytes:
-    """The graph is `model.outputs`. The metadata describes the model, and holds the graphs of any further stages."""
+def _serialize(model: Any, graphs: dict[str, onnx.ModelProto]) -> bytes:
+    """Returns the file's bytes. Its graph is `model.outputs`, and its metadata holds any further stages' graphs."""
     header, pipeline = model.header(), model.pipeline()
     further = {stage: graph.SerializeToString() for stage, graph in graphs.items() if stage != MAIN}
-    described = {
+    metadata = {
         "model": header["class"],
         "bit_depth": model.bit_depth,
         "card": header["card"],
@@ -78,13 +79,13 @@ def _file(model: Any, graphs: dict[str, onnx.ModelProto]) -> bytes:
         "checksum": BLANK,
     }
     graph = deepcopy(graphs[MAIN])
-    for key, value in described.items():
+    for key, value in metadata.items():
         graph.metadata_props.add(key=key, value=json.dumps(value, default=lambda number: number.tolist()))
     return add_checksum(graph.SerializeToString())
 
 
-def _graph(model: Any, stage: str, channels: int) -> onnx.ModelProto:
-    """For any batch and image size."""
+def _trace(model: Any, stage: str, channels: int) -> onnx.ModelProto:
+    """Traces one stage, for any batch and image size."""
     channels = model.stage_channels().get(stage, channels)
     example = torch.rand(2, channels, 75, 101, generator=torch.Generator().manual_seed(0))
     free = torch.export.Dim.DYNAMIC
@@ -108,14 +109,14 @@ def _graph(model: Any, stage: str, channels: int) -> onnx.ModelProto:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of its own internals. The quantiser logs advice, which would set up the root logger."""
-    root, muffler = logging.getLogger(), logging.NullHandler()
+    """Silences the exporter's warnings, and the quantiser's advice, which would also set up the root logger."""
+    root, handler = logging.getLogger(), logging.NullHandler()
     disabled = root.manager.disable
-    root.addHandler(muffler)
+    root.addHandler(handler)
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(disabled)
-        root.removeHandler(muffler)
+        root.removeHandler(handler)

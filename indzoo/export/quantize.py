@@ -24,7 +24,7 @@ class _Batches(CalibrationDataReader):
 
 
 def quantize(graph: onnx.ModelProto, batches: list[np.ndarray]) -> onnx.ModelProto:
-    """Each layer's 256 levels span the values that it takes on `batches`."""
+    """Returns the graph in 8 bits. Each layer's 256 levels span the values that it takes on `batches`."""
     convs = _wide_convs(graph.graph)
     if not convs:
         return graph
@@ -38,12 +38,13 @@ def quantize(graph: onnx.ModelProto, batches: list[np.ndarray]) -> onnx.ModelPro
             per_channel=True,
             reduce_range=True,  # weights of 7 bits: with 8, the sums overflow on a line computer without VNNI
             activation_type=QuantType.QUInt8,
-            nodes_to_quantize=_with_steps_between(graph.graph, convs),
+            nodes_to_quantize=_nodes_to_quantize(graph.graph, convs),
         )
         return onnx.load(path)
 
 
 def _wide_convs(graph: onnx.GraphProto) -> set[str]:
+    """Returns the names of the convs that have enough channels to gain from 8 bits."""
     stored = {weights.name: weights.dims for weights in graph.initializer}
     convs = [node for node in graph.node if node.op_type == "Conv" and node.input[1] in stored]
     shapes = {conv.name: stored[conv.input[1]] for conv in convs}  # outputs, inputs, height, width
@@ -57,23 +58,35 @@ def _is_grouped(conv: onnx.NodeProto) -> bool:
     return any(attribute.name == "group" and attribute.i > 1 for attribute in conv.attribute)
 
 
-def _with_steps_between(graph: onnx.GraphProto, convs: set[str]) -> list[str]:
-    """So that values stay in 8 bits from one conv to the next, and are rearranged as bytes.
+def _nodes_to_quantize(graph: onnx.GraphProto, convs: set[str]) -> list[str]:
+    """Returns the names of the convs and of the steps round them, so that values stay in 8 bits from conv to conv.
 
-    After the last conv they are grey levels and sizes, and sums of those stay in float.
+    After the last conv the values are grey levels and sizes, and sums of those stay in float.
     """
-    before_conv, only_rearranged, names = set[str](), set[str](), []
-    for node in reversed(graph.node):
-        if node.name in convs or (node.op_type in _BETWEEN_CONVS and node.output[0] in before_conv):
-            before_conv.update(node.input)
-        if node.name in convs or (node.op_type in _REARRANGING and node.output[0] in only_rearranged):
-            only_rearranged.add(node.input[0])
-    in_8_bits = set[str]()
+    reaches_a_conv = _values_that_reach(graph, convs, through=_BETWEEN_CONVS)
+    rearranged_for_a_conv = _values_that_reach(graph, convs, through=_REARRANGING)
+    in_8_bits: set[str] = set()
+    names = []
     for node in graph.node:
-        rearranges = node.op_type in _REARRANGING and (node.input[0] in in_8_bits or node.output[0] in only_rearranged)
-        leads_on = node.op_type == "Relu" or (node.op_type in _BETWEEN_CONVS and node.output[0] in before_conv)
-        links = leads_on and in_8_bits.intersection(node.input)
-        if node.name in convs or rearranges or links:
+        reads_8_bits = not in_8_bits.isdisjoint(node.input)
+        if node.op_type in _REARRANGING:  # bytes are moved faster than floats
+            is_chosen = node.input[0] in in_8_bits or node.output[0] in rearranged_for_a_conv
+        elif node.op_type == "Relu":
+            is_chosen = reads_8_bits
+        elif node.op_type in _BETWEEN_CONVS:
+            is_chosen = reads_8_bits and node.output[0] in reaches_a_conv
+        else:
+            is_chosen = node.name in convs
+        if is_chosen:
             names.append(node.name)
             in_8_bits.update(node.output)
     return names
+
+
+def _values_that_reach(graph: onnx.GraphProto, convs: set[str], through: tuple[str, ...]) -> set[str]:
+    """Returns the names of the values that reach one of the convs by these operators alone."""
+    values: set[str] = set()
+    for node in reversed(graph.node):
+        if node.name in convs or (node.op_type in through and node.output[0] in values):
+            values.update(node.input if node.op_type == "Add" else node.input[:1])  # the rest are weights and shapes
+    return values
