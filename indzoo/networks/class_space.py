@@ -16,7 +16,7 @@ class NoveltyScores(NamedTuple):
     The angle tells a new defect from a pronounced known one. The distance catches what is no sheet at all.
     """
     strangeness: Tensor
-    """Above 1 for plain sheet, for clutter, and for what lies further out than nearly all held-out images did."""
+    """The score is above 1 for plain sheet, for clutter, and further out than nearly all held-out images."""
     plain: Tensor
     clutter: Tensor
 
@@ -41,7 +41,7 @@ class GaussianClassModel(nn.Module):
         self.register_buffer("limits", torch.ones(2))
 
     def fit(self, features: Tensor, labels: Tensor, images: int) -> None:
-        """The labels after the last class mark plain sheet and clutter. Few `images` get more shrinkage."""
+        """Fits the model. The two labels after the classes mark plain sheet and clutter. Few `images` shrink more."""
         features, labels = features.cpu().double(), labels.cpu()  # not every device has float64
         members = F.one_hot(labels, len(self.means)).double()
         counts = members.sum(0)
@@ -63,7 +63,7 @@ class GaussianClassModel(nn.Module):
             return (features.float() - self.centre.float()) @ self.whitening.float()
 
     def discriminant(self) -> tuple[Tensor, Tensor]:
-        """The weight and bias of the linear layer that picks the nearest class."""
+        """Returns the weight and bias of the linear layer that picks the nearest class."""
         return self.means[:-2], -self.means[:-2].square().sum(1) / 2
 
     def place(self, whitened: Tensor) -> NoveltyScores:
@@ -71,13 +71,16 @@ class GaussianClassModel(nn.Module):
             means = self.means.float()
             chords = (2 - 2 * F.normalize(whitened) @ F.normalize(means).T).clamp_min(1e-6).sqrt()
             gaps = torch.linalg.vector_norm(whitened[:, None] - means, dim=2)
-        chord, gap = chords[:, :-2].amin(1), gaps[:, :-2].amin(1)
+        chord, plain_chord, clutter_chord = chords[:, :-2].amin(1), chords[:, -2], chords[:, -1]
+        gap, plain_gap = gaps[:, :-2].amin(1), gaps[:, -2]
         distances = torch.stack([chord, gap], 1)
-        plain = (gaps[:, -2] < gap.minimum(self.limits[1])) & (means[-2] != 0).any()
-        strangeness = (distances / self.limits).amax(1).maximum(chord / chords[:, -1]).maximum(plain * 1.001)
-        return NoveltyScores(distances, strangeness, plain, clutter=chords[:, -1] < chord.minimum(chords[:, -2]))
+        knows_plain = (means[-2] != 0).any()
+        plain = (plain_gap < gap.minimum(self.limits[1])) & knows_plain
+        clutter = clutter_chord < chord.minimum(plain_chord)
+        strangeness = (distances / self.limits).amax(1).maximum(chord / clutter_chord).maximum(plain * 1.001)
+        return NoveltyScores(distances, strangeness, plain, clutter)
 
     def set_limits(self, distances: Tensor, flagged: float = 0.025) -> None:
-        """From the `distances` of held-out images, of which the share `flagged` is to count as strange."""
+        """Sets the limits so that the share `flagged` of the held-out images with these `distances` is unfamiliar."""
         angle, distance = distances.quantile(1 - flagged, dim=0, interpolation="higher")
         self.limits.copy_(torch.stack([angle, 1.5 * distance]).clamp_min(1e-3))

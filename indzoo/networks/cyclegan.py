@@ -8,7 +8,7 @@ from indzoo.networks.pixels import crop_like, pad_to_multiple
 
 
 class _InstanceNorm(nn.Module):
-    """In the forms that keep channels-last. Group norm is the fastest forwards, but ten times slower backwards."""
+    """Instance norm that keeps channels-last. Group norm is the fastest forwards, but ten times slower backwards."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
@@ -24,7 +24,7 @@ def _initialise(network: nn.Module) -> None:
     network.to(memory_format=torch.channels_last)
 
 
-def _reflected(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
+def _reflecting_conv(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect")
 
 
@@ -43,14 +43,18 @@ class _ConvToGrey(nn.Conv2d):
 class ResnetGenerator(nn.Module):
     def __init__(self, width: int = 64, blocks: int = 6) -> None:
         super().__init__()
-        self.down = nn.Sequential(_reflected(1, width, 7), _InstanceNorm(), nn.ReLU(True))
+        self.down = nn.Sequential(_reflecting_conv(1, width, 7), _InstanceNorm(), nn.ReLU(True))
         self.up = nn.Sequential()
         for channels in (width, 2 * width):
             self.down.extend([nn.Conv2d(channels, 2 * channels, 3, 2, 1), _InstanceNorm(), nn.ReLU(True)])
         deep = 4 * width
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                _reflected(deep, deep, 3), _InstanceNorm(), nn.ReLU(True), _reflected(deep, deep, 3), _InstanceNorm()
+                _reflecting_conv(deep, deep, 3),
+                _InstanceNorm(),
+                nn.ReLU(True),
+                _reflecting_conv(deep, deep, 3),
+                _InstanceNorm(),
             )
             for _ in range(blocks)
         )
@@ -67,7 +71,7 @@ class ResnetGenerator(nn.Module):
 
 
 class PatchGAN(nn.Module):
-    """One verdict for each 70x70 patch."""
+    """A discriminator that gives one score for each 70x70 patch."""
 
     def __init__(self, channels: int = 1, width: int = 64) -> None:
         super().__init__()
@@ -82,7 +86,7 @@ class PatchGAN(nn.Module):
 
 
 def frozen(network: nn.Module, images: Tensor) -> Tensor:
-    """`network(images)`, with a gradient for the images but none for the network's own weights."""
+    """Returns `network(images)`, with a gradient for the images but none for the network's weights."""
     weights = {name: weight.detach() for name, weight in network.named_parameters()}
     return torch.func.functional_call(network, weights, (images,))
 
@@ -96,7 +100,7 @@ class ImageHistory:
 
     @torch.compiler.disable  # its list and its seed change at every step, and each would be compiled anew
     def exchange(self, images: Tensor, seed: int) -> Tensor:
-        """Each image or, half the time once the history is full, an earlier one whose place it takes."""
+        """Returns each image or, half the time once the history is full, an earlier one whose place it takes."""
         places = torch.randint(2 * max(1, self.size), (len(images),), generator=torch.Generator().manual_seed(seed))
         shown = list(images.detach())
         self.images = [image for image in self.images if image.shape == images.shape[1:]]
@@ -104,5 +108,7 @@ class ImageHistory:
             if len(self.images) < self.size:
                 self.images.append(shown[number].clone())
             elif place < self.size:
-                shown[number], self.images[place] = self.images[place].to(images.device), shown[number].clone()
+                earlier = self.images[place].to(images.device)
+                self.images[place] = shown[number].clone()
+                shown[number] = earlier
         return torch.stack(shown)

@@ -19,7 +19,7 @@ class Choice(NamedTuple):
 
 
 def choose_device(wanted: str | None = None, before_a_fork: bool = False, gpu: int = 0) -> Choice:
-    """The `wanted` device if it works. By default the NVIDIA GPU with the number `gpu` if that works, or else the CPU.
+    """Returns the `wanted` device if it works. By default, NVIDIA GPU number `gpu` if that works, or else the CPU.
 
     A process that has started CUDA can't fork, so `before_a_fork` tries the GPU in a process of its own.
     """
@@ -28,8 +28,8 @@ def choose_device(wanted: str | None = None, before_a_fork: bool = False, gpu: i
         name = f"cuda:{gpu}"
     try:
         if name != "cpu" and before_a_fork and not torch.cuda.is_initialized():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:
-                return apart.submit(_tried, name).result()
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as executor:
+                return executor.submit(_tried, name).result()
         return _tried(name)
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).strip().split("\n")[0]
@@ -42,7 +42,7 @@ def choose_device(wanted: str | None = None, before_a_fork: bool = False, gpu: i
 
 
 def _tried(name: str) -> Choice:
-    """An old driver or card is counted like any other, and fails only at its first kernel."""
+    """Runs a kernel on the device. An old driver or card is counted like any other, and fails only then."""
     device = torch.device(name)
     with warnings.catch_warnings(action="ignore"):
         (torch.ones(1, device=device) + 1).item()

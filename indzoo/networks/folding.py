@@ -5,15 +5,17 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 
 def fold_batch_norms(network: nn.Module, probe: Tensor) -> None:
-    """Changes `network` in place. It is run once on `probe`, to see which norm follows which conv."""
-    made: list[tuple[Tensor, nn.Conv2d]] = []
+    """Folds each batch norm into its conv, in place. The network is run on `probe`, to see which follows which."""
+    last_conv: nn.Conv2d | None = None
+    last_output: Tensor | None = None
     pairs: dict[nn.Module, nn.Conv2d] = {}
 
     def watch(module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+        nonlocal last_conv, last_output
         if isinstance(module, nn.Conv2d):
-            made[:] = [(output, module)]
-        elif made and inputs[0] is made[0][0]:
-            pairs[module] = made[0][1]
+            last_conv, last_output = module, output
+        elif last_conv is not None and inputs[0] is last_output:
+            pairs[module] = last_conv
 
     hooks = [m.register_forward_hook(watch) for m in network.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
     network(probe)

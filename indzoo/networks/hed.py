@@ -31,12 +31,12 @@ class HED(nn.Module):
             if width != 1:
                 raise InputError("ImageNet's weights fit only the full VGG16. Use width=1.")
             vgg = timm_model("vgg16.tv_in1k", pretrained=True, in_chans=1).get_submodule("features")
-            for ours, theirs in zip(self.groups.parameters(), vgg.parameters(), strict=True):
-                ours.data.copy_(theirs)
+            for weights, pretrained_weights in zip(self.groups.parameters(), vgg.parameters(), strict=True):
+                weights.data.copy_(pretrained_weights)
         self.to(memory_format=torch.channels_last)
 
     def side_feeders(self) -> list[nn.Module]:
-        """The last conv of each group."""
+        """Returns the last conv of each group, which feeds its side output."""
         return [list(group.children())[-2] for group in self.groups]
 
     def forward(self, grey: Tensor) -> Tensor:

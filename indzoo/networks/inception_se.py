@@ -98,20 +98,22 @@ class InceptionSEResNet(nn.Module):
         return Branches([nn.MaxPool2d(3, 2, 1), self._conv(channels, half, 3, 2), nn.Sequential(*deep)])
 
     def maps(self, images: Tensor) -> list[Tensor]:
-        """Each stage's output."""
+        """Returns each stage's output."""
         maps = [images]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
 
     def pool(self, maps: list[Tensor]) -> Tensor:
-        """The last stage's means, which the class is read from, and then the earlier stages' texture.
+        """Returns the last stage's means, which the class is read from, and then the earlier stages' texture.
 
         The last stage has learnt to see one of its classes in anything, so only the texture shows what is foreign.
         """
-        return torch.cat([maps[-1].float().mean((2, 3)), texture_statistics([m.detach() for m in maps[:-1]])[1]], 1)
+        means = maps[-1].float().mean((2, 3))
+        _, log_spreads = texture_statistics([earlier.detach() for earlier in maps[:-1]])
+        return torch.cat([means, log_spreads], 1)
 
     def evidence(self, maps: list[Tensor], features: Tensor, slopes: Tensor) -> Tensor:
-        """N x 1 x h x w: where the last stage departs from its mean in favour of a logit with these `slopes`."""
+        """Maps, as N x 1 x h x w, where the last stage departs from its mean in favour of a logit with `slopes`."""
         last = maps[-1].float()
         return ((last - features[:, : last.shape[1], None, None]) * slopes[..., None, None]).sum(1, keepdim=True)

@@ -38,17 +38,18 @@ class _UNet(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def features(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """At strides 4 and 8."""
+        """Returns the feature maps at strides 4 and 8."""
         # Zeros, as the convs pad with: a repeated last row would look like a gap between cords.
         x = pad_to_multiple(x.to(self.stem.weight.dtype), COARSEST_STRIDE, "constant")
         fine = self.stages[0](self.stem(x.contiguous(memory_format=torch.channels_last)))
         middle = self.stages[1](self.down[0](fine))
-        middle = self.stages[3](self.up[1](self.stages[2](self.down[1](middle))).add_(middle))
+        coarse = self.stages[2](self.down[1](middle))
+        middle = self.stages[3](self.up[1](coarse).add_(middle))
         return self.stages[4](self.up[0](middle).add_(fine)), middle
 
 
 def log_contrast(scans: Tensor) -> Tensor:
-    """The log of each pixel over its surroundings. Layers that multiply now add, and the scanner's gain is gone."""
+    """Returns the log of each pixel over its surroundings. Layers then add, and the scanner's gain is gone."""
     with full_precision(scans):
         logs = (scans.float().clamp_min(0) + 0.01).log()
         rows = pad_to_multiple(logs, COARSEST_STRIDE).unflatten(2, (-1, COARSEST_STRIDE)).mean(3)  # faster than pooling
@@ -56,8 +57,8 @@ def log_contrast(scans: Tensor) -> Tensor:
         return logs - crop_like(F.interpolate(means, scale_factor=float(COARSEST_STRIDE), mode="bilinear"), logs)
 
 
-class _Mender(nn.Module):
-    """A correction to the carcass, from far along its cords.
+class _CarcassRefiner(nn.Module):
+    """Predicts a correction to the carcass, from far along its cords.
 
     Dense belts and the strips round their edges beat into bands that look like carcass from close by. Only the cords
     on either side tell them apart. Cords change slowly along their length, so its cells are four times as wide as high.
@@ -77,19 +78,19 @@ class _Mender(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, features: Tensor, carcass: Tensor) -> Tensor:
-        """Both are at stride 4, and the correction is at full size."""
+        """Returns the correction at full size. Both inputs are at stride 4."""
         cells = self.head(self.blocks(self.read_features(features) + self.read_carcass(carcass)))
         narrow = pixel_shuffle(cells, STRIDE).float()
         return self.GAIN * F.interpolate(narrow, scale_factor=(1.0, float(STRIDE)), mode="bilinear")
 
 
 class LayerNet(nn.Module):
-    """N x 1 x H x W scans to N x 3 x H x W layers, about 1 between the cords."""
+    """Separates N x 1 x H x W scans into N x 3 x H x W layers, which are about 1 between the cords."""
 
     def __init__(self, width: int = 64, mends: bool = True) -> None:
         super().__init__()
         self.body = _UNet(1, 3 * STRIDE**2, (width, 3 * width // 2, 2 * width), blocks=(1, 1, 1, 1, 2))
-        self.mender = _Mender(width) if mends else None
+        self.mender = _CarcassRefiner(width) if mends else None
 
     def forward(self, scans: Tensor) -> Tensor:
         features, _ = self.body.features(log_contrast(scans) * 3)
@@ -102,7 +103,7 @@ class LayerNet(nn.Module):
 
 
 class DefectNet(nn.Module):
-    """The three separated layers to each one's defect logits, at stride 4."""
+    """Gives the defect logits of each of the three separated layers, at stride 4."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -112,7 +113,7 @@ class DefectNet(nn.Module):
         return self.logits(self.features(layers), layers)
 
     def features(self, layers: Tensor) -> tuple[Tensor, Tensor]:
-        return self.body.features(_centred(layers))
+        return self.body.features(_centre(layers))
 
     def logits(self, features: tuple[Tensor, Tensor], layers: Tensor) -> Tensor:
         logits = self.body.head(features[0]).float() - 4  # defects are rare, so start from there
@@ -120,7 +121,7 @@ class DefectNet(nn.Module):
 
 
 class KindNet(nn.Module):
-    """The layers and a DefectNet's features to N x 3 x KINDS logits at stride 4: what a defect would be in each."""
+    """Classifies defects from the layers and a DefectNet's features: N x 3 x KINDS logits at stride 4."""
 
     def __init__(self, width: int = 64) -> None:
         super().__init__()
@@ -133,24 +134,24 @@ class KindNet(nn.Module):
     def forward(self, features: tuple[Tensor, Tensor], layers: Tensor) -> Tensor:
         fine, middle = features
         seen = self.read_layers(
-            pad_to_multiple(_centred(layers).to(self.head.weight.dtype), COARSEST_STRIDE, "constant")
+            pad_to_multiple(_centre(layers).to(self.head.weight.dtype), COARSEST_STRIDE, "constant")
         )
         # The detector's features are many times larger on a defect than elsewhere.
-        x = seen + _evened(self.read_fine(fine) + self.read_middle(middle))
+        x = seen + _rms_normalize(self.read_fine(fine) + self.read_middle(middle))
         logits = F.interpolate(self.head(self.blocks(x)).float(), scale_factor=2.0)
         return crop_like(logits, layers[..., ::STRIDE, ::STRIDE]).unflatten(1, (len(LAYERS), len(KINDS)))
 
 
-def _centred(layers: Tensor) -> Tensor:
+def _centre(layers: Tensor) -> Tensor:
     return (layers - 0.75).mul_(4)
 
 
-def _evened(features: Tensor) -> Tensor:
+def _rms_normalize(features: Tensor) -> Tensor:
     return features * torch.rsqrt(features.square().mean(1, keepdim=True) + 0.1)
 
 
 def recombine(layers: Tensor, scans: Tensor) -> Tensor:
-    """The way back, by X-ray physics: the `log_contrast` of the layers' product, to set beside that of `scans`.
+    """Returns the `log_contrast` of the layers' product, which by X-ray physics should equal that of `scans`.
 
     How well each layer stops X-rays is fitted to each scan by least squares. Tread and gain drop out of the contrast.
     """

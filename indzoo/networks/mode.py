@@ -12,7 +12,10 @@ _in_use: dict[nn.Module, tuple[int, list[nn.Module]]] = {}  # how many users, an
 
 @contextmanager
 def evaluating(network: nn.Module) -> Iterator[None]:
-    """The last to leave restores the mode. If the first did, the others' images would change the batch norms."""
+    """Keeps the network in evaluation mode until the last thread has left.
+
+    If the first to leave restored the mode, the others' images would change the batch norms.
+    """
     with _lock:
         users, training = _in_use.get(network, (0, []))
         if network.training:

@@ -8,7 +8,7 @@ from indzoo.networks.precision import full_precision
 
 
 def luma(images: Tensor) -> Tensor:
-    """BT.601 Y of N x (1 or 3) x H x W, in float32. Grey stored as RGB comes out unchanged, bit for bit."""
+    """Returns BT.601 Y of N x (1 or 3) x H x W, in float32. Grey stored as RGB comes out unchanged, bit for bit."""
     if images.ndim != 4 or images.shape[1] not in (1, 3) or not images.is_floating_point():
         raise ValueError(f"Expected float NCHW in [0, 1] with 1 or 3 channels, not {images.dtype} {[*images.shape]}.")
     if images.shape[1] == 1:
@@ -18,13 +18,13 @@ def luma(images: Tensor) -> Tensor:
 
 
 def shrink(images: Tensor, scale: int) -> Tensor:
-    """The antialiased bicubic reduction of the super-resolution literature."""
+    """Shrinks by antialiased bicubic, as the super-resolution literature does."""
     size = (images.shape[-2] // scale, images.shape[-1] // scale)
     return F.interpolate(images, size, mode="bicubic", antialias=True)
 
 
 def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
-    """Bicubic enlargement in float32, as OpenCV's, with `detail` added to every channel.
+    """Enlarges by OpenCV's bicubic, in float32, and adds `detail` to every channel.
 
     `detail` has the input's size and one channel for each of the scale x scale output pixels. Bicubic enlargement is
     linear, so adding the same detail to R, G and B is exactly sharpening Y beside bicubic chroma.
@@ -47,7 +47,7 @@ def enlarge(images: Tensor, scale: int, detail: Tensor | None = None) -> Tensor:
 
 
 def pixel_shuffle(cells: Tensor, scale: int) -> Tensor:
-    """A pixel shuffle. ONNX Runtime is many times faster at moving one axis at a time."""
+    """Shuffles channels into pixels. An export moves one axis at a time, which ONNX Runtime does many times faster."""
     if not torch.compiler.is_exporting():
         return F.pixel_shuffle(cells, scale)
     batch, channels, height, width = cells.shape
@@ -57,18 +57,22 @@ def pixel_shuffle(cells: Tensor, scale: int) -> Tensor:
 
 
 def _cubic_kernels(scale: int, channels: int) -> Tensor:
-    """For each output pixel within an input pixel and each channel, the weights of the 5x5 nearest input pixels."""
+    """Returns the weights of the 5x5 nearest input pixels, for each channel and output pixel within an input pixel."""
 
-    def keys(x: float, a: float = -0.75) -> float:
-        return ((a + 2) * x - a - 3) * x * x + 1 if x < 1 else a * (((x - 5) * x + 8) * x - 4) if x < 2 else 0.0
+    def cubic_weight(x: float, a: float = -0.75) -> float:
+        if x < 1:
+            return ((a + 2) * x - a - 3) * x * x + 1
+        return a * (((x - 5) * x + 8) * x - 4) if x < 2 else 0.0
 
-    taps = torch.tensor([[keys(abs((at + 0.5) / scale - 0.5 - tap)) for tap in range(-2, 3)] for at in range(scale)])
+    taps = torch.tensor(
+        [[cubic_weight(abs((at + 0.5) / scale - 0.5 - tap)) for tap in range(-2, 3)] for at in range(scale)]
+    )
     kernels = torch.einsum("yi,xj,cd->yxcdij", taps, taps, torch.eye(channels)).flatten(0, 2)
     return kernels.to(memory_format=torch.channels_last)
 
 
 def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
-    """Antialiased bilinear resizing in float32, for networks that work at a size of their own."""
+    """Resizes by antialiased bilinear in float32, for networks that work at a fixed size."""
     if not torch.compiler.is_exporting() and images.shape[-2:] == size:
         return images
     with full_precision(images):
@@ -76,7 +80,7 @@ def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def outline(masks: Tensor) -> Tensor:
-    """The pixels of boolean NCHW regions that have an outside pixel beside them: a closed line one pixel wide.
+    """Returns the pixels of boolean NCHW regions that touch the outside: a closed line one pixel wide.
 
     The frame's own border is no edge.
     """
@@ -89,7 +93,7 @@ def pad_to_multiple(images: Tensor, multiple: int, mode: str = "replicate") -> T
     """Extends the bottom and right edges until both sides are a multiple."""
     height, width = images.shape[-2:]
     below, beside = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
-    if not torch.compiler.is_compiling() and not below + beside:  # padding by nothing would still copy
+    if not torch.compiler.is_compiling() and below == beside == 0:  # padding by nothing would still copy
         return images
     return F.pad(images, (0, beside, 0, below), mode=mode)
 

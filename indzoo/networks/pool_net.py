@@ -41,7 +41,9 @@ class PoolNet(nn.Module):
             for finer, coarser in pairwise(widths)
         )
         self.narrow = nn.ModuleList(nn.Conv2d(coarser, finer, 1) for finer, coarser in pairwise(widths))
-        self.up = nn.ModuleList(nn.Sequential(conv(own, own), conv(own, own)) for own in widths[:-1])
+        self.up = nn.ModuleList(
+            nn.Sequential(conv(channels, channels), conv(channels, channels)) for channels in widths[:-1]
+        )
         self.sides = nn.ModuleList(nn.Conv2d(channels, 1, 1) for channels in widths[1:])
         self.head = nn.Conv2d(width, 2, 1)
         self.presence = nn.Linear(widths[-1], 1)
@@ -61,12 +63,12 @@ class PoolNet(nn.Module):
         for depth in reversed(range(len(skips))):
             if self.training or depth == 0:
                 sides.append(self.sides[depth](x).float())
-            x = self.up[depth](skips[depth] + _doubled(self.narrow[depth](x)))
+            x = self.up[depth](skips[depth] + _upsample(self.narrow[depth](x)))
         with full_precision(x):
             maps = F.conv2d(x.float(), self.head.weight.float(), self.head.get_parameter("bias").float())
         return PoolMaps(maps[:, :1] * self.STRIDE, maps[:, 1:], presence, sides)
 
 
-def _doubled(x: Tensor) -> Tensor:
+def _upsample(x: Tensor) -> Tensor:
     with full_precision(x):  # CUDA's autocast would widen this to float32
         return F.interpolate(x, scale_factor=2.0, mode="bilinear")

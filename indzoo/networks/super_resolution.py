@@ -1,5 +1,6 @@
 """ToolSR's networks. Each predicts the detail that bicubic enlargement misses."""
 
+import math
 from functools import reduce
 
 import torch
@@ -20,16 +21,16 @@ class DetailNet(nn.Module):
         self.scale, self.reach = scale, reach
 
     def detail(self, grey: Tensor, noise: Tensor | None) -> Tensor:
-        """N x scale² x H x W."""
+        """Returns the N x scale² x H x W detail that is added to the bicubic enlargement."""
         raise NotImplementedError
 
     def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
-        """Images that are parts of larger ones come with the `noise_level` of each of those."""
+        """Enlarges the images. Parts of larger ones come with the `noise_level` of each whole."""
         return enlarge(images, self.scale, self.detail(luma(images), noise))
 
 
 class _PReLU(nn.PReLU):
-    """The same function, in the forms that a CPU vectorises: over whole rows, and with a gradient from plain ReLU."""
+    """PReLU in the forms that a CPU vectorises: over whole rows, and with a gradient from plain ReLU."""
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.compiler.is_exporting():  # ONNX Runtime keeps its fast layout through convs, but not through PReLU
@@ -55,7 +56,7 @@ class SubPixelDeconv(nn.ConvTranspose2d):
 
     def __init__(self, channels: int, scale: int) -> None:
         super().__init__(channels, 1, 9, stride=scale, padding=(10 - scale) // 2, output_padding=(scale + 1) % 2)
-        self.reach = -(-int(self.padding[0]) // scale)
+        self.reach = math.ceil(int(self.padding[0]) / scale)
 
     def forward(self, features: Tensor, output_size: list[int] | None = None) -> Tensor:
         scale, taps = self.stride[0], 2 * self.reach + 1
@@ -122,12 +123,14 @@ class PlainSRNet(DetailNet):
     @torch.no_grad()
     def start_from(self, other: PlainSRNet) -> None:
         """Takes on the weights of a network as wide and deep, which may have another scale and no hints."""
-        for own, theirs in zip(self.convs.parameters(), other.convs.parameters(), strict=True):
-            own.zero_()[tuple(slice(side) for side in theirs.shape)] = theirs
-        for own, theirs in zip(self.head.parameters(), other.head.parameters(), strict=True):
-            phases = theirs.reshape(other.scale**2, -1).T.reshape(1, -1, other.scale, other.scale)
+        for target, source in zip(self.convs.parameters(), other.convs.parameters(), strict=True):
+            shared = tuple(slice(side) for side in source.shape)  # the hints' channels may be new
+            target.zero_()
+            target[shared] = source
+        for target, source in zip(self.head.parameters(), other.head.parameters(), strict=True):
+            phases = source.reshape(other.scale**2, -1).T.reshape(1, -1, other.scale, other.scale)
             phases = F.interpolate(phases, (self.scale, self.scale), mode="bicubic")
-            own.copy_(phases.reshape(-1, self.scale**2).T.reshape(own.shape))
+            target.copy_(phases.reshape(-1, self.scale**2).T.reshape(target.shape))
 
     def _with_hints(self, fine: Tensor, grey: Tensor, noise: Tensor | None) -> Tensor:
         noise = noise_level(grey[:, 0]) if noise is None else noise

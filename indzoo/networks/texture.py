@@ -14,7 +14,7 @@ from indzoo.networks.pretrained import timm_model
 
 
 class BlockOutputs(nn.ModuleList):
-    """Every block's output from stride 8 on, of a MobileNet or EfficientNet cut after its first block at stride 32.
+    """Gives every block's output from stride 8 on, of a MobileNet or EfficientNet up to its first at stride 32.
 
     The blocks beyond hold most of the weights, and know objects rather than surfaces.
     """
@@ -27,7 +27,8 @@ class BlockOutputs(nn.ModuleList):
         for block in (block for stage in backbone.get_submodule("blocks").children() for block in stage.children()):
             self.append(block)
             stride *= max(m.stride[0] for m in block.modules() if isinstance(m, nn.Conv2d))
-            self.first += stride < 8
+            if stride < 8:
+                self.first += 1
             if stride == 32:
                 break
 
@@ -73,31 +74,31 @@ class TextureNet(nn.Module):
         return torch.cat(texture_statistics(maps), 1)
 
     def evidence(self, maps: list[Tensor], features: Tensor, slopes: Tensor) -> Tensor:
-        """N x 1 x h x w: each place's share in a logit that has these `slopes` on the features.
+        """Maps, as N x 1 x h x w, each place's share in a logit that has these `slopes` on the features.
 
         It is gradient times activation, with each map taken from its mean.
         """
         (means, log_spreads), (on_means, on_spreads) = features.chunk(2, 1), slopes.chunk(2, 1)
         on_squares = on_spreads * (-2 * log_spreads).exp()
         shares, start = [], 0
-        for layer in _joined(maps):
-            own = slice(start, start + layer.shape[1])
-            start = own.stop
-            deviations = layer.flatten(2).mT - means[:, None, own]
-            share = deviations @ on_means[:, own, None] + deviations.square() @ on_squares[:, own, None]
+        for layer in _join_by_size(maps):
+            channels = slice(start, start + layer.shape[1])
+            start = channels.stop
+            deviations = layer.flatten(2).mT - means[:, None, channels]
+            share = deviations @ on_means[:, channels, None] + deviations.square() @ on_squares[:, channels, None]
             shares.append(share.view_as(layer[:, :1]))
         return torch.stack([F.interpolate(share, shares[0].shape[2:], mode="bilinear") for share in shares]).sum(0)
 
 
-def _joined(maps: list[Tensor]) -> Iterator[Tensor]:
-    """Maps of one size as one: a few large operations beat many small ones."""
+def _join_by_size(maps: list[Tensor]) -> Iterator[Tensor]:
+    """Joins the maps of one size, as a few large operations beat many small ones."""
     return (torch.cat(list(alike), 1).float() for _, alike in groupby(maps, key=lambda layer: layer.shape[2:]))
 
 
 def texture_statistics(maps: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The mean and the log standard deviation of every channel."""
+    """Returns the mean and the log standard deviation of every channel."""
     means, variances = [], []
-    for layer in _joined(maps):
+    for layer in _join_by_size(maps):
         mean = layer.mean((2, 3), keepdim=True)
         means.append(mean.flatten(1))
         variances.append((layer - mean).square().mean((2, 3)))  # several times faster than Tensor.var

@@ -37,7 +37,7 @@ def draw_tyres(
     device: torch.device | str = "cpu",
     hardest: float = 0.0,
 ) -> Tyres:
-    """Square views of random tyres: belt, belt edge, sidewall or bead. Each layer is `flawed` with that probability.
+    """Draws square views of tyres: belt, belt edge, sidewall or bead. Each layer is `flawed` with that probability.
 
     The share `hardest` have dense belts, and mostly a strip of nearly their pitch, whose beats pass for carcass.
     """
@@ -71,7 +71,7 @@ def draw_tyres(
     tilt = math.pi / 2 + slope * c.uniform(-0.4, 0.4)
     carcass_pitch = c.scale(4, 16).lerp(c.uniform(5.5, 9), squeezed)
     carcass = draw_ply(c, tilt, carcass_pitch, sag, c.uniform(0.25, 0.55), flawed)
-    plies = [_within(carcass, open_share, open_share * inside(-past_bead))]
+    plies = [_mask_ply(carcass, open_share, open_share * inside(-past_bead))]
     # Towards its edges the belt curves away from the scanner, and its cords crowd together.
     squeeze = (
         ((x - middle) / half_width).clamp(-1, 1)
@@ -79,18 +79,18 @@ def draw_tyres(
         * c.uniform(0, 14)
         * (-into_belt.clamp(0, 400) / c.uniform(50, 90)).exp()
     )
-    for own_lean in leans:
+    for ply_lean in leans:
         there = inside(into_belt - c.uniform(0, 40), 1.5) * open_share
-        plies.append(_within(_belt_ply(c, own_lean, pitch * c.uniform(1, 1.15), flawed, squeeze), there, there))
+        plies.append(_mask_ply(_belt_ply(c, ply_lean, pitch * c.uniform(1, 1.15), flawed, squeeze), there, there))
 
     # Further plies belong to the layer that leans their way. At the bead, one of them is the crumpled chafer.
     further = []
     chafer = c.chance(0.5)
     for side, at_chafer in ((1, at_bead * chafer), (-1, at_bead * (1 - chafer))):
-        own_lean = side * (lean * c.uniform(0.6, 2.2)).clamp(0.09, 1.22).lerp(c.uniform(0.6, 1.3), at_bead)
-        own_pitch = (pitch * c.uniform(1, 1.6)).lerp(c.uniform(5, 14), at_bead)
+        ply_lean = side * (lean * c.uniform(0.6, 2.2)).clamp(0.09, 1.22).lerp(c.uniform(0.6, 1.3), at_bead)
+        ply_pitch = (pitch * c.uniform(1, 1.6)).lerp(c.uniform(5, 14), at_bead)
         crumple = at_bead * (c.uniform(0, 2.5) * c.clouds(size // 25 + 2) + c.uniform(0, 12) * c.wander(c.x / 50))
-        cover = _belt_ply(c, own_lean, own_pitch, 0, squeeze + crumple).cover
+        cover = _belt_ply(c, ply_lean, ply_pitch, 0, squeeze + crumple).cover
         there = inside(into_belt - c.uniform(-10, 130), 1.5) * c.chance(0.3) + inside(past_bead, 3) * at_chafer
         further.append(cover * there * open_share * c.uniform(0.4, 1))
 
@@ -128,16 +128,16 @@ def draw_tyres(
     kinds[0] = kinds[0].masked_fill(matter_mask > 0.5, KINDS.index("foreign_matter"))
     softness = c.uniform(0.25, 0.6)
     return Tyres(
-        _detected(c, c.blurred(passed, softness + dense * c.uniform(0, 0.25)), passed),
-        torch.cat([c.blurred(layer, softness) for layer in layers], 1),
-        (torch.cat(defects, 1) > 0.5).float(),
-        torch.cat([tilt, *leans], 1)[..., 0, 0],
-        torch.cat([ply.phase for ply in plies], 1),
-        torch.cat(kinds, 1).long(),
+        scans=_through_detector(c, c.blurred(passed, softness + dense * c.uniform(0, 0.25)), passed),
+        layers=torch.cat([c.blurred(layer, softness) for layer in layers], 1),
+        defects=(torch.cat(defects, 1) > 0.5).float(),
+        leans=torch.cat([tilt, *leans], 1)[..., 0, 0],
+        phases=torch.cat([ply.phase for ply in plies], 1),
+        kinds=torch.cat(kinds, 1).long(),
     )
 
 
-def _within(ply: Ply, cords: Tensor, flaws: Tensor) -> Ply:
+def _mask_ply(ply: Ply, cords: Tensor, flaws: Tensor) -> Ply:
     return ply._replace(cover=ply.cover * cords, flaw=ply.flaw * flaws)
 
 
@@ -150,13 +150,13 @@ def _belt_ply(c: Canvas, lean: Tensor, pitch: Tensor, flawed: float, shift: Tens
 
 
 def _shadows(c: Canvas, wanted: bool) -> Tensor:
-    """The dark bands between a scanner's panels, with a soft or a hard edge."""
+    """Draws the dark bands between a scanner's panels, with a soft or a hard edge."""
     past = c.sign() * c.x - c.width * c.uniform(0, 0.45)
     return inside(past.minimum(c.scale(20, 400) - past), c.scale(1, 25)) * c.chance(0.2 * wanted)
 
 
 def _air(c: Canvas, outside: Tensor) -> Tensor:
-    """The brightness beside the tyre, with the ticks and lettering of a ruler."""
+    """Draws the brightness beside the tyre, with the ticks and lettering of a ruler."""
     lettering = inside(0.25 - c.clouds(c.height // 5 + 2).abs(), 0.1) * (c.wander(c.y / 16) > 0.7)
     ticks = (c.y + c.uniform(0, 99)) % c.uniform(30, 120) < 1.5
     ruler = outside - c.uniform(10, 40)
@@ -175,7 +175,7 @@ def _foreign_matter(c: Canvas, probability: float) -> tuple[Tensor, Tensor]:
 
 
 def _rubber(c: Canvas, into_belt: Tensor) -> Tensor:
-    """What tread blocks, grooves and the wall's thickness let through."""
+    """Returns the share of the X-rays that tread blocks, grooves and the wall's thickness let through."""
     size = c.scale(20, 90)
     blocks = inside(c.texture(c.x / size, c.y / (size * c.scale(0.6, 3))) + c.uniform(-0.7, 0.7), c.scale(0.1, 1.5))
     zigzag = c.x + c.uniform(0, 14) * (c.y / c.scale(8, 30) + c.uniform(0, 6)).sin()
@@ -187,7 +187,7 @@ def _rubber(c: Canvas, into_belt: Tensor) -> Tensor:
     return (thickness + tread + lifted).exp()
 
 
-def _detected(c: Canvas, passed: Tensor, sharp: Tensor) -> Tensor:
+def _through_detector(c: Canvas, passed: Tensor, sharp: Tensor) -> Tensor:
     scatter = c.uniform(0, 0.12) * c.blurred(sharp, torch.full_like(c.uniform(), 2.5))
     columns = c.grain(1, c.width)
     gain = 1 + c.scale(0.002, 0.03) * columns - (columns > 2.5) * c.uniform(0, 0.3)  # with a few weak columns

@@ -21,47 +21,47 @@ class Canvas:
 
     @classmethod
     def single(cls, rng: Generator, height: int, width: int) -> Canvas:
-        """One image on the CPU, seeded from a NumPy generator."""
+        """Returns a canvas of one image on the CPU, seeded from a NumPy generator."""
         return cls(int(rng.integers(2**62)), 1, height, width)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> Tensor:
         return torch.empty(self.count, 1, 1, 1, device=self.device).uniform_(low, high, generator=self.generator)
 
     def scale(self, low: float, high: float) -> Tensor:
-        """Uniform in the logarithm."""
+        """Draws values that are uniform in their logarithm."""
         return self.uniform(math.log(low), math.log(high)).exp_()
 
     def chance(self, probability: Tensor | float) -> Tensor:
-        """1.0 with this probability, or else 0.0."""
+        """Draws 1.0 with this probability, or else 0.0."""
         return (self.uniform() < probability).float()
 
     def sign(self) -> Tensor:
         return 2 * self.chance(0.5) - 1
 
     def grain(self, height: int | None = None, width: int | None = None) -> Tensor:
-        """White noise of unit spread."""
+        """Draws white noise of unit spread."""
         shape = (self.count, 1, height or self.height, width or self.width)
         return torch.randn(shape, device=self.device, generator=self.generator)
 
     def clouds(self, rows: int, columns: int | None = None) -> Tensor:
-        """Smooth noise of about unit spread, with this many features down and across the image."""
+        """Draws smooth noise of about unit spread, with this many features down and across the image."""
         coarse = F.interpolate(self.grain(rows, columns or rows), scale_factor=4.0, mode="bicubic")
         return F.interpolate(coarse, (self.height, self.width), mode="bilinear")
 
     def mottle(self, grain: float, stretch: float = 1.0) -> Tensor:
-        """Like `clouds`, with features `grain` pixels high and `stretch` times as wide, down to a single pixel."""
+        """Draws smooth noise whose features are `grain` pixels high and `stretch` times as wide, down to one pixel."""
         rows, columns = int(self.height / grain) + 2, int(self.width / (grain * stretch)) + 2
         coarse = self.grain(min(rows, self.height), min(columns, self.width))
         return F.interpolate(coarse, (self.height, self.width), mode="bicubic")
 
     def texture(self, u: Tensor, v: Tensor) -> Tensor:
-        """Smooth noise of about unit spread at any coordinates, with features one unit in size."""
+        """Draws smooth noise of about unit spread at any coordinates, with features one unit in size."""
         table = F.interpolate(self.grain(64, 64), scale_factor=3.0, mode="bicubic")
         places = torch.stack(torch.broadcast_tensors(u[:, 0], v[:, 0]), -1).expand(self.count, -1, -1, -1)
         return F.grid_sample(table, places / 32, padding_mode="reflection", align_corners=False)
 
     def wander(self, u: Tensor) -> Tensor:
-        """Like `texture`, along one coordinate."""
+        """Draws noise like `texture`'s, along one coordinate."""
         table = F.interpolate(self.grain(1, 512), (1, 2048), mode="bicubic").flatten(1)
         place = (u * 4 + 1024).expand(self.count, -1, -1, -1)
         below = place.floor()
@@ -69,7 +69,7 @@ class Canvas:
         return table.gather(1, first).view_as(place).lerp(table.gather(1, first + 1).view_as(place), place - below)
 
     def blurred(self, images: Tensor, sigma: Tensor) -> Tensor:
-        """Gaussian blur, each image with its own sigma of up to 2.5 pixels."""
+        """Blurs each image by a Gaussian, whose sigma may be up to 2.5 pixels."""
         taps = bell(torch.arange(-5, 6, device=self.device) / (sigma * math.sqrt(2)))
         taps = taps / taps.sum(-1, keepdim=True)
         planes = F.pad(images, (5, 5, 5, 5), mode="replicate").transpose(0, 1)
@@ -77,7 +77,7 @@ class Canvas:
         return planes.transpose(0, 1)
 
     def compressed(self, images: Tensor, step: Tensor) -> Tensor:
-        """JPEG's blocks and ringing: the cosine transform of each 8x8 block is rounded to multiples of `step`."""
+        """Adds JPEG's blocks and ringing, by rounding each 8x8 block's cosine transform to multiples of `step`."""
         k = torch.arange(8, device=self.device)
         cosines = F.normalize(torch.cos(math.pi / 8 * k[:, None] * (k + 0.5)))
         basis = torch.kron(cosines, cosines).view(64, 64, 1, 1)
@@ -88,23 +88,23 @@ class Canvas:
 
 
 def turned(x: Tensor, y: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
-    """Coordinates along and across the direction `angle`, in radians."""
+    """Returns the coordinates along and across the direction `angle`, in radians."""
     cos, sin = angle.cos(), angle.sin()
     return x * cos + y * sin, y * cos - x * sin
 
 
 def inside(distance: Tensor, softness: Tensor | float = 1.0) -> Tensor:
-    """1 where `distance` is positive and 0 where it is negative, with a ramp `softness` wide between."""
+    """Returns 1 where `distance` is positive and 0 where it is negative, with a ramp `softness` wide between."""
     return (distance / softness + 0.5).clamp_(0, 1)
 
 
 def bell(*offsets: Tensor) -> Tensor:
-    """exp(-r²), cut off where it would underflow into slow denormal numbers."""
+    """Returns exp(-r²), cut off where it would underflow into slow denormal numbers."""
     return torch.as_tensor(sum(offset * offset for offset in offsets)).clamp(max=30).neg_().exp_()
 
 
 def mottle(rng: Generator, height: int, width: int, grain: float, stretch: float = 1.0) -> np.ndarray:
-    """`Canvas.mottle` as one HxW array, for crops that are drawn one at a time, where OpenCV is faster."""
+    """Draws `Canvas.mottle` as one HxW array. OpenCV is faster for crops that are drawn one at a time."""
     rows, columns = int(height / grain) + 2, int(width / (grain * stretch)) + 2
     coarse = rng.standard_normal((min(rows, height), min(columns, width)), dtype=np.float32)
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)

@@ -16,13 +16,13 @@ class Ply(NamedTuple):
     """0 between the cords and 1 on them."""
     flaw: Tensor
     phase: Tensor
-    """Cords lie at its whole numbers."""
+    """A field whose whole numbers are the cords."""
     kind: Tensor
-    """Of its flaw, as a place in KINDS."""
+    """The kind of its flaw, as a place in KINDS."""
 
 
 def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor, flawed: float) -> Ply:
-    """Cords `lean` radians from the vertical, moved sideways by `shift` pixels, that cover the share `fill`."""
+    """Draws cords `lean` radians from the vertical, moved sideways by `shift` pixels, that cover the share `fill`."""
     across, along = turned(c.x, c.y, lean)
     phase = (across + shift) / pitch + c.uniform()  # cords lie at whole numbers
     phase = phase + c.uniform(0, 0.25) * c.wander(phase / 9) + c.uniform(0, 0.06) * c.wander(phase / 1.5)
@@ -42,7 +42,11 @@ def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor
 
     # Coordinates from the flaw's centre: `row` in cords, `run` in pixels along them.
     spot = (c.uniform(0.05, 0.95) * c.height).long() * c.width + (c.uniform(0.05, 0.95) * c.width).long()
-    row, run = (v - v.flatten(1).gather(1, spot.flatten(1)).view_as(spot).round() for v in (phase, along))
+
+    def from_spot(field: Tensor) -> Tensor:
+        return field - field.flatten(1).gather(1, spot.flatten(1)).view_as(spot).round()
+
+    row, run = from_spot(phase), from_spot(along)
     kind = torch.where(c.chance(flawed) > 0, (c.uniform(0, _FLAWS + 1).floor() - 1).clamp_min(0), -1)  # gaps twice
     gap, missing, bent, crossed, loose, overlap = ((kind == k).float() for k in range(_FLAWS))
     half_length = c.scale(25, 200) + 2 * pitch + c.chance(0.35) * 1e4
@@ -60,13 +64,8 @@ def draw_ply(c: Canvas, lean: Tensor, pitch: Tensor, shift: Tensor, fill: Tensor
     flaw = flaw + bent * (bump > 0.3)
 
     patch = bell(run / (pitch * c.uniform(2, 5) + 15), row / c.uniform(2, 4))
-    at = (
-        at
-        + loose
-        * patch
-        * c.uniform(0.4, 0.7)
-        * (run / (pitch + 3) * c.uniform(0.5, 1) + row * c.uniform(0.5, 1.2)).sin()
-    )
+    slack = loose * patch * c.uniform(0.4, 0.7)
+    at = at + slack * (run / (pitch + 3) * c.uniform(0.5, 1) + row * c.uniform(0.5, 1.2)).sin()
     flaw = flaw + loose * (patch > 0.3)
 
     lost = 1 + c.chance(0.3)

@@ -1,4 +1,4 @@
-"""Made-up flaws, drawn onto any picture: a shape, filled with a change that stands out from the surface's own grain.
+"""Synthetic flaws, drawn onto any picture: a shape, filled with a change that stands out from the surface's own grain.
 
 Pictures are HxWxC float32 in [0, 1], with one channel or three.
 """
@@ -21,7 +21,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def _stroke(points: np.ndarray, widths: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A line of changing width. It is drawn twice as large, so that it can be thinner than a pixel."""
+    """Draws a line of changing width. It is drawn twice as large, so that it can be thinner than a pixel."""
     canvas = np.zeros((2 * size[0], 2 * size[1]), np.uint8)
     corners = (2 * points).astype(int).tolist()
     for start, stop, width in zip(corners, corners[1:], widths, strict=False):
@@ -73,9 +73,11 @@ def _patch(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple[n
 
 
 def _chip(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple[np.ndarray, float]:
-    """A bite out of the picture's side or corner, where a part's own edge often lies."""
+    """Draws a bite out of the picture's side or corner, where a part's edge often lies."""
     radius = log_uniform(rng, 5, 36)
-    for axis in rng.permutation(2)[: 1 + (rng.random() < 0.3)]:
+    axes = rng.permutation(2)
+    is_at_corner = rng.random() < 0.3
+    for axis in axes if is_at_corner else axes[:1]:
         inset = rng.uniform(0, radius / 2)
         middle[axis] = rng.choice([inset, size[1 - axis] - inset])
     return _outline(rng, size, middle, radius), 1.5 * radius
@@ -91,21 +93,21 @@ def _area(rng: Generator, size: tuple[int, int], middle: np.ndarray) -> tuple[np
     return cv2.fillPoly(np.zeros(size, np.uint8), [corners], 1).astype(np.float32), 64
 
 
-Shape = Callable[[Generator, tuple[int, int], np.ndarray], tuple[np.ndarray, float]]
+type Shape = Callable[[Generator, tuple[int, int], np.ndarray], tuple[np.ndarray, float]]
 SHAPES: dict[Shape, float] = {_crack: 0.23, _scratch: 0.1, _spot: 0.12, _patch: 0.16, _chip: 0.14, _area: 0.25}
-"""Each gives a cover in [0, 1] and its width in pixels, and is drawn this often."""
+"""Each shape gives a cover in [0, 1] and its width in pixels, and is drawn this often."""
 
 
 def _grain(grey: np.ndarray, width: float) -> tuple[float, float]:
-    """How much the surface varies by itself in features of this width: typically, and in its own specks."""
+    """Measures how much the surface varies in features of this width: typically, and in its specks."""
     side = int(np.clip(width * 0.7, 1, 9))
     relief = np.abs(cv2.blur(grey, (side, side)) - cv2.blur(grey, (4 * side + 5, 4 * side + 5)))[::4, ::4]
     ranked = np.sort(relief, axis=None)
     return max(_LEAST_GRAIN, 1.2 * float(ranked[int(0.6 * len(ranked))])), float(ranked[int(0.97 * len(ranked))])
 
 
-def _shaded(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    """Darker, as most flaws are, or brighter; evenly or mottled."""
+def _shade(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """Makes the picture darker, as most flaws are, or brighter: evenly or mottled."""
     uneven = 1 + rng.uniform(0, 0.5) * mottle(rng, cover.shape[0], cover.shape[1], log_uniform(rng, 2, 16))[..., None]
     if rng.random() < 0.3:
         return picture + strength * uneven * np.minimum(1, 4 * picture)
@@ -113,8 +115,8 @@ def _shaded(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: fl
     return picture * (1 - np.minimum(0.95, strength / max(level, 0.15) * uneven))
 
 
-def _embossed(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    """A dent or a bump: lit on one side and shaded on the other."""
+def _emboss(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """Adds a dent or a bump, lit on one side and shaded on the other."""
     depth = cv2.distanceTransform((cover > 0.3).astype(np.uint8), cv2.DIST_L2, 3).clip(0, 40)
     down, right = np.gradient(cv2.GaussianBlur(depth, (0, 0), 0.7 + 0.2 * float(depth.max())))
     angle = rng.uniform(0, 2 * np.pi)
@@ -122,31 +124,32 @@ def _embossed(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: 
     return picture + (1.5 * strength * slope / (np.abs(slope).max() + 1e-6))[..., None] * np.minimum(1, 4 * picture)
 
 
-def _displaced(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    """The surface itself, moved, turned and scaled: a feature that is missing, extra or bent."""
+def _displace(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """Moves, turns and scales the surface, which looks like a feature that is missing, extra or bent."""
     height, width = cover.shape
     move = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(0, 360), log_uniform(rng, 0.7, 2.5))
     move[:, 2] += rng.uniform(-30, 30, 2)
     return np.atleast_3d(cv2.warpAffine(picture, move, (width, height), borderMode=cv2.BORDER_REFLECT))
 
 
-def _refinished(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    """The same grain, polished away or brought out."""
+def _refinish(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """Polishes the grain away, or brings it out."""
     smooth = np.atleast_3d(cv2.blur(picture, (11, 11)))
     gain = rng.uniform(0, 0.5) if rng.random() < 0.4 else rng.uniform(1.7, 3.5)
     return smooth + gain * (picture - smooth) + strength * rng.uniform(-0.7, 0.7) * np.minimum(1, 4 * picture)
 
 
-def _roughened(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+def _roughen(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     noise = mottle(rng, cover.shape[0], cover.shape[1], log_uniform(rng, 1.5, 8), log_uniform(rng, 0.3, 4))[..., None]
     return picture + strength * (0.7 * noise + rng.uniform(-1, 0.5)) * np.minimum(1, 4 * picture)
 
 
-def _ground(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    """The parallel marks of a grinder, a brush or a roll. They mostly run with the part's own grain."""
+def _grind(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """Adds the parallel marks of a grinder, a brush or a roll. They mostly run with the part's grain."""
     grey = picture[..., 0]
     along_rows = np.abs(np.diff(grey, axis=0)).mean() > np.abs(np.diff(grey, axis=1)).mean()
-    (height, width), grain, length = cover.shape, log_uniform(rng, 1, 4), log_uniform(rng, 40, 400)
+    height, width = cover.shape
+    grain, length = log_uniform(rng, 1, 4), log_uniform(rng, 40, 400)
     if along_rows == (rng.random() < 0.8):
         marks = mottle(rng, height, width, grain, length / grain)
     else:
@@ -154,35 +157,35 @@ def _ground(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: fl
     return picture + strength * (rng.uniform(0.5, 1.5) * marks[..., None] + rng.uniform(-1, 1.5)) * 2 * picture
 
 
-def _broken_off(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
-    """A rough face of fracture in shadow, or the backdrop behind it."""
+def _break_off(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+    """Shows a rough face of fracture in shadow, or the backdrop behind it."""
     height, width = cover.shape
     rough = mottle(rng, height, width, log_uniform(rng, 2, 12), log_uniform(rng, 0.3, 3))[..., None]
     return picture * rng.uniform(0.1, 0.7) * (1 + rng.uniform(0, 0.4) * rough)
 
 
-def _tinted(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
+def _tint(rng: Generator, picture: np.ndarray, cover: np.ndarray, strength: float) -> np.ndarray:
     if picture.shape[2] == 1:
-        return _shaded(rng, picture, cover, strength)
+        return _shade(rng, picture, cover, strength)
     tint = rng.standard_normal(3, dtype=np.float32)
     return picture * (1 + tint / np.abs(tint).max() * min(0.8, 0.1 + 2 * strength))
 
 
-Fill = Callable[[Generator, np.ndarray, np.ndarray, float], np.ndarray]
-_THIN_FILLS: dict[Fill, float] = {_shaded: 0.7, _embossed: 0.15, _tinted: 0.15}
+type Fill = Callable[[Generator, np.ndarray, np.ndarray, float], np.ndarray]
+_THIN_FILLS: dict[Fill, float] = {_shade: 0.7, _emboss: 0.15, _tint: 0.15}
 _BROAD_FILLS: dict[Fill, float] = {
-    _shaded: 0.22,
-    _embossed: 0.07,
-    _tinted: 0.1,
-    _displaced: 0.15,
-    _refinished: 0.2,
-    _roughened: 0.13,
-    _ground: 0.05,
-    _broken_off: 0.08,
+    _shade: 0.22,
+    _emboss: 0.07,
+    _tint: 0.1,
+    _displace: 0.15,
+    _refinish: 0.2,
+    _roughen: 0.13,
+    _grind: 0.05,
+    _break_off: 0.08,
 }
-_OWN_FILLS: dict[Shape, dict[Fill, float]] = {
-    _area: {_shaded: 0.15, _tinted: 0.05, _displaced: 0.1, _refinished: 0.3, _roughened: 0.05, _ground: 0.35},
-    _chip: {_broken_off: 0.65, _shaded: 0.2, _roughened: 0.15},
+_FILLS_BY_SHAPE: dict[Shape, dict[Fill, float]] = {
+    _area: {_shade: 0.15, _tint: 0.05, _displace: 0.1, _refinish: 0.3, _roughen: 0.05, _grind: 0.35},
+    _chip: {_break_off: 0.65, _shade: 0.2, _roughen: 0.15},
 }
 _BROAD = 14  # pixels; a narrower flaw has no texture of its own
 
@@ -193,14 +196,14 @@ def _stands_out(before: np.ndarray, after: np.ndarray, mask: np.ndarray, grain: 
     if np.abs(change).max(1).mean() > max(1.5 * _LEAST_CHANGE, 2 * grain):
         return True
     for axis in (0, 1):
-        old, new = (np.abs(np.gradient(own[..., 0], axis=axis))[mask].mean() + 0.003 for own in (before, after))
+        old, new = (np.abs(np.gradient(image[..., 0], axis=axis))[mask].mean() + 0.003 for image in (before, after))
         if max(old / new, new / old) > 1.5:
             return True
     return False
 
 
 def add_flaw(rng: Generator, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The picture with one flaw, its mask, and its shape's place in SHAPES. The mask is empty if none would show."""
+    """Returns the picture with a flaw, its mask, and its shape's place in SHAPES. The mask is empty if none shows."""
     size = picture.shape[0], picture.shape[1]
     grey = np.ascontiguousarray(picture[..., picture.shape[2] // 2])
     for _ in range(3):
@@ -216,7 +219,7 @@ def add_flaw(rng: Generator, picture: np.ndarray) -> tuple[np.ndarray, np.ndarra
         if shape is _spot:
             least = max(least, 2.5 * specks, 0.08)
         strength = min(0.5, least * log_uniform(rng, 1, 3) * rng.choice([1, 1, 1, 3]))
-        fills = _OWN_FILLS.get(shape, _BROAD_FILLS if width > _BROAD else _THIN_FILLS)
+        fills = _FILLS_BY_SHAPE.get(shape, _BROAD_FILLS if width > _BROAD else _THIN_FILLS)
         fill = list(fills)[rng.choice(len(fills), p=list(fills.values()))]
         soft = cv2.GaussianBlur(cover, (0, 0), 0.4 + rng.random() ** 2 * min(0.25 * width, 3))[..., None]
         paint = fill(rng, picture, cover, float(strength))

@@ -30,7 +30,7 @@ class _Weld(NamedTuple):
 def draw_pools(
     seed: int, count: int, size: int = 384, empty: float = 0.12, device: torch.device | str = "cpu"
 ) -> tuple[Tensor, Tensor]:
-    """Frames in [0, 1], and each pixel's signed distance to the outline (positive inside), both N x 1 x size x size.
+    """Draws frames in [0, 1] and signed distances to the outline (positive inside), both N x 1 x size x size.
 
     The share `empty` of the frames shows no pool: bare plate, cold bead, an idle torch, glare or nothing at all.
     """
@@ -92,7 +92,7 @@ def _lay_out(c: Canvas, up: Tensor, molten: Tensor) -> _Weld:
 
     arc_far, arc_side = turned((rear - front) / 2 + c.uniform(-0.4, 0.5), c.uniform(-0.35, 0.35), up - heading)
     arc_x, arc_y = turned(arc_far * tilt * half_width, arc_side * half_width, -up)
-    return _Weld(along, across, distance, behind, bead, half_width, heading, x - arc_x, y - arc_y)
+    return _Weld(along, across, distance, behind, bead, half_width, heading, arc_x=x - arc_x, arc_y=y - arc_y)
 
 
 def _solid_metal(c: Canvas, weld: _Weld, glowing: Tensor, molten: Tensor) -> Tensor:
@@ -159,7 +159,7 @@ def _liquid(c: Canvas, weld: _Weld, glowing: Tensor) -> Tensor:
 
 
 def _rod(c: Canvas, length: Tensor, side: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
-    """The look and cover of a shiny rod that ends at `length` 0."""
+    """Returns the look and the cover of a shiny rod that ends at `length` 0."""
     around = side / radius.clamp_min(1e-3)
     streak = bell((around - c.uniform(-0.8, 0.8)) / c.uniform(0.15, 0.6)) * (1 + 0.5 * c.wander(length * 25))
     look = (c.scale(0.02, 0.3) + streak * c.scale(0.05, 1.0)) * (1 + c.uniform(0, 0.3) * c.clouds(90))

@@ -15,7 +15,7 @@ DEFECTS = ("dent", "exposed_base", "powder_bump", "scratch")
 
 
 def draw_plain(rng: Generator, height: int, width: int, level: float | None = None) -> np.ndarray:
-    """Float32 sheet with uneven light, rolling marks and grain, from none to clearly visible."""
+    """Draws float32 sheet with uneven light, rolling marks and grain, from none to clearly visible."""
     return _plain(Canvas.single(rng, height, width), level)[0, 0].numpy()
 
 
@@ -27,7 +27,7 @@ def _plain(c: Canvas, level: float | None = None) -> Tensor:
 
 
 def draw_sheet(rng: Generator, defect: str | None, size: int = 128) -> np.ndarray:
-    """An 8-bit grey picture. `defect` is one of DEFECTS, or None for good sheet."""
+    """Draws an 8-bit grey picture. `defect` is one of DEFECTS, or None for good sheet."""
     c = Canvas.single(rng, size, size)
     sheet = _plain(c)
     x, y = c.x - size * c.uniform(-0.25, 0.25), c.y - size * c.uniform(-0.25, 0.25)
@@ -60,7 +60,7 @@ def _lit_from_above(relief: Tensor, least_slope: float) -> Tensor:
 
 
 def draw_clutter(rng: Generator, size: int) -> np.ndarray:
-    """Float32 heaps of shaded shapes, more or less in focus. They have the statistics of everyday photographs."""
+    """Draws float32 heaps of shaded shapes, more or less in focus, with the statistics of everyday photographs."""
     image = np.full((size, size), rng.random(), np.float32)
     for radius in np.sort(size * 0.7 * rng.random(int(2 ** rng.uniform(1, 7))) ** 3 + 2)[::-1]:
         corners = rng.uniform(0, size, 2) + radius * rng.uniform(-1, 1, (rng.integers(3, 12), 2))

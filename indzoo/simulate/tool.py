@@ -11,7 +11,7 @@ from indzoo.simulate.canvas import Canvas, inside, turned
 
 
 def draw_tool(rng: Generator, size: int = 384) -> np.ndarray:
-    """An 8-bit grey picture of a fluted tip with grinding marks, a wear land, chips and built-up metal."""
+    """Draws a fluted tip in 8-bit grey, with grinding marks, a wear land, chips and built-up metal."""
     c = Canvas.single(rng, size, size)
     along, across = turned(c.x, c.y, c.uniform(0, 2 * math.pi))
     radius, tip = size * c.uniform(0.22, 0.42), size * c.uniform(0.15, 0.4)
@@ -42,7 +42,7 @@ def draw_tool(rng: Generator, size: int = 384) -> np.ndarray:
 
 
 def draw_glints(rng: Generator, size: int = 384) -> np.ndarray:
-    """An 8-bit grey picture of rough metal under a hard light: facets that glitter, clip and fall out of focus."""
+    """Draws rough metal under a hard light in 8-bit grey: facets that glitter, clip and fall out of focus."""
     c = Canvas.single(rng, size, size)
     picture = c.uniform(0.05, 0.3) * (1 + 0.25 * c.clouds(3))
     for _ in range(4):

@@ -31,8 +31,9 @@ class SimulatedRig:
     size: int = 384
 
     def draw(self, rng: Generator, wear: float, tool: bool = True) -> Mill:
-        """`wear` runs from 0 for a new tool to 1, where the land is about a tenth of the picture wide."""
-        rig, c = Canvas(self.seed, 1, self.size, self.size), Canvas.single(rng, self.size, self.size)
+        """Draws a tool. `wear` runs from 0 for a new one to 1, where the land is about a tenth of the picture wide."""
+        rig = Canvas(self.seed, 1, self.size, self.size)
+        c = Canvas.single(rng, self.size, self.size)
         along, behind = self._coordinates(rig, c)
         places = torch.linspace(0, self.size * float(rig.uniform(0.55, 0.7)), _PROFILE_POINTS).view(1, 1, 1, -1)
         profile = _profile(rig, c, places, wear * self.size * 0.08)
@@ -50,16 +51,17 @@ class SimulatedRig:
         return Mill(to_bytes(picture[0, 0].numpy()), land[0, 0].numpy() > 0.5, most, mean)
 
     def _coordinates(self, rig: Canvas, c: Canvas) -> tuple[Tensor, Tensor]:
-        """Along the edge from the tool's tip, and behind it. The edge is an arc, as a helix is when seen up close."""
+        """Returns the distances along the edge from the tip, and behind it. Seen close up, its helix is an arc."""
         angle = rig.uniform(0, 2 * math.pi) + c.uniform(-0.05, 0.05)
         x, y = (axis + self.size * c.uniform(-0.04, 0.04) for axis in (c.x, c.y))
         u, v = turned(x, y, angle)
-        v, radius, side = v * rig.sign() + 0.05 * self.size, self.size * rig.scale(1.5, 20), rig.sign()
+        v = v * rig.sign() + 0.05 * self.size
+        radius, side = self.size * rig.scale(1.5, 20), rig.sign()
         to_centre = radius - side * v
         return radius * torch.atan2(u, to_centre) + 0.32 * self.size, side * (radius - torch.hypot(u, to_centre))
 
     def _metal(self, rig: Canvas, c: Canvas, along: Tensor, behind: Tensor) -> tuple[Tensor, Tensor]:
-        """The ground flank with the relief behind it, and the land, which is scored square to the edge."""
+        """Draws the ground flank with the relief behind it, and the land, which is scored square to the edge."""
         lean, pitch = rig.uniform(0.4, 1.2), rig.uniform(1.5, 4)
         marks = c.wander(turned(along, behind, lean)[0] / pitch) * (1 + 0.4 * c.mottle(14))
         level = rig.uniform(0.25, 0.55)
@@ -72,7 +74,7 @@ class SimulatedRig:
 
 
 def _profile(rig: Canvas, c: Canvas, places: Tensor, width: float) -> Tensor:
-    """The land's width along the edge: uneven, wider at the tip or at the depth of cut, and sometimes broken."""
+    """Draws the land's width along the edge: uneven, wider at the tip or the depth of cut, and sometimes broken."""
     share = places / places.max()
     uneven = 1 + 0.1 * c.wander(share * 6) + 0.03 * c.wander(share * 22)
     profile = uneven * (1 + rig.uniform(-0.5, 0.5) * (share - 0.5))

@@ -1,4 +1,4 @@
-"""A classifier's views of its crops. They are so small that a library's calls would take longer than the network."""
+"""The sheet classifier's transforms. Its crops are so small that a library's calls would outlast the network."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ _JITTER = ColorJitter(
 
 @dataclass(frozen=True)
 class CropTransform:
-    """Each is 3 x side x side, and is varied at random if there is an `rng`."""
+    """Turns an image into a 3 x side x side tensor, which is augmented at random if there is an `rng`."""
 
     side: int
     quarter_turns: bool
@@ -43,13 +43,13 @@ class CropTransform:
         return self.of_pixels(frame.rgb(part) if image.is_colour else frame.grey(part), rng)
 
     def of_pixels(self, pixels: np.ndarray, rng: Generator | None = None) -> Tensor:
-        crop = _resized(pixels, self.side)
+        crop = _resize(pixels, self.side)
         if rng is not None:
             crop = augment_crop(crop, rng, self.quarter_turns)
         return torch.from_numpy(crop).permute(2, 0, 1).expand(3, -1, -1)
 
 
-def _resized(pixels: np.ndarray, side: int) -> np.ndarray:
+def _resize(pixels: np.ndarray, side: int) -> np.ndarray:
     if max(pixels.shape[:2]) <= side:  # with nothing to antialias, OpenCV gives the same in a quarter of the time
         return np.atleast_3d(cv2.resize(pixels, (side, side)))
     image = resize(torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)[None], (side, side))

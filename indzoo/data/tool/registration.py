@@ -28,7 +28,7 @@ _AFFINE = 3  # of those terms
 
 class Registered(NamedTuple):
     part: Slices
-    """Of the low picture."""
+    """The part of the low picture that both show."""
     sharp: np.ndarray
     """The same view, exactly `scale` times as large."""
 
@@ -41,9 +41,11 @@ class _Warp(NamedTuple):
     size: tuple[int, ...]
 
     @classmethod
-    def of(cls, matrix: np.ndarray, size: tuple[int, ...]) -> _Warp:
-        half, terms = (np.array(size[::-1]) - 1) / 2, np.zeros((len(_POWERS), 2))
-        terms[0], terms[1:_AFFINE] = matrix @ [*half, 1], (matrix[:, :2] * half).T
+    def from_affine(cls, matrix: np.ndarray, size: tuple[int, ...]) -> _Warp:
+        half = (np.array(size[::-1]) - 1) / 2
+        terms = np.zeros((len(_POWERS), 2))
+        terms[0] = matrix @ [*half, 1]
+        terms[1:_AFFINE] = (matrix[:, :2] * half).T
         return cls(terms, size)
 
     @property
@@ -54,19 +56,22 @@ class _Warp(NamedTuple):
         return 2 * places / (self.size[axis] - 1) - 1
 
     def maps(self, rows: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
-        """x and y, for each of the rows and columns."""
+        """Returns the x and y maps for the given rows and columns."""
         down = np.column_stack([self.unit(rows, 0) ** power for _, power in _POWERS]).astype(np.float32)
         across = np.stack([self.unit(columns, 1) ** power for power, _ in _POWERS]).astype(np.float32)
-        return [(down * own.astype(np.float32)) @ across for own in self.terms.T]
+        return [(down * terms.astype(np.float32)) @ across for terms in self.terms.T]
 
 
 def register(low: np.ndarray, sharp: np.ndarray, scale: int, origin: tuple[int, int] = (0, 0)) -> Registered:
-    """`origin` is the (x, y) at which `low` was cut out of its picture. An InputError says why they don't match."""
+    """Aligns `sharp` with `low`, or raises an InputError that says why they don't match.
+
+    `origin` is the (x, y) at which `low` was cut out of its picture.
+    """
     rows, columns = (side // scale for side in sharp.shape)
     if min(*low.shape, rows, columns) < _LEAST_SIDE // 2:
         raise InputError("is too small to be matched with")
     small = cv2.resize(sharp[: rows * scale, : columns * scale], (columns, rows), interpolation=cv2.INTER_AREA)
-    as_given = _Warp.of(np.column_stack([np.eye(2), origin]), low.shape)
+    as_given = _Warp.from_affine(np.column_stack([np.eye(2), origin]), low.shape)
     match, warp = _best_warp(low, small, as_given)
     if match < _LEAST_MATCH:
         if low.shape != small.shape or max(_detail(low).std(), _detail(small).std()) > _FEATURELESS:
@@ -81,20 +86,22 @@ def register(low: np.ndarray, sharp: np.ndarray, scale: int, origin: tuple[int, 
     if min(low[part].shape) < min(_LEAST_SIDE, *low.shape):
         raise InputError("hardly overlaps")
     if is_aligned:
-        spans = zip(part, origin[::-1], strict=True)
-        placed = sharp[tuple(slice((span.start + start) * scale, (span.stop + start) * scale) for span, start in spans)]
+        left, top = origin
+        shared_rows = slice((part[0].start + top) * scale, (part[0].stop + top) * scale)
+        shared_columns = slice((part[1].start + left) * scale, (part[1].stop + left) * scale)
+        placed = sharp[shared_rows, shared_columns]
     else:
         fine = [(np.arange(span.start * scale, span.stop * scale) + 0.5) / scale - 0.5 for span in part]
-        x, y = ((own + 0.5) * scale - 0.5 for own in warp.maps(*fine))
+        x, y = ((coarse + 0.5) * scale - 0.5 for coarse in warp.maps(*fine))
         placed = cv2.remap(sharp, x, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
-    return Registered(part, _in_the_light_of(low[part], placed))
+    return Registered(part, _match_light(low[part], placed))
 
 
 def _best_warp(low: np.ndarray, small: np.ndarray, as_given: _Warp) -> tuple[float, _Warp]:
     best = -1.0, as_given
     for guess in _guesses(low, small, as_given):
-        warp = _refined(low, small, guess)
-        match = _match(low, small, warp)
+        warp = _refine(low, small, guess)
+        match = _correlation(low, small, warp)
         if match > best[0] + 0.01:  # where the picture leaves it open, as along a straight edge, the first guess holds
             best = match, warp
         if best[0] > _SURE_MATCH:
@@ -103,19 +110,19 @@ def _best_warp(low: np.ndarray, small: np.ndarray, as_given: _Warp) -> tuple[flo
 
 
 def _guesses(low: np.ndarray, small: np.ndarray, as_given: _Warp) -> Iterator[_Warp]:
-    """As they lie; by the features that both show; as the same view at any size; by a shift alone."""
+    """Yields first guesses: as they lie, by shared features, as the same view at any size, and by a shift alone."""
     yield as_given
-    if (matrix := _by_features(low, small)) is not None:
-        yield _Warp.of(matrix, low.shape)
+    if (matrix := _affine_from_features(low, small)) is not None:
+        yield _Warp.from_affine(matrix, low.shape)
     if low.shape != small.shape:
         stretch = np.divide(small.shape, low.shape)[::-1]
-        yield _Warp.of(np.column_stack([np.diag(stretch), stretch / 2 - 0.5]), low.shape)
+        yield _Warp.from_affine(np.column_stack([np.diag(stretch), stretch / 2 - 0.5]), low.shape)
     common = tuple(slice(min(sides)) for sides in zip(low.shape, small.shape, strict=True))
     shift, _ = cv2.phaseCorrelate(_detail(low[common]), _detail(small[common]))
-    yield _Warp.of(np.column_stack([np.eye(2), shift]), low.shape)
+    yield _Warp.from_affine(np.column_stack([np.eye(2), shift]), low.shape)
 
 
-def _by_features(low: np.ndarray, small: np.ndarray) -> np.ndarray | None:
+def _affine_from_features(low: np.ndarray, small: np.ndarray) -> np.ndarray | None:
     found = []
     for picture in (low, small):
         factor = min(1.0, _FEATURE_SIDE / max(picture.shape))
@@ -125,24 +132,25 @@ def _by_features(low: np.ndarray, small: np.ndarray) -> np.ndarray | None:
         if len(points) < _LEAST_FEATURES:
             return None
         found.append((np.array([point.pt for point in points], np.float32) / factor, descriptors))
-    (own, own_descriptors), (theirs, their_descriptors) = found
-    pairs = cv2.BFMatcher().knnMatch(own_descriptors, their_descriptors, k=2)
+    (low_points, low_descriptors), (small_points, small_descriptors) = found
+    pairs = cv2.BFMatcher().knnMatch(low_descriptors, small_descriptors, k=2)
     clear = np.array(
         [(best.queryIdx, best.trainIdx) for best, second in pairs if best.distance < 0.8 * second.distance]
     )
     if len(clear) < _LEAST_FEATURES:
         return None
-    return cv2.estimateAffinePartial2D(own[clear[:, 0]], theirs[clear[:, 1]])[0]
+    return cv2.estimateAffinePartial2D(low_points[clear[:, 0]], small_points[clear[:, 1]])[0]
 
 
-def _refined(low: np.ndarray, small: np.ndarray, warp: _Warp) -> _Warp:
-    """Gauss-Newton steps, from blurred to sharp. Brightness, contrast and focus may differ between the two."""
+def _refine(low: np.ndarray, small: np.ndarray, warp: _Warp) -> _Warp:
+    """Improves the warp by Gauss-Newton steps, from blurred to sharp. Brightness, contrast and focus may differ."""
     step = int(np.sqrt(low.size / _MOST_POINTS)) + 1
     rows, columns = (np.arange(1, side - 1, step) for side in low.shape)
     x, y = np.meshgrid(warp.unit(columns, 1), warp.unit(rows, 0))
     basis = np.stack([x**across * y**down for across, down in _POWERS], -1).astype(np.float32)
     for blur in _BLURS:
-        wanted, soft = cv2.GaussianBlur(low, (0, 0), blur)[np.ix_(rows, columns)], cv2.GaussianBlur(small, (0, 0), blur)
+        wanted = cv2.GaussianBlur(low, (0, 0), blur)[np.ix_(rows, columns)]
+        soft = cv2.GaussianBlur(small, (0, 0), blur)
         down, across = np.gradient(soft)
         planes = cv2.merge([soft, cv2.Laplacian(soft, cv2.CV_32F), across, down])
         for _ in range(_ROUNDS):
@@ -172,18 +180,18 @@ def _detail(picture: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(picture, (0, 0), 1) - cv2.GaussianBlur(picture, (0, 0), 3)
 
 
-def _match(low: np.ndarray, small: np.ndarray, warp: _Warp) -> float:
+def _correlation(low: np.ndarray, small: np.ndarray, warp: _Warp) -> float:
     x, y = maps = warp.maps(*(np.arange(side) for side in low.shape))
     shared = _within(maps, small)
     if shared.sum() < min(low.size, small.size) / 4:
         return -1.0
     placed = cv2.remap(small, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-    own, theirs = _detail(low)[shared], _detail(placed)[shared]
-    return float(own @ theirs / (np.linalg.norm(own) * np.linalg.norm(theirs) + 1e-12))
+    wanted, seen = _detail(low)[shared], _detail(placed)[shared]
+    return float(wanted @ seen / (np.linalg.norm(wanted) * np.linalg.norm(seen) + 1e-12))
 
 
 def _overlap(shared: np.ndarray) -> Slices:
-    """A large box in which all is shared: its worst side moves in, until none is left that has a gap."""
+    """Returns a large box in which all is shared. Its worst side moves in until no side has a gap."""
     left, top, width, height = cv2.boundingRect(shared.view(np.uint8))
     edges = np.array([top, top + height, left, left + width])
     while (box := shared[edges[0] : edges[1], edges[2] : edges[3]]).size:
@@ -195,10 +203,13 @@ def _overlap(shared: np.ndarray) -> Slices:
     return slice(int(edges[0]), int(edges[1])), slice(int(edges[2]), int(edges[3]))
 
 
-def _in_the_light_of(low: np.ndarray, sharp: np.ndarray) -> np.ndarray:
-    """Exposure, gamma and vignetting, judged on broad areas: the contrast that a lens takes from detail must stay."""
+def _match_light(low: np.ndarray, sharp: np.ndarray) -> np.ndarray:
+    """Returns `sharp` with the exposure, gamma and vignetting of `low`.
+
+    They are fitted on broad areas, so that the contrast that a lens takes from detail stays to be learnt.
+    """
     cells = [int(np.clip(side // 8, 2, 64)) for side in low.shape[::-1]]
-    wanted, seen = (cv2.resize(own, cells, interpolation=cv2.INTER_AREA) for own in (low, sharp))
+    wanted, seen = (cv2.resize(picture, cells, interpolation=cv2.INTER_AREA) for picture in (low, sharp))
     if np.sqrt(np.square(wanted - seen).mean()) < _SAME_LIGHT:
         return sharp
 

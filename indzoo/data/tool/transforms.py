@@ -30,32 +30,34 @@ def vary_exposure(patch: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def bicubic(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
-    """Antialiased bicubic and nothing else, as in the literature."""
-    return _rounded(_shrunk(sharp, scale), white)
+    """Shrinks by antialiased bicubic and nothing else, as the literature does."""
+    return _quantize(_shrink(sharp, scale), white)
 
 
 def paper(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255, noise: float = 5.0) -> np.ndarray:
-    """Gaussian noise on the sharp image, in grey levels of 255, then bicubic."""
-    return bicubic(sharp + _noise(sharp, rng) * (noise / 255), scale, rng, white)
+    """Adds Gaussian `noise` to the sharp image, in grey levels of 255, and then shrinks it by bicubic."""
+    return bicubic(sharp + _white_noise(sharp, rng) * (noise / 255), scale, rng, white)
 
 
 def camera(sharp: np.ndarray, scale: int, rng: Generator, white: int = 255) -> np.ndarray:
-    """A random camera: from perfect, to soft optics, square pixels, sensor noise and JPEG."""
+    """Shrinks as a random camera would: perfectly, or with soft optics, square pixels, sensor noise and JPEG."""
     if rng.random() < 0.08:
         sharp = cv2.GaussianBlur(sharp, (0, 0), rng.triangular(0.1, _LENS_BLUR, 0.5) * scale)
     if rng.random() < 0.08:
         low = cv2.resize(sharp, (sharp.shape[1] // scale, sharp.shape[0] // scale), interpolation=cv2.INTER_AREA)
     else:
-        low = _shrunk(sharp, scale)
+        low = _shrink(sharp, scale)
     if rng.random() < 0.62:
-        noise = _noise(low, rng) * ((rng.triangular(0, 4, 8) if rng.random() < 0.93 else rng.uniform(0, 16)) / 255)
+        noise = _white_noise(low, rng)
+        grey_levels = rng.triangular(0, 4, 8) if rng.random() < 0.93 else rng.uniform(0, 16)
+        noise *= grey_levels / 255
         if rng.random() < 0.1:  # shot noise grows with the light
             noise *= np.sqrt(2 * low.clip(0.02, 1))
         low = low + noise
     if rng.random() < 0.05 and white == 255:  # no camera with more bits saves JPEG
         jpeg = cv2.imencode(".jpg", to_bytes(low), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))])[1]
         return to_float(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE), 255)
-    return _rounded(low, white)
+    return _quantize(low, white)
 
 
 DEGRADATIONS: dict[str, Callable[[np.ndarray, int, Generator, int], np.ndarray]] = {
@@ -65,14 +67,14 @@ DEGRADATIONS: dict[str, Callable[[np.ndarray, int, Generator, int], np.ndarray]]
 }
 
 
-def _rounded(image: np.ndarray, white: int) -> np.ndarray:
+def _quantize(image: np.ndarray, white: int) -> np.ndarray:
     image = image.clip(0, 1)
     return image if white == 1 else to_float(np.rint(image * white), white)  # floats have no steps
 
 
-def _shrunk(sharp: np.ndarray, scale: int) -> np.ndarray:
+def _shrink(sharp: np.ndarray, scale: int) -> np.ndarray:
     return shrink(torch.from_numpy(np.ascontiguousarray(sharp))[None, None], scale)[0, 0].numpy()
 
 
-def _noise(like: np.ndarray, rng: Generator) -> np.ndarray:
+def _white_noise(like: np.ndarray, rng: Generator) -> np.ndarray:
     return rng.standard_normal(like.shape, dtype=np.float32)

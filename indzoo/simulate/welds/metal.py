@@ -9,7 +9,7 @@ from indzoo.simulate.welds.sketch import Field, NumpyCanvas, hump, mix, radius, 
 
 
 class Weld(NamedTuple):
-    """All lengths but `half_width` are in half-widths of the pool."""
+    """A pool's place and shape. All lengths but `half_width` are in half-widths of the pool."""
 
     along: Field  # on the plate, from the heat source, with travel towards +along
     across: Field
@@ -24,7 +24,7 @@ class Weld(NamedTuple):
 
 
 def lay_out(s: NumpyCanvas, half_width: float, fast: bool, flattest: float, steepest: float = 1.0) -> Weld:
-    """A pool with a round front and a tail, which is long if it is `fast`, mostly at a tilt within the two given."""
+    """Lays out a pool with a round front and a tail, long if `fast`, mostly at a tilt between the two given."""
     front, rear = s.uniform(0.8, 1.5), s.scale(3, 11) if fast else s.scale(0.9, 3.3)
     tilt = s.scale(flattest, steepest) if s.chance(0.85) else 1.0
     up = -math.pi / 2 + s.uniform(-0.15, 0.15)
@@ -53,7 +53,7 @@ def lay_out(s: NumpyCanvas, half_width: float, fast: bool, flattest: float, stee
 
 
 def plate(s: NumpyCanvas, weld: Weld, milled: float = 0.2) -> Field:
-    """How much light the plate gives back, about 1 on average: rolled, brushed, milled, powdered or welded before."""
+    """Draws the plate's reflectance, about 1 on average: rolled, brushed, milled, powdered or welded before."""
     along, across = weld.along, weld.across
     shade = s.uniform(0, 0.35) * s.clouds(s.scale(2, 8))
     if s.photos and s.chance(0.3):
@@ -92,7 +92,7 @@ def plate(s: NumpyCanvas, weld: Weld, milled: float = 0.2) -> Field:
 
 
 def solid(s: NumpyCanvas, weld: Weld, molten: bool, milled: float = 0.2) -> Field:
-    """The plate, with temper colours and the bead on it."""
+    """Draws the plate, with temper colours and the bead on it."""
     along, across = weld.along, weld.across
     metal = plate(s, weld, milled)
     if s.chance(0.45):

@@ -14,11 +14,11 @@ def draw_other_thing(s: NumpyCanvas) -> Field:
 
 
 def _surface(s: NumpyCanvas) -> Field:
-    return s.scale(0.1, 0.6) * plate(s, lay_out(s, s.scale(0.05, 0.3), False, 0.5)) ** s.uniform(0.2, 1)
+    return s.scale(0.1, 0.6) * plate(s, lay_out(s, s.scale(0.05, 0.3), fast=False, flattest=0.5)) ** s.uniform(0.2, 1)
 
 
 def _oval(s: NumpyCanvas, size: float, ragged: float) -> tuple[Field, Field, Field]:
-    """Coordinates in an oval's own half-axes, and the distance from its middle, which is 1 on its outline."""
+    """Returns coordinates in an oval's half-axes, and the distance from its middle, which is 1 on its outline."""
     room = max(0.05, 0.4 - size)
     u, v = turned(s.x - s.uniform(-room, room), s.y - s.uniform(-room, room), s.uniform(0, 2 * math.pi))
     u, v = u / size, v / size * s.scale(1, 1.7)
@@ -26,24 +26,22 @@ def _oval(s: NumpyCanvas, size: float, ragged: float) -> tuple[Field, Field, Fie
 
 
 def _cut_out(s: NumpyCanvas) -> Field:
-    """A smooth, matt, rounded thing before a background, such as a fruit, a leaf or a face."""
+    """Draws a smooth, matt, rounded thing before a background, such as a fruit, a leaf or a face."""
     u, v, reach = _oval(s, s.uniform(0.15, 0.48), s.uniform(0, 0.1))
     skin = s.uniform(0.35, 0.85) * np.exp(s.uniform(0, 0.3) * u.clip(-1, 1) - s.uniform(0, 0.5) * reach.clip(0, 1) ** 3)
     pattern = np.log(_photo(s) + 0.1)
     where = ramp(s.texture(u * 2, v * 2) - s.uniform(-1, 0.7), 1)
     skin *= np.exp((pattern - pattern.mean()) * s.uniform(0.2, 1.2) * where)
     for _ in range(s.count(0, 5)):
-        first, second = (
-            (u - s.uniform(-0.6, 0.6)) / s.scale(0.08, 0.3),
-            (v - s.uniform(-0.6, 0.6)) / s.scale(0.03, 0.15),
-        )
+        first = (u - s.uniform(-0.6, 0.6)) / s.scale(0.08, 0.3)
+        second = (v - s.uniform(-0.6, 0.6)) / s.scale(0.03, 0.15)
         skin *= 1 - s.uniform(0.3, 0.9) * hump(first + 0.3 * pattern, second + 0.3 * s.clouds(30))
     ground = (_photo(s) if s.chance(0.7) else _clutter(s)) * s.scale(0.35, 1.1)
     return mix(ground, skin, ramp(1 - reach, s.scale(0.015, 0.1)))
 
 
 def _round_part(s: NumpyCanvas) -> Field:
-    """A turned or pressed part under a ring light: a washer, a lid, a bearing."""
+    """Draws a turned or pressed part under a ring light: a washer, a lid, a bearing."""
     size = s.uniform(0.18, 0.46)
     x, y = ((axis - s.uniform(-0.12, 0.12)) / size for axis in (s.x, s.y))
     reach = radius(x, y)
@@ -62,7 +60,7 @@ def _round_part(s: NumpyCanvas) -> Field:
 
 
 def _stain(s: NumpyCanvas) -> Field:
-    """A pit, a patch or a drop of dirt on a plate. It is as rough as the plate, and mirrors nothing."""
+    """Draws a pit, a patch or a drop of dirt on a plate. It is as rough as the plate, and mirrors nothing."""
     light = _surface(s) if s.chance(0.6) else blur(_photo(s), 0.7)
     for _ in range(s.count(1, 2)):
         reach = _oval(s, s.scale(0.025, 0.3), s.uniform(0.02, 0.2))[2]
@@ -83,8 +81,8 @@ def _photo(s: NumpyCanvas) -> Field:
 
 
 def _clutter(s: NumpyCanvas) -> Field:
-    """Things that overlap, many of them round: parts, holes, stains, leaves. None has a weld's marks."""
-    weld = lay_out(s, s.scale(0.05, 0.3), False, 0.5)
+    """Draws things that overlap, many of them round: parts, holes, stains, leaves. None has a weld's marks."""
+    weld = lay_out(s, s.scale(0.05, 0.3), fast=False, flattest=0.5)
     light = s.scale(0.02, 0.6) * plate(s, weld) ** s.uniform(0.2, 1)
     surfaces = [s.clouds(s.scale(3, 12)), s.clouds(s.scale(15, 150)), np.log(plate(s, weld))]
     if s.photos:

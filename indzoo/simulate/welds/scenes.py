@@ -15,21 +15,23 @@ _NO_POOL = np.float32(-1)
 
 
 def draw_scene(rng: Generator, size: int = 320, photos: Sequence[Field] = (), empty: float = 0.2) -> Scene:
-    """A weld; or, with the chance `empty`, cold metal or something else. `photos` are grey bytes with no pool."""
+    """Draws a weld or, with the chance `empty`, cold metal or something else. `photos` are grey bytes with no pool."""
     s = NumpyCanvas(rng, size, photos)
     if s.chance(empty):
         if s.chance(0.22):
-            light = (_lamp_lit if s.chance(0.75) else _glowing)(s, molten=False).light
+            draw = _lamp_lit if s.chance(0.75) else _glowing
+            light = draw(s, molten=False).light
         else:
             light = draw_other_thing(s)
         return Scene(light, np.full_like(light, _NO_POOL))
     if s.chance(0.47):
         return _arc_lit(s)
-    return (_lamp_lit if s.chance(0.66) else _glowing)(s, molten=True)
+    draw = _lamp_lit if s.chance(0.66) else _glowing
+    return draw(s, molten=True)
 
 
 def _glowing(s: NumpyCanvas, molten: bool) -> Scene:
-    """Powder bed, cladding and thermal cameras. The outline is where the glow falls to half."""
+    """Draws a pool as powder bed, cladding and thermal cameras see it. Its outline is where the glow falls to half."""
     small = s.chance(0.5)
     weld = lay_out(s, s.scale(0.025, 0.1) if small else s.scale(0.08, 0.33), s.chance(0.12), 0.6)
     along, across, level = weld.along, weld.across, weld.level
@@ -49,10 +51,8 @@ def _glowing(s: NumpyCanvas, molten: bool) -> Scene:
         track *= 1 + s.uniform(0, 0.25) * s.wander(weld.behind * s.scale(0.5, 8))
         glow = np.maximum(glow, half * s.uniform(0.15, 1.3) * track)
     glow = np.maximum(glow, half * s.uniform(0, 0.6) * np.exp(level.clip(-9, 0) * s.scale(0.8, 5)))
-    glow = blur(
-        glow * np.exp(s.uniform(0, 0.2) * s.texture(along * 0.7, across * 0.7)),
-        0.1 * weld.half_width * s.size * small + 0.3,
-    )
+    glow = glow * np.exp(s.uniform(0, 0.2) * s.texture(along * 0.7, across * 0.7))
+    glow = blur(glow, 0.1 * weld.half_width * s.size + 0.3 if small else 0.3)
     level = np.log(glow / half + 0.05) - math.log(1.05)
     if not small and s.chance(0.4):  # liquid radiates less than the oxide and the solid at its rim
         glow *= 1 - s.uniform(0.1, 0.6) * ramp(level - s.uniform(0.1, 0.3), 0.25) * (1 - hump(along * 2, across * 2))
@@ -78,7 +78,7 @@ def _glowing(s: NumpyCanvas, molten: bool) -> Scene:
 
 
 def _lamp_lit(s: NumpyCanvas, molten: bool) -> Scene:
-    """A laser or flash outshines the process. Rough metal scatters it, and the liquid is a dark mirror."""
+    """Draws a weld that a laser or flash outshines. Rough metal scatters the light, and the liquid is a dark mirror."""
     keyhole = s.chance(0.7)
     half_width = s.uniform(0.1, 0.32) if s.chance(0.88) else s.scale(0.035, 0.1)
     weld = lay_out(s, half_width, s.chance(0.7 if keyhole else 0.05), 0.75 if keyhole else 0.5)
@@ -125,7 +125,7 @@ def _lamp_lit(s: NumpyCanvas, molten: bool) -> Scene:
 
 
 def _arc_lit(s: NumpyCanvas) -> Scene:
-    """TIG, plasma and wire-fed arcs, with no lamp: the plate fades away from the arc, and the pool glows."""
+    """Draws a TIG, plasma or wire-fed arc with no lamp. The plate fades away from the arc, and the pool glows."""
     wire_fed = s.chance(0.68)
     half_width = s.uniform(0.14, 0.44) if s.chance(0.88) else s.scale(0.04, 0.12)
     weld = lay_out(s, half_width, s.chance(0.7 if wire_fed else 0.12), 0.3, 0.7 if wire_fed else 1)
@@ -177,7 +177,7 @@ def _arc_lit(s: NumpyCanvas) -> Scene:
 
 
 def _torch(s: NumpyCanvas, weld: Weld, light: Field, wire_fed: bool) -> Field:
-    """The arc, what it burns from, and the drops that cross it. All may be far brighter than the pool."""
+    """Adds the arc, what it burns from, and the drops that cross it. All may be far brighter than the pool."""
     height, side = turned(weld.height, weld.side, s.uniform(-0.3, 0.3))
     gap, power = s.uniform(0.35, 1.2) + (1 - weld.tilt) * s.uniform(0, 1.5), s.scale(0.3, 1.5)
     rise = np.clip(height / gap, 0, 1.15)
@@ -207,13 +207,8 @@ def _torch(s: NumpyCanvas, weld: Weld, light: Field, wire_fed: bool) -> Field:
         for place in [1.0, *(s.uniform(-0.5, 0.9) for _ in range(s.count(0, 2 if globular else 3)))]:
             size = thickness * (s.uniform(1.5, 5.5) if globular else s.uniform(0.5, 1.3))
             stretch = s.scale(0.6, 2.5)
-            drop = (
-                radius(
-                    (side - s.uniform(-1.2, 1.2) * size * (1.3 - place)) * stretch**0.5,
-                    (height - place * gap) / stretch**0.5,
-                )
-                / size
-            )
+            sideways = side - s.uniform(-1.2, 1.2) * size * (1.3 - place)
+            drop = radius(sideways * stretch**0.5, (height - place * gap) / stretch**0.5) / size
             look = heat * (1 + s.uniform(-0.25, 0.25) * drop.clip(0, 1) ** 2 + 0.5 * wobble)
             light = mix(light, look + 0.3 * light, ramp(1 - drop + wobble, s.scale(0.04, 0.25)))
     else:
@@ -226,12 +221,11 @@ def _torch(s: NumpyCanvas, weld: Weld, light: Field, wire_fed: bool) -> Field:
 
 
 def _highlights(s: NumpyCanvas, weld: Weld) -> Field:
-    """The liquid shines wherever its slope mirrors a light into the camera."""
+    """Draws the liquid's highlights, wherever its slope mirrors a light into the camera."""
     waves, fineness = s.scale(0.02, 0.4), s.scale(1, 4)
     u, v = weld.along * fineness, weld.across * fineness
-    slope_along = weld.along / np.where(weld.along > 0, weld.front, weld.rear).astype(np.float32) + waves * s.texture(
-        u, v
-    )
+    half_length = np.where(weld.along > 0, weld.front, weld.rear).astype(np.float32)
+    slope_along = weld.along / half_length + waves * s.texture(u, v)
     slope_across = weld.across + waves * s.texture(u, v)
     shine = np.zeros_like(u)
     for _ in range(s.count(1, 3)):
@@ -259,12 +253,12 @@ def _feed_wire(s: NumpyCanvas, weld: Weld) -> Field:
 
 
 def _shine(s: NumpyCanvas, weld: Weld) -> Field:
-    """The streaks on a round tool."""
+    """Draws the streaks on a round tool."""
     return s.scale(0.04, 0.4) * np.exp(s.uniform(0.1, 0.7) * s.texture(weld.height * 0.7, weld.side * 6))
 
 
 def _plume(s: NumpyCanvas, weld: Weld) -> Field:
-    """Vapour that leaves the heat source, mostly backwards."""
+    """Draws the vapour that leaves the heat source, mostly backwards."""
     out, side = turned(weld.along, weld.across, math.pi + s.uniform(-1, 1) * (3 if s.chance(0.4) else 0.4))
     reach = s.scale(1.5, 8)
     spread = s.uniform(0.4, 1) + s.uniform(0, 0.3) * np.abs(out)
@@ -273,7 +267,7 @@ def _plume(s: NumpyCanvas, weld: Weld) -> Field:
 
 
 def _spatter(s: NumpyCanvas, weld: Weld) -> Field:
-    """Drops and powder that fly from the heat source, drawn out by the exposure."""
+    """Draws the drops and powder that fly from the heat source, as streaks."""
     row, column = np.unravel_index(np.argmin(np.abs(weld.height) + np.abs(weld.side)), weld.level.shape)
     sparks, streak = np.zeros(weld.level.shape, np.uint8), s.scale(0.02, 0.5)
     for _ in range(int(s.scale(1, 40))):

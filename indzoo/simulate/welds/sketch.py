@@ -8,20 +8,20 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-Field = np.ndarray
+type Field = np.ndarray
 
 
 class Scene(NamedTuple):
     light: Field
     """What reaches the lens; 1 is the sensor's white."""
     level: Field
-    """Positive in the pool, and smooth across its outline."""
+    """A field that is positive in the pool, and smooth across its outline."""
     exposed: bool = False
-    """The camera's exposure and noise are in the picture already, or its exposure decides the outline."""
+    """Whether the camera's exposure and noise are in the picture already, or its exposure decides the outline."""
 
 
 class NumpyCanvas:
-    """Lengths are shares of the side, from the picture's middle."""
+    """One picture's coordinates and random draws. Lengths are shares of the side, from the picture's middle."""
 
     def __init__(self, rng: Generator, size: int, photos: Sequence[Field] = ()) -> None:
         self.rng, self.size, self.photos = rng, size, photos
@@ -32,7 +32,7 @@ class NumpyCanvas:
         return low + (high - low) * self.rng.random()
 
     def scale(self, low: float, high: float) -> float:
-        """Uniform in the logarithm."""
+        """Draws a value that is uniform in its logarithm."""
         return math.exp(self.uniform(math.log(low), math.log(high)))
 
     def chance(self, probability: float) -> bool:
@@ -45,45 +45,45 @@ class NumpyCanvas:
         return self.rng.standard_normal((rows, columns), dtype=np.float32)
 
     def clouds(self, features: float) -> Field:
-        """Smooth noise of about unit spread, with this many features across the picture."""
+        """Draws smooth noise of about unit spread, with this many features across the picture."""
         side = min(int(features) + 1, self.size)
         return cv2.resize(self.grain(side, side), (self.size, self.size), interpolation=cv2.INTER_CUBIC)
 
     def texture(self, u: Field, v: Field) -> Field:
-        """Smooth noise of about unit spread at any coordinates, with features one unit in size."""
+        """Draws smooth noise of about unit spread at any coordinates, with features one unit in size."""
         table = cv2.resize(self.grain(64, 64), (256, 256), interpolation=cv2.INTER_CUBIC)
         return cv2.remap(table, u * 4 + 128, v * 4 + 128, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
     def wander(self, u: Field) -> Field:
-        """Like `texture`, along one coordinate."""
+        """Draws noise like `texture`'s, along one coordinate."""
         return self.texture(u, np.zeros_like(u))
 
     def photo(self) -> Field:
-        """A random part of one of the real pictures."""
+        """Returns a random part of one of the real pictures."""
         photo = self.photos[int(self.rng.integers(len(self.photos)))]
         height, width = (max(1, round(side * self.uniform(0.3, 1))) for side in photo.shape)
         top, left = self.count(0, photo.shape[0] - height), self.count(0, photo.shape[1] - width)
-        return resized(photo[top : top + height, left : left + width].astype(np.float32) / 255, self.size)
+        return resize(photo[top : top + height, left : left + width].astype(np.float32) / 255, self.size)
 
 
-def resized(field: Field, side: int) -> Field:
+def resize(field: Field, side: int) -> Field:
     return cv2.resize(
         field, (side, side), interpolation=cv2.INTER_AREA if side < min(field.shape) else cv2.INTER_LINEAR
     )
 
 
 def turned(x: Field, y: Field, angle: float) -> tuple[Field, Field]:
-    """Coordinates along and across the direction `angle`, in radians."""
+    """Returns the coordinates along and across the direction `angle`, in radians."""
     return x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
 
 
 def ramp(distance: Field, softness: float = 1.0) -> Field:
-    """1 where `distance` is positive and 0 where it is negative, with a slope `softness` wide between."""
+    """Returns 1 where `distance` is positive and 0 where it is negative, with a slope `softness` wide between."""
     return np.clip(distance / softness + 0.5, 0, 1)
 
 
 def hump(first: Field, second: Field | float = 0.0) -> Field:
-    """exp(-r²), cut off where it would underflow into slow denormal numbers."""
+    """Returns exp(-r²), cut off where it would underflow into slow denormal numbers."""
     return np.exp(-np.minimum(first * first + second * second, 20))
 
 

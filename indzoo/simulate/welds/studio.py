@@ -23,9 +23,11 @@ class SceneCache:
         self.scenes: dict[str, dict[int, Scene]] = {kind: {} for kind in _KINDS}
 
     def frame(self, rng: Generator, number: int, side: int) -> tuple[Field, Field]:
-        """The frame with this place in the run, and its signed distances."""
+        """Returns the frame with this place in the run, and its signed distances."""
         kind = str(rng.choice(list(_KINDS), p=[share for share, _ in _KINDS.values()]))
-        return film(rng, self._pick(rng, kind, number), side, self._pick(rng, "no_pool", number).light)
+        scene = self._pick(rng, kind, number)
+        surround = self._pick(rng, "no_pool", number).light
+        return film(rng, scene, side, surround)
 
     def _pick(self, rng: Generator, kind: str, number: int) -> Scene:
         share, frames_each = _KINDS[kind]
