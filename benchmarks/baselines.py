@@ -25,14 +25,12 @@ class PlainToolSR(nn.Module):
 
 
 class IMDN(nn.Module):
-    """After Hui et al. (ACM Multimedia 2019), at x3: the usual choice of a light network for super-resolution."""
+    """IMDN at x3, after Hui et al. (ACM Multimedia 2019): the usual light network for super-resolution."""
 
     def __init__(self, width: int = 64, blocks: int = 6) -> None:
         super().__init__()
-        self.head, self.blocks = (
-            nn.Conv2d(1, width, 3, padding=1),
-            nn.ModuleList(_Distilling(width) for _ in range(blocks)),
-        )
+        self.head = nn.Conv2d(1, width, 3, padding=1)
+        self.blocks = nn.ModuleList(_Distilling(width) for _ in range(blocks))
         self.fuse = nn.Sequential(
             nn.Conv2d(blocks * width, width, 1), nn.LeakyReLU(0.05), nn.Conv2d(width, width, 3, padding=1)
         )
@@ -122,7 +120,7 @@ def plain_patchgan(width: int = 64) -> nn.Sequential:
 
 
 def directional_filters(scan: np.ndarray, leans: list[float]) -> list[np.ndarray]:
-    """Wedges of the log image's spectrum, one round each layer's normal. `leans` are radians from the vertical."""
+    """Cuts a wedge of the log image's spectrum round each layer's normal. `leans` are radians from the vertical."""
     logs = np.log(scan / 255 + 0.01)
     spectrum = np.fft.fft2(logs - logs.mean())
     down, across = np.fft.fftfreq(scan.shape[0])[:, None], np.fft.fftfreq(scan.shape[1])

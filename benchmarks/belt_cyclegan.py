@@ -50,10 +50,11 @@ def plane(image: np.ndarray) -> torch.Tensor:
 
 
 def simulated(data: Path) -> dict:
-    """Belt, belt edges, sidewall and beads. Seeds this small never come up in training."""
+    """Scores simulated belt, belt edges, sidewall and beads. Seeds this small never come up in training."""
     tyres, rows = [draw_tyres(seed, 1, 512, flawed=0.5) for seed in range(120)], {}
     for name, method in methods().items():
-        correlations, ssim, copied, found = {layer: Correlation() for layer in LAYERS}, SSIM(), SSIM(), DefectScores()
+        correlations = {layer: Correlation() for layer in LAYERS}
+        ssim, copied, found = SSIM(), SSIM(), DefectScores()
         for tyre in tyres:
             layers, defects = separate(method, to_bytes(tyre.scans[0, 0].numpy()), tyre.leans[0].tolist())
             for layer, picture in layers.items():
@@ -61,8 +62,8 @@ def simulated(data: Path) -> dict:
                 correlations[layer].update(plane(picture), truth)
                 ssim.update(plane(picture), truth)
                 copied.update(plane(picture), tyre.scans)
-            own = [LAYERS.index(layer) for layer in layers]
-            found.update(defects, tyre.defects[0, own], list(layers), tyre.kinds[0, own])
+            planes = [LAYERS.index(layer) for layer in layers]
+            found.update(defects, tyre.defects[0, planes], list(layers), tyre.kinds[0, planes])
         row = {layer: correlations[layer].compute() for layer in layers}
         row |= {"SSIM to truth": ssim.compute(), "SSIM to input": copied.compute()}
         if method:
@@ -75,7 +76,7 @@ def simulated(data: Path) -> dict:
 
 
 def real_cords(scan: np.ndarray, rng: np.random.Generator, lean: float, gap: bool) -> np.ndarray:
-    """Sidewall cords, 128 px square, with their shading divided out: rescaled, and turned to `lean` degrees."""
+    """Returns sidewall cords, 128 px square, with their shading divided out: rescaled, and at `lean` degrees."""
     top, left = rng.integers(10, 120), rng.choice([1470, 1490, 1510])
     patch = scan[top : top + 230, left : left + 190].astype(np.float32)
     patch /= cv2.blur(cv2.dilate(patch, np.ones((13, 1))), (1, 25))
@@ -87,7 +88,7 @@ def real_cords(scan: np.ndarray, rng: np.random.Generator, lean: float, gap: boo
 
 
 def composites(data: Path) -> None:
-    """Three layers of real cords, multiplied. Each composite is made twice: whole, and with a gap in one layer."""
+    """Scores three layers of real cords, multiplied. Each composite is made whole, and with a gap in one layer."""
     scans = [indzoo.read_image(data / f"tyre/scan{number}.png") for number in (1, 2, 3)]
     scans, rows = [np.atleast_3d(scan)[..., 0] for scan in scans], {}
     for name, method in methods().items():
@@ -102,7 +103,8 @@ def composites(data: Path) -> None:
                 outputs.append(separate(method, to_bytes(scan), np.radians(leans).tolist())[0])
             for layer, picture in outputs[0].items():
                 correlations[layer].update(plane(picture), plane(truths[0][LAYERS.index(layer)]))
-            if (layer := LAYERS[seed % 3]) in outputs[0]:
+            layer = LAYERS[seed % 3]
+            if layer in outputs[0]:
                 # How much brighter the lost cords' places get, each side in units of its own cords' contrast.
                 before, after = truths[0][seed % 3], truths[1][seed % 3]
                 lost = after - before > 0.5 * (after - before).max()
@@ -113,8 +115,8 @@ def composites(data: Path) -> None:
     table(rows)
 
 
-def boxed(defects: list[tuple[str, tuple]], number: int) -> dict:
-    """How many of a scan's listed defects these layers and boxes hit, and how many hit none."""
+def count_hits(defects: list[tuple[str, tuple]], number: int) -> dict:
+    """Counts the scan's listed defects that these layers and boxes hit, and the boxes that hit none."""
     listed = {name: points for name, (scan, points) in REAL_DEFECTS.items() if scan == number}
 
     def hits(defect: tuple[str, tuple], name: str) -> bool:
@@ -132,7 +134,7 @@ def real(data: Path) -> dict:
     for name, row in rows.items():
         for number in (1, 2, 3):
             defects = indzoo.load(name).predict(data / f"tyre/scan{number}.png").defects
-            row |= boxed([(defect.layer, defect.box) for defect in defects], number)
+            row |= count_hits([(defect.layer, defect.box) for defect in defects], number)
     table(rows)
     return {name: {"listed defects boxed in 3 scans (real, development)": rows[name]} for name in NAMES}
 

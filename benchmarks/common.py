@@ -35,14 +35,19 @@ def run(description: str | None, **parts: Callable[[Path], dict[str, dict[str, A
     for part in options.only:
         print(f"\n## {part}\n", flush=True)
         scores = parts[part](options.data)
-        for name, own in scores.items() if scores and options.write_cards else ():
-            header = read_header(SHIPPED[name])
-            header["card"].setdefault("scores", {}).update(own)
-            write_weights(SHIPPED[name], header, load_tensors(SHIPPED[name].read_bytes()))
+        if scores and options.write_cards:
+            for name, model_scores in scores.items():
+                _add_to_card(SHIPPED[name], model_scores)
+
+
+def _add_to_card(path: Path, scores: dict[str, Any]) -> None:
+    header = read_header(path)
+    header["card"].setdefault("scores", {}).update(scores)
+    write_weights(path, header, load_tensors(path.read_bytes()))
 
 
 def table(rows: dict[str, dict[str, Any]], digits: int = 3) -> None:
-    """Prints Markdown."""
+    """Prints the rows as a Markdown table."""
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
     lines = [["", *columns], ["---"] * (len(columns) + 1)]
     for name, row in rows.items():

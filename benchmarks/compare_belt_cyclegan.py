@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
+from comparing import SEEDS, UNDERTRAINED, Run, Scores, mark_undertrained, mean, parse_options, run_rows, spread_table
 
 import indzoo
 from indzoo.camera import Frame
@@ -23,26 +23,28 @@ FULL = {"steps": 300_000, "width": 64, "blocks": 6, "tile": 128}  # 200 epochs o
 LOSSES = {f"{norm.upper()}, λ {weight}": (norm, weight) for norm in ("l1", "l2") for weight in (10, 15, 20)}
 REFERENCES = ("the input itself", "belt-cyclegan")
 REAL_VIEWS = {1: (620, 760), 2: (540, 880), 3: (280, 880)}  # the top and left of a piece of each scan's belt
-Separate = Callable[[np.ndarray], np.ndarray]
+type Separate = Callable[[np.ndarray], np.ndarray]
 
 
 def lean(layer: np.ndarray) -> np.ndarray:
-    """The cords' direction around each pixel, as a doubled angle on the complex plane."""
+    """Returns the cords' direction around each pixel, as a doubled angle on the complex plane."""
     doubled = (cv2.Scharr(layer, cv2.CV_32F, 1, 0) + 1j * cv2.Scharr(layer, cv2.CV_32F, 0, 1)) ** 2
     return cv2.blur(doubled.real, (32, 32)) + 1j * cv2.blur(doubled.imag, (32, 32))
 
 
 def score(separate: Separate) -> Scores:
-    """Each tyre is drawn twice, whole and flawed. The training run never draws seeds this small."""
+    """Scores tyres that are each drawn twice, whole and flawed. The training run never draws seeds this small."""
     whole, flawed = (draw_tyres(1, 96, 128, flawed=share, belt_only=True) for share in (1e-9, 1))
-    scores, drift, kept = {"SSIM to input": SSIM(), "SSIM to truth": SSIM(), "correlation": Correlation()}, [], []
+    scores = {"SSIM to input": SSIM(), "SSIM to truth": SSIM(), "correlation": Correlation()}
+    drift, kept = [], []
     for place in range(len(whole.scans)):
         before, after = (separate(to_bytes(tyres.scans[place, 0].numpy())) for tyres in (whole, flawed))
         truth, broken = (tyres.layers[place, 0].numpy() for tyres in (whole, flawed))
         for metric, goal in zip(scores.values(), (whole.scans, whole.layers, whole.layers), strict=True):
             metric.update(torch.from_numpy(before)[None, None], goal[None, place, :1])
         drift.append(np.degrees(np.abs(np.angle(lean(before) * lean(truth).conj()))).mean() / 2)
-        if (flaw := flawed.defects[place, 0].numpy() > 0).sum() >= 100:
+        flaw = flawed.defects[place, 0].numpy() > 0
+        if flaw.sum() >= 100:
             # How much of the defect's true change is shown, each side in units of its own cords' contrast.
             true, shown = (broken - truth)[flaw] / truth.std(), (after - before)[flaw] / (before.std() + 1e-6)
             kept.append(shown @ true / (true @ true))
@@ -72,7 +74,7 @@ def work(run: Run) -> Scores:
 def real_picture(separators: dict[str, Separate], folder: Path, path: Path) -> None:
     scans = [np.atleast_3d(indzoo.read_image(folder / f"scan{number}.png"))[..., 0] for number in REAL_VIEWS]
     views = [scan[y : y + 192, x : x + 192] for scan, (y, x) in zip(scans, REAL_VIEWS.values(), strict=True)]
-    panels = {name: to_display(np.vstack([own(view) for view in views])) for name, own in separators.items()}
+    panels = {name: to_display(np.vstack([separate(view) for view in views])) for name, separate in separators.items()}
     save_figure(side_by_side(panels), path)
 
 
@@ -84,7 +86,7 @@ if __name__ == "__main__":
     failed = [name for name in LOSSES if min(run["correlation"] for run in rows[name]) <= floor]
     print("The carcass of 96 belt tiles (simulated)\n")
     spread_table(
-        {name + UNDERTRAINED * (name in failed): runs for name, runs in rows.items()},
+        mark_undertrained(rows, failed),
         {
             "SSIM to input": 3,
             "SSIM to truth": 3,

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
+from comparing import SEEDS, UNDERTRAINED, Run, Scores, mark_undertrained, mean, parse_options, run_rows, spread_table
 from timing import DEVICE, seconds
 
 import indzoo
@@ -32,7 +32,7 @@ def gradient(image: np.ndarray, smoothing: list[int]) -> np.ndarray:
 
 
 def canny(image: np.ndarray) -> np.ndarray:
-    """Graded by the highest threshold that an edge survives, so that the best one is chosen."""
+    """Grades each edge by the highest threshold that it survives, so that the best one is chosen."""
     smooth = cv2.GaussianBlur(image, (0, 0), 1 + len(image) / 768)
     return np.mean([cv2.Canny(smooth, high / 2, high) > 0 for high in range(10, 310, 10)], 0)
 
@@ -48,28 +48,28 @@ FILTERS = {
 def write_frames(folder: Path, side: int) -> None:
     for split, seeds in FRAMES.items():
         for seed in seeds:
-            if not (mask := folder / split / f"{seed}_mask.png").exists():
+            mask = folder / split / f"{seed}_mask.png"
+            if not mask.exists():
                 image, distance = (plane[0, 0].numpy() for plane in draw_pools(seed, 1, side, 0))
                 write_image(mask.with_name(f"{seed}.png"), to_bytes(image))
                 write_image(mask, to_bytes(distance > 0))
 
 
 def score(detect: Callable[[np.ndarray], np.ndarray], folder: Path) -> Scores:
-    """Each frame in its four quarter turns, as the paper's test set is augmented too."""
+    """Scores each frame in its four quarter turns, as the paper's test set is augmented too."""
     metrics = {split: (EdgeScores(), EdgeScores(2)) for split in ("val", "test")}
-    for split, own in metrics.items():
+    for split, split_metrics in metrics.items():
         for seed in FRAMES[split]:
             planes = [indzoo.read_image(folder / split / f"{seed}{ending}.png") for ending in ("", "_mask")]
             for turns in range(4):
                 image, mask = (np.rot90(plane, turns).copy() for plane in planes)
                 strength, edges = torch.from_numpy(detect(image)), outline(torch.from_numpy(mask > 0))
-                for metric in own:
+                for metric in split_metrics:
                     metric.update(strength[None, None], edges[None, None])
     exact, near = (metric.compute() for metric in metrics["test"])
     scores = {column: exact[key] for column, key in COLUMNS.items()} | {"F1 within 2 px": near["f1"]}
-    return {
-        name: 100 * value for name, value in (scores | {"validation F1": metrics["val"][0].compute()["f1"]}).items()
-    }
+    scores["validation F1"] = metrics["val"][0].compute()["f1"]
+    return {name: 100 * value for name, value in scores.items()}
 
 
 def edge_map(model: indzoo.PoolHED, image: np.ndarray) -> np.ndarray:
@@ -80,7 +80,9 @@ def work(run: Run) -> Scores:
     if run.row in FILTERS:
         return score(FILTERS[run.row], run.data)
     size, weight = run.size, WEIGHTS[run.row]
-    model = indzoo.PoolHED(size["side"], size["width"], size["width"] == 1, weight, weight, size["rate"])
+    model = indzoo.PoolHED(
+        size["side"], size["width"], imagenet=size["width"] == 1, alpha=weight, beta=weight, learning_rate=size["rate"]
+    )
     sides = [size["side"] * quarters // 4 for quarters in (4, 3, 2)]
     data = indzoo.PoolDataModule(run.data, "paper", batch_size=size["batch"], seed=run.seed, sides=sides)
     run.fit(model, data)
@@ -108,7 +110,7 @@ if __name__ == "__main__":
     best_filter = max(mean(rows[name], "F1") for name in FILTERS)
     print("15 test frames (simulated), in %\n")
     spread_table(
-        {name + UNDERTRAINED * (name in WEIGHTS and mean(own, "F1") < best_filter): own for name, own in rows.items()},
+        mark_undertrained(rows, [name for name in WEIGHTS if mean(rows[name], "F1") < best_filter]),
         dict.fromkeys([*COLUMNS, "F1 within 2 px", "validation F1"], 1) | {"kernel correlation": 3, "ms": 2},
     )
     print(f"{UNDERTRAINED} A network that is no better than the best filter: not trained enough to judge.")

@@ -6,7 +6,7 @@ python benchmarks/compare_sheet_defect_net.py DATA
 import numpy as np
 import rivals
 import torch
-from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
+from comparing import SEEDS, UNDERTRAINED, Run, Scores, mark_undertrained, mean, parse_options, run_rows, spread_table
 from timing import DEVICE, seconds
 
 import indzoo
@@ -42,13 +42,13 @@ class ComparedNet(indzoo.SheetDefectNet):
 
 def work(run: Run) -> Scores:
     model = ComparedNet(run.row, run.size)
-    varied = {"quarter_turns": False, "balance": True, "augment": True}  # X-SDD is a fifth of the paper's set
-    run.fit(model, indzoo.SheetDataModule(run.data, batch_size=run.size["batch"], seed=run.seed, **varied))
+    augmentation = {"quarter_turns": False, "balance": True, "augment": True}  # X-SDD is a fifth of the paper's set
+    run.fit(model, indzoo.SheetDataModule(run.data, batch_size=run.size["batch"], seed=run.seed, **augmentation))
     scores = {"parameters, thousands": sum(p.numel() for p in model.parameters()) / 1e3}
     for split, column in (("train", "training"), ("val", "validation"), ("test", "accuracy")):
-        truth, said = np.array([(r.source.parent.name, r.label) for r in model.stream(run.data / split)]).T
-        scores[column] = 100 * np.mean(truth == said)
-    return scores | {name: 100 * np.mean(said[truth == name] == name) for name in model.classes}
+        truth, predicted = np.array([(r.source.parent.name, r.label) for r in model.stream(run.data / split)]).T
+        scores[column] = 100 * np.mean(truth == predicted)
+    return scores | {name: 100 * np.mean(predicted[truth == name] == name) for name in model.classes}
 
 
 def full_size(row: str) -> Scores:
@@ -66,7 +66,7 @@ if __name__ == "__main__":
         runs[0] |= full_size(name)
         for run in runs[1:]:
             del run["parameters, thousands"]
-    rows = {name + UNDERTRAINED * (mean(runs, "training") < 95): runs for name, runs in rows.items()}
+    rows = mark_undertrained(rows, [name for name, runs in rows.items() if mean(runs, "training") < 95])
     print("X-SDD (real), accuracy in %\n")
     digits = dict.fromkeys(["accuracy", "validation", "training"], 1) | {"parameters, thousands": 0}
     spread_table(rows, digits | {"full size: millions": 2, "full size: ms": 1})

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import rivals
 import torch
-from comparing import SEEDS, UNDERTRAINED, Run, Scores, mean, parse_options, run_rows, spread_table
+from comparing import SEEDS, UNDERTRAINED, Run, Scores, mark_undertrained, mean, parse_options, run_rows, spread_table
 from tool_sr import set5_pairs
 from torch import Tensor
 from torch.nn import functional as F
@@ -41,20 +41,22 @@ def build(row: str, size: dict) -> indzoo.ToolSR:
 
 
 def held_out(folder: Path, split: str) -> list[tuple[Tensor, Tensor]]:
-    """The same pairs for every seed. T91 is scored on Set5."""
+    """Returns the same pairs for every seed. T91 is scored on Set5."""
     if folder.name == "t91":
         return set5_pairs(folder.with_name("set5"))
     data = indzoo.ToolDataModule(folder / split, degradation="paper")
     data.setup()
-    data.use_splits({"test": [example for own in data.splits.values() for example in own]})
+    data.use_splits({"test": [example for examples in data.splits.values() for example in examples]})
     return list(data.test_dataloader())
 
 
 def score(enlarge: Callable[[Tensor], Tensor], folder: Path, lpips_side: int) -> Scores:
-    psnr, ssim, lpips, validation, near_edges = PSNR(3), SSIM(3), LPIPS(), PSNR(3), []
+    psnr, ssim, lpips = PSNR(3), SSIM(3), LPIPS()
+    near_edges = []
     for low, sharp in held_out(folder, "test"):
         output = enlarge(low)
-        psnr.update(output, sharp), ssim.update(output, sharp)
+        psnr.update(output, sharp)
+        ssim.update(output, sharp)
         top, left = (max(0, side - lpips_side) // 2 for side in sharp.shape[2:])
         lpips.update(*(image[..., top : top + lpips_side, left : left + lpips_side] for image in (output, sharp)))
         edges = indzoo.losses.CannyEdgeL1().edges(sharp)[0, 0].numpy()
@@ -63,6 +65,7 @@ def score(enlarge: Callable[[Tensor], Tensor], folder: Path, lpips_side: int) ->
     scores = {"PSNR": psnr.compute(), "SSIM": ssim.compute(), "LPIPS": lpips.compute()}
     scores["error near edges"] = np.nanmean(near_edges)
     if folder.name == "tools":
+        validation = PSNR(3)
         for low, sharp in held_out(folder, "val"):
             validation.update(enlarge(low), sharp)
         scores["validation PSNR"] = validation.compute()
@@ -84,7 +87,7 @@ def work(run: Run) -> Scores:
         seed=run.seed,
     )
     data.setup()
-    data.use_splits({"train": [example for own in data.splits.values() for example in own], "val": []})
+    data.use_splits({"train": [example for examples in data.splits.values() for example in examples], "val": []})
     model = build(run.row, size)
     run.fit(model, data)
     model.mixed_precision = False  # SRCNN and FSRCNN carry the grey levels through their convs
@@ -105,5 +108,5 @@ if __name__ == "__main__":
         ("T91 to Set5", photos, {"published PSNR": 2}),
     ):
         print(f"{title} (real)\n")
-        spread_table({name + UNDERTRAINED * (name in short): runs for name, runs in rows.items()}, digits | extra)
+        spread_table(mark_undertrained(rows, short), digits | extra)
     print(f"{UNDERTRAINED} Under three quarters of its published gain on Set5: not trained enough to judge.")

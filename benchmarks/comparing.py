@@ -6,7 +6,7 @@ import json
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from indzoo.memory import keep_freed_memory
 
 SEEDS = (0, 1, 2)
 UNDERTRAINED = " †"
-Scores = dict[str, float]
+type Scores = dict[str, float]
 
 
 class Run(NamedTuple):
@@ -37,7 +37,7 @@ class Run(NamedTuple):
 
     @property
     def stem(self) -> Path:
-        """Named after its settings, so that a stopped table goes on where it was, and a changed one starts afresh."""
+        """The run's path, named after its settings: a stopped table goes on, and a changed one starts afresh."""
         settings = json.dumps([self.row, self.seed, self.size, str(self.data.resolve())])
         return self.folder / hashlib.sha256(settings.encode()).hexdigest()[:12]
 
@@ -46,7 +46,7 @@ class Run(NamedTuple):
         return self.stem.with_suffix(".safetensors")
 
     def fit(self, model: Any, data: Any) -> None:
-        """One long epoch, so that every row is judged by its last weights and none by a lucky checkpoint."""
+        """Trains for one long epoch, so that every row is judged by its last weights and none by a lucky checkpoint."""
         data.epoch_samples = self.size["steps"] * data.batch_size
         quiet = {"logger": False, "enable_progress_bar": False, "limit_val_batches": 0}
         indzoo.fit(model, data, self.weights, max_epochs=1, **quiet)
@@ -76,8 +76,8 @@ def parse_options(description: str | None, name: str, narrow: dict, full: dict) 
 def run_rows(
     work: Callable[[Run], Scores], seeds: dict[str, Iterable[int]], options: argparse.Namespace, data: Path
 ) -> dict[str, list[Scores]]:
-    """Each row's scores, one for each of its seeds."""
-    runs = [Run(row, seed, options.size, data, options.out) for row, own in seeds.items() for seed in own]
+    """Returns each row's scores, one for each of its seeds."""
+    runs = [Run(row, seed, options.size, data, options.out) for row, row_seeds in seeds.items() for seed in row_seeds]
     missing = sorted((run for run in runs if not run.stem.with_suffix(".json").exists()), key=lambda run: run.seed)
     threads = max(1, torch.get_num_threads() // options.jobs)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
@@ -99,12 +99,16 @@ def _finish(work: Callable[[Run], Scores], run: Run, threads: int) -> None:
     print(f"{run.row}, seed {run.seed}: {time.process_time() - start:.0f} s of processor time", file=sys.stderr)
 
 
+def mark_undertrained(rows: dict[str, list[Scores]], names: Collection[str]) -> dict[str, list[Scores]]:
+    return {name + UNDERTRAINED if name in names else name: runs for name, runs in rows.items()}
+
+
 def mean(runs: list[Scores], column: str) -> float:
     return float(np.mean([run[column] for run in runs]))
 
 
 def spread_table(rows: dict[str, list[Scores]], digits: dict[str, int]) -> None:
-    """The mean ± the sample standard deviation over seeds, of the columns that `digits` names."""
+    """Prints the mean ± the sample standard deviation over seeds, of the columns that `digits` names."""
 
     def cell(runs: list[Scores], column: str) -> str:
         values = [float(run[column]) for run in runs if column in run]

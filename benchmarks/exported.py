@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import redirect_stdout
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,7 +21,7 @@ import cv2
 import numpy as np
 import pool_hed
 import tool_sr
-from belt_cyclegan import boxed
+from belt_cyclegan import count_hits
 from common import run, table
 from lines import fitted
 from speed_inference import SIZES, picture
@@ -62,7 +62,7 @@ for source in sys.argv[3:]:
 
 
 def usual_images(data: Path, name: str) -> list[np.ndarray]:
-    """To calibrate on. None is scored, and the tyres have no defect."""
+    """Returns images to calibrate on. None is scored, and the tyres have no defect."""
     if name == "tool-sr":
         return [low for noise in (0, 4) for low, _ in tool_sr.pairs(find_files(data / "tools/val"), noise)]
     if name == "pool-hed":
@@ -93,11 +93,11 @@ def cost(data: Path) -> None:
             pairs = tool_sr.pairs(find_files(data / "tools/test"), noise)
             decibels = [cv2.PSNR(tool.predict(low).image[3:-3, 3:-3], sharp[3:-3, 3:-3]) for low, sharp in pairs]
             figures[f"tools/test, {kind}: dB"] = float(np.mean(decibels))
-        figures["weld_a, weld_b: IoU"] = pool_hed.score(pool, pool_hed.frames_of(data / "pool/labelled"))["IoU"]
+        figures["weld_a, weld_b: IoU"] = pool_hed.score(pool, pool_hed.read_masks(data / "pool/labelled"))["IoU"]
         ious = [pool_hed.score(pool, frames)["IoU"] for frames in pool_hed.camera_frames(data).values()]
         figures["five other cameras: IoU"] = float(np.mean(ious))
         for number, scan in scans(data).items():
-            figures |= boxed([(defect.layer, defect.box) for defect in belt.predict(scan).defects], number)
+            figures |= count_hits([(defect.layer, defect.box) for defect in belt.predict(scan).defects], number)
         found = DefectScores()
         for tyre in tyres:
             found.update(belt.predict(tyre.scans[0]).defects, tyre.defects[0])
@@ -108,22 +108,22 @@ def cost(data: Path) -> None:
 
 
 def line_cost(data: Path) -> None:
-    """Calibrated on the training images. A file that the check refuses is scored too, to see what it was spared."""
+    """Scores lines that are calibrated on their training images. A file that the check refuses is scored too."""
     rows = {}
     for line in ("commutator", "tile"):
         model, _ = fitted(data, f"{line}/masks", 0)
         files, path = find_files(data / "lines" / line / "test"), SCRATCH / f"{line}.onnx"
         good, drifts = np.array([file.parent.name == "good" for file in files]), []
 
-        def collect_errors(*arguments, check=Calibration.drift, drifts=drifts) -> Drift:
+        def record_drift(*arguments, check=Calibration.drift, drifts=drifts) -> Drift:
             drifts.append(check(*arguments))
             return Drift()
 
-        with patch.object(Calibration, "drift", collect_errors), redirect_stdout(None):
+        with patch.object(Calibration, "drift", record_drift), redirect_stdout(None):
             model.export_onnx(path, int8=data / "lines" / line / "train")
         print(drifts[0])
-        for name, own in (("float32", model), ("8 bits", indzoo.load(path))):
-            scores, passed = np.array([(result.score, result.verdict == "ok") for result in own.stream(files)]).T
+        for name, predictor in (("float32", model), ("8 bits", indzoo.load(path))):
+            scores, passed = np.array([(result.score, result.verdict == "ok") for result in predictor.stream(files)]).T
             rows[f"{line}, {name}"] = {
                 "AUROC": auroc(scores[good], scores[~good]),
                 "escapes": passed[~good].mean(),
@@ -134,7 +134,7 @@ def line_cost(data: Path) -> None:
 
 
 def speed(data: Path) -> None:
-    """Milliseconds an image through the whole pipeline, each in a process of its own."""
+    """Prints the milliseconds an image through the whole pipeline, each measured in a new process."""
     today, release = Path(indzoo.__file__).parents[1], SCRATCH / "release"
     release.mkdir()
     subprocess.run(["tar", "x", "-C", release], input=subprocess.check_output(["git", "archive", RELEASE], cwd=today))
@@ -166,13 +166,14 @@ def speed(data: Path) -> None:
 
 
 def start_up(data: Path) -> None:
-    """A whole `indzoo predict x.onnx` of one small image, with its picture and report."""
+    """Times a whole `indzoo predict x.onnx` of one small image, with its picture and report."""
     rows = {"import lightning": {"s": seconds(lambda: subprocess.run([sys.executable, "-c", "import lightning"]))}}
     for name in (*NAMES, "sheet-defect-net"):
-        write_image(image := SCRATCH / "one.png", picture(data, name, SIZES[name][0]))
+        image = SCRATCH / "one.png"
+        write_image(image, picture(data, name, SIZES[name][0]))
         command = [sys.executable, "-m", "indzoo", "predict", exported(data, name, name in NAMES), image]
         command += ["--out", SCRATCH / "out"]
-        rows[name] = {"s": seconds(lambda own=command: subprocess.run(own, check=True, capture_output=True))}
+        rows[name] = {"s": seconds(partial(subprocess.run, command, check=True, capture_output=True))}
     table(rows, 2)
 
 

@@ -21,7 +21,7 @@ _LONGEST_STEP, _SHORTEST_STEP = 100, 5  # seconds
 _WHOLE_TYRE, _PART_OF_A_TYRE = (13600, 2469), (512, 1024)
 _PRELOADED = ["speed_training", "pytest", "timm"]
 
-Step = tuple[str, Callable[..., None], tuple[Any, ...]]
+type Step = tuple[str, Callable[..., None], tuple[Any, ...]]
 
 
 def note(file: Path, line: str) -> None:
@@ -38,21 +38,21 @@ def describe(file: Path) -> None:
     note(file, f"torch {torch.__version__} on {device}")
 
 
-def tests(file: Path, chosen: str) -> None:
+def run_tests(file: Path, chosen: str) -> None:
     import pytest
     from timing import DEVICE
 
-    class Noting:
+    class Recorder:
         def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
             if report.when == "call" or not report.passed:
                 cause = "" if report.passed else f"\n\n```\n{report.longreprtext[-1500:]}\n```\n"
                 note(file, f"{report.outcome}: {report.nodeid.partition('::')[2]}{cause}")
 
     os.environ["TEST_DEVICE"] = DEVICE
-    sys.exit(pytest.main([str(TESTS), "-k", chosen, "-p", "no:terminal", "-p", "no:cacheprovider"], [Noting()]))
+    sys.exit(pytest.main([str(TESTS), "-k", chosen, "-p", "no:terminal", "-p", "no:cacheprovider"], [Recorder()]))
 
 
-def predicting(file: Path, name: str, size: tuple[int, int], aim: str = "") -> None:
+def time_prediction(file: Path, name: str, size: tuple[int, int], aim: str = "") -> None:
     import cv2
     import numpy as np
     from timing import DEVICE, seconds
@@ -64,7 +64,8 @@ def predicting(file: Path, name: str, size: tuple[int, int], aim: str = "") -> N
     model = indzoo.load(name).to(DEVICE)
     drawn = to_bytes(getattr(indzoo, family_of(type(model)).data).simulated(1).sample_frame().grey())
     if name == "belt-cyclegan":  # its cords must keep their pitch
-        image = np.resize(drawn.T, (size[1], len(drawn))).T[np.arange(size[0]) % len(drawn)].copy()
+        rows, columns = (np.arange(wanted) % side for wanted, side in zip(size, drawn.shape, strict=True))
+        image = drawn[np.ix_(rows, columns)]
     else:
         image = cv2.resize(drawn, size[::-1])
     count = 20 if name == "pool-hed" else 1  # frames with times, so that the pool is followed as in a video
@@ -72,13 +73,15 @@ def predicting(file: Path, name: str, size: tuple[int, int], aim: str = "") -> N
     note(file, f"`stream` of {name}, {size[1]}x{size[0]}: {took * 1e3:.1f} ms an image{aim}")
 
 
-def training(file: Path, name: str, budget: float) -> None:
+def time_training(file: Path, name: str, budget: float) -> None:
     from speed_training import PLAIN_STEPS, fit_figures, plain_step_seconds
 
-    own = fit_figures(None, name, budget)
-    note(file, f"`fit` of {name}: {own['step'] * 1e3:.1f} ms a step, {own['waiting']:.0%} of it waiting for data")
+    figures = fit_figures(None, name, budget)
+    note(
+        file, f"`fit` of {name}: {figures['step'] * 1e3:.1f} ms a step, {figures['waiting']:.0%} of it waiting for data"
+    )
     if name in PLAIN_STEPS:
-        ratio = plain_step_seconds(name, budget / 2) / own["step"]
+        ratio = plain_step_seconds(name, budget / 2) / figures["step"]
         note(file, f"`fit` of {name}: {ratio:.2f} times as fast as a plain loop (the aim is 2)")
 
 
@@ -86,31 +89,31 @@ def steps(rehearsing: bool) -> list[Step]:
     agree, learn = "test_predict", "test_fit"
     if rehearsing:
         return [
-            ("results equal the CPU's", tests, (f"{agree} and pool and not paper and dtype0",)),
-            ("training works", tests, (f"{learn} and pool and not paper and 32-true",)),
-            ("a pool frame", predicting, ("pool-hed", (768, 768))),
-            ("part of a tyre", predicting, ("belt-cyclegan", _PART_OF_A_TYRE)),
-            ("a training step", training, ("ToolSR", 1)),
+            ("results equal the CPU's", run_tests, (f"{agree} and pool and not paper and dtype0",)),
+            ("training works", run_tests, (f"{learn} and pool and not paper and 32-true",)),
+            ("a pool frame", time_prediction, ("pool-hed", (768, 768))),
+            ("part of a tyre", time_prediction, ("belt-cyclegan", _PART_OF_A_TYRE)),
+            ("a training step", time_training, ("ToolSR", 1)),
         ]
     return [
-        ("results equal the CPU's", tests, (f"{agree} and not paper",)),
-        ("training works, in bfloat16", tests, (f"{learn} and bf16",)),
-        ("a pool frame", predicting, ("pool-hed", (768, 768), " (the aim is 1 ms)")),
-        ("a whole tyre", predicting, ("belt-cyclegan", _WHOLE_TYRE, " (the aim is 500 ms)")),
+        ("results equal the CPU's", run_tests, (f"{agree} and not paper",)),
+        ("training works, in bfloat16", run_tests, (f"{learn} and bf16",)),
+        ("a pool frame", time_prediction, ("pool-hed", (768, 768), " (the aim is 1 ms)")),
+        ("a whole tyre", time_prediction, ("belt-cyclegan", _WHOLE_TYRE, " (the aim is 500 ms)")),
         *(
-            (f"a training step of {n}", training, (n, 6))
+            (f"a training step of {n}", time_training, (n, 6))
             for n in ("ToolSR", "SheetDefectNet", "PoolHED", "BeltCycleGAN")
         ),
-        ("the papers' results equal the CPU's", tests, (f"{agree} and paper",)),
-        ("training works, in float32 and float16", tests, (f"{learn} and not bf16",)),
-        ("a tool image", predicting, ("tool-sr", (400, 533))),
-        ("a sheet crop", predicting, ("sheet-defect-net", (128, 128))),
-        *((f"a training step of {n}", training, (n, 4)) for n in ("tool-sr", "pool-hed", "belt-cyclegan")),
+        ("the papers' results equal the CPU's", run_tests, (f"{agree} and paper",)),
+        ("training works, in float32 and float16", run_tests, (f"{learn} and not bf16",)),
+        ("a tool image", time_prediction, ("tool-sr", (400, 533))),
+        ("a sheet crop", time_prediction, ("sheet-defect-net", (128, 128))),
+        *((f"a training step of {n}", time_training, (n, 4)) for n in ("tool-sr", "pool-hed", "belt-cyclegan")),
     ]
 
 
 def run_step(step: Step, file: Path, deadline: float) -> bool:
-    """In a process of its own, so that a hang or a CUDA error costs only this step."""
+    """Runs a step in a new process, so that a hang or a CUDA error costs only this step."""
     title, work, arguments = step
     allowed = min(_LONGEST_STEP, deadline - time.monotonic())
     if allowed < _SHORTEST_STEP:

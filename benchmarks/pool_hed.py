@@ -26,20 +26,20 @@ NAMES = ("pool-hed", "pool-hed-paper")
 WELDS = ("weld_a", "weld_b")
 WRONG = 0.7  # an outline with a lower IoU should have been withheld
 WIDEST_POOL = 160  # pixels. A frame with a wider one is shrunk before it is set in a larger one
-Frames = list[tuple[Path, np.ndarray]]
+type Frames = list[tuple[Path, np.ndarray]]
 
 
-def frames_of(folder: Path) -> Frames:
+def read_masks(folder: Path) -> Frames:
     records = read_labelled(folder)
     return [(record.path, mask) for record, mask in zip(records, pool_regions(records), strict=True)]
 
 
 def camera_frames(data: Path) -> dict[str, Frames]:
-    return {folder.parent.name: frames_of(folder) for folder in sorted(data.glob("cameras/*/labelled"))}
+    return {folder.parent.name: read_masks(folder) for folder in sorted(data.glob("cameras/*/labelled"))}
 
 
 def score(model, frames: Frames) -> dict:
-    """A withheld outline has an IoU of 0. So has one in an empty frame; an empty frame with none is left out."""
+    """Scores the outlines. One that is withheld, or in an empty frame, has an IoU of 0; a right "none" is left out."""
     pools = [(model.predict(path), mask) for path, mask in frames]
     ious = np.array([(pool.mask & mask).sum() / (pool.mask | mask).sum() for pool, mask in pools if pool.found])
     missed = sum(mask.any() and not pool.found for pool, mask in pools)
@@ -60,15 +60,15 @@ def cameras(data: Path) -> dict:
 
 
 def other_things(data: Path) -> dict:
-    """The slower paper's variant sees every tenth picture."""
+    """Counts the pools found in pictures of other things. The paper's variant is slower, and sees every tenth."""
     folders = [data / "set5", data / "t91", *sorted(data.glob("lines/*/"))]
     pictures = {folder.name: [p for p in find_files(folder) if "ground_truth" not in p.parts] for folder in folders}
     rows = {}
     for name, step in zip(NAMES, (1, 10), strict=True):
         model = indzoo.load(name)
         found = {folder: [model.predict(path).found for path in paths[::step]] for folder, paths in pictures.items()}
-        found["all"] = [one for own in found.values() for one in own]
-        rows[name] = {folder: f"{sum(own)} of {len(own)}" for folder, own in found.items()}
+        found["all"] = [one for flags in found.values() for one in flags]
+        rows[name] = {folder: f"{sum(flags)} of {len(flags)}" for folder, flags in found.items()}
     table(rows)
     return {name: {"pools in pictures of other things (real, development)": rows[name]["all"]} for name in NAMES}
 
@@ -92,7 +92,7 @@ def one_frame(data: Path) -> None:
 
 
 def set_in_larger(image: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
-    """On a plain ground of the frame's median grey, with a little noise."""
+    """Sets the frame on a plain ground of its median grey, with a little noise."""
     height = round(width * image.shape[0] / image.shape[1])
     larger = (np.median(image) + 2 * rng.standard_normal((height, width), np.float32)).clip(0, 255).astype(np.uint8)
     top, left = (rng.integers(room + 1) for room in np.subtract(larger.shape, image.shape))
@@ -101,9 +101,9 @@ def set_in_larger(image: np.ndarray, width: int, rng: np.random.Generator) -> np
 
 
 def small_pools(data: Path) -> None:
-    """The change in width and length, against the same frame alone. Of six frames a camera, whole pools count."""
+    """Prints the change in width and length against the frame alone. Of six frames a camera, whole pools count."""
     model, rng, rows = indzoo.load("pool-hed"), np.random.default_rng(0), {}
-    for camera, frames in (camera_frames(data) | {"weld_a, weld_b": frames_of(data / "pool/labelled")}).items():
+    for camera, frames in (camera_frames(data) | {"weld_a, weld_b": read_masks(data / "pool/labelled")}).items():
         errors: dict[float, list[float]] = {0.15: [], 0.05: []}
         for path, mask in frames[:6]:
             image, span = to_grey(indzoo.read_image(path)), mask.any(0).sum()
@@ -112,20 +112,24 @@ def small_pools(data: Path) -> None:
             alone = model.predict(image)
             if not alone.found or alone.cut_off or not mask.any() or mask[:, [0, -1]].any():
                 continue
-            for share, own in errors.items():
+            for share, percents in errors.items():
                 width = max(image.shape[1], round(span * factor / share))
                 pool = model.predict(set_in_larger(image, width, rng), direction=alone.direction)
                 changes = (pool.width / alone.width - 1, pool.length / alone.length - 1) if pool.found else [np.inf]
-                own.append(100 * np.abs(changes).max())
-        for share, own in errors.items():
-            if own:
-                counts = {"frames": len(own), "within 3%": int(np.less(own, 3).sum()), "lost": int(np.isinf(own).sum())}
-                rows[f"{camera}, spanning {share:.0%}"] = counts | {"median change %": float(np.median(own))}
+                percents.append(100 * np.abs(changes).max())
+        for share, percents in errors.items():
+            if percents:
+                rows[f"{camera}, spanning {share:.0%}"] = {
+                    "frames": len(percents),
+                    "within 3%": int(np.less(percents, 3).sum()),
+                    "lost": int(np.isinf(percents).sum()),
+                    "median change %": float(np.median(percents)),
+                }
     table(rows, 1)
 
 
 def clips(data: Path) -> dict:
-    labelled, rows = frames_of(data / "pool/labelled"), {}
+    labelled, rows = read_masks(data / "pool/labelled"), {}
     for name in NAMES:
         model = indzoo.load(name)
         widths = [
@@ -136,9 +140,9 @@ def clips(data: Path) -> dict:
     table(rows)
     model, speeds = indzoo.load("pool-hed"), {}
     for weld in WELDS:
-        for name, own in (("", model), (", refiner=False", indzoo.load("pool-hed", refiner=False))):
+        for name, variant in (("", model), (", refiner=False", indzoo.load("pool-hed", refiner=False))):
             start, used = time.perf_counter(), time.process_time()
-            widths = np.array([pool.width or np.nan for pool in own.stream(data / f"pool/{weld}.mp4")])
+            widths = np.array([pool.width or np.nan for pool in variant.stream(data / f"pool/{weld}.mp4")])
             speeds[weld + name] = {
                 "outlined %": 100 * np.isfinite(widths).mean(),
                 "median width change %": 100 * np.nanmedian(np.abs(np.diff(widths)) / widths[:-1]),
@@ -149,14 +153,14 @@ def clips(data: Path) -> dict:
     return {name: {"weld_a and weld_b, 6 model-labelled frames (real, development)": rows[name]} for name in NAMES}
 
 
-def drawn(count: int, empty: float) -> list[tuple[np.ndarray, torch.Tensor]]:
-    """Seeds this small never come up in training."""
+def draw_frames(count: int, empty: float) -> list[tuple[np.ndarray, torch.Tensor]]:
+    """Draws frames with their masks. Seeds this small never come up in training."""
     frames = (draw_pools(seed + 1000 * int(empty), 1, 768, empty) for seed in range(count))
     return [(to_bytes(image[0, 0].numpy()), distance > 0) for image, distance in frames]
 
 
 def simulated(data: Path) -> dict:
-    frames, empties, rows = drawn(100, 0), drawn(200, 1), {}
+    frames, empties, rows = draw_frames(100, 0), draw_frames(200, 1), {}
     for name in ("Canny", *NAMES):
         exact, near, paper, iou = EdgeScores(), EdgeScores(2), EdgeScores(), IoU()
         model = indzoo.load(name) if name in NAMES else None

@@ -63,11 +63,13 @@ class Classifier(nn.Sequential):
 
 
 def vgg16(share: float = 1.0, side: int = 224) -> Classifier:
-    """As published, without batch norm. Narrowed, its dense layers shrink twice as much as its convs."""
+    """Builds VGG16 as published, without batch norm. Narrowed, its dense layers shrink twice as much as its convs."""
     layers, inputs, dense = [], 3, 4096 if share == 1 else round(2048 * share)
     for channels, convs in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
         for _ in range(convs):
-            layers += [_conv(inputs, inputs := round(channels * share), 3), nn.ReLU(inplace=True)]
+            outputs = round(channels * share)
+            layers += [_conv(inputs, outputs, 3), nn.ReLU(inplace=True)]
+            inputs = outputs
         layers.append(nn.MaxPool2d(2))
     layers.append(nn.Flatten())
     for size in (inputs * (side // 32) ** 2, dense):
@@ -84,15 +86,15 @@ class _InceptionBlock(nn.ModuleList):
     """1x1, 3x3, double 3x3 and pooling branches. Without the 1x1 branch it halves the map."""
 
     def __init__(self, inputs: int, one: int, thin: int, three: int, thin_double: int, double: int, pool: int) -> None:
-        stride, halving = 1 if one else 2, nn.MaxPool2d(3, 2, 1)
+        stride = 1 if one else 2
         doubled = [_normed(inputs, thin_double, 1), _normed(thin_double, double, 3), _normed(double, double, 3, stride)]
         super().__init__([nn.Sequential(_normed(inputs, thin, 1), _normed(thin, three, 3, stride))])
         self.append(nn.Sequential(*doubled))
-        self.extend(
-            [_normed(inputs, one, 1), nn.Sequential(nn.AvgPool2d(3, 1, 1), _normed(inputs, pool, 1))]
-            if one
-            else [halving]
-        )
+        if one:
+            self.append(_normed(inputs, one, 1))
+            self.append(nn.Sequential(nn.AvgPool2d(3, 1, 1), _normed(inputs, pool, 1)))
+        else:
+            self.append(nn.MaxPool2d(3, 2, 1))
         self.outputs = one + three + double + (pool if one else inputs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -114,7 +116,7 @@ _INCEPTION_V2 = (
 
 
 def inception_v2(share: float = 1.0) -> Classifier:
-    """GoogLeNet with batch norm, which the paper's network is derived from."""
+    """Builds GoogLeNet with batch norm, which the paper's network is derived from."""
     stem, inputs = round(64 * share), round(192 * share)
     layers = [_normed(3, stem, 7, 2), nn.MaxPool2d(3, 2, 1), _normed(stem, stem, 1), _normed(stem, inputs, 3)]
     layers.append(nn.MaxPool2d(3, 2, 1))

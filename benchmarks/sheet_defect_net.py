@@ -32,8 +32,8 @@ def score(model: indzoo.SheetDefectNet, folder: Path) -> dict:
     }
 
 
-def fitted(images: list[Path]) -> tuple[indzoo.SheetDefectNet, float]:
-    """The shipped weights after `indzoo.fit` on these images alone, and the seconds that it took."""
+def fit_on(images: list[Path]) -> tuple[indzoo.SheetDefectNet, float]:
+    """Returns the shipped weights after `indzoo.fit` on these images alone, and the seconds that it took."""
     with tempfile.TemporaryDirectory() as scratch:
         for path in images:
             Path(scratch, path.parent.name).mkdir(exist_ok=True)
@@ -56,12 +56,12 @@ def shipped(data: Path) -> dict:
 
 
 def new_line(data: Path) -> None:
-    model, took = fitted(find_files(data / "neu/train"))
+    model, took = fit_on(find_files(data / "neu/train"))
     rows = {"all of NEU's train folder": score(model, data / "neu/test") | {"seconds": took}}
     rng, draws = np.random.default_rng(0), []
     for _ in range(10):
         classes = sorted((data / "neu/train").iterdir())
-        model, took = fitted([path for folder in classes for path in rng.permutation(find_files(folder))[:5]])
+        model, took = fit_on([path for folder in classes for path in rng.permutation(find_files(folder))[:5]])
         draws.append(score(model, data / "neu/test") | {"seconds": took})
     for name, summary in (("mean", np.mean), ("lowest", min), ("highest", max)):
         rows[f"5 a class, {name} of 10 draws"] = {
@@ -73,7 +73,7 @@ def new_line(data: Path) -> None:
 def left_out(data: Path) -> None:
     rows, test = {}, find_files(data / "x-sdd/test")
     for name in sorted({path.parent.name for path in test}):
-        model, _ = fitted([path for path in find_files(data / "x-sdd/train") if path.parent.name != name])
+        model, _ = fit_on([path for path in find_files(data / "x-sdd/train") if path.parent.name != name])
         new = np.array([path.parent.name == name for path in test])
         strangeness = np.array([result.strangeness for result in model.stream(test)])
         with torch.no_grad():
@@ -90,7 +90,7 @@ def left_out(data: Path) -> None:
 
 
 def foreign(data: Path) -> None:
-    """How many pictures of other things come back as a confident defect."""
+    """Counts the pictures of other things that come back as a confident defect."""
     sets = {
         "photographs (T91)": "t91",
         "mills": "tools/test",
@@ -101,7 +101,7 @@ def foreign(data: Path) -> None:
     rows = {}
     for name in NAMES:
         verdicts = {key: [r.verdict for r in indzoo.load(name).stream(data / folder)] for key, folder in sets.items()}
-        rows[name] = {key: f"{own.count('defect')} of {len(own)}" for key, own in verdicts.items()}
+        rows[name] = {key: f"{given.count('defect')} of {len(given)}" for key, given in verdicts.items()}
     table(rows)
 
 

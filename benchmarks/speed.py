@@ -24,18 +24,19 @@ from speed_inference import (
     predict_figures,
 )
 from speed_training import PLAIN_STEPS, fit_figures, plain_step_seconds
-from timing import DEVICE, apart, matmul_rate, megabytes
+from timing import DEVICE, matmul_rate, megabytes, run_isolated
 
 import indzoo
 from indzoo import cli
-from indzoo.io.video import read_video
+from indzoo.camera import Camera
+from indzoo.io.sources import read_frames
 from indzoo.io.video_writer import video_writer
 from indzoo.weights.catalogue import SHIPPED
 
 TIMED = [name for name in SHIPPED if family(name) in SIZES]  # the other scales of tool-sr are the same network
 
 
-def figure(value: float) -> str:
+def format_figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
@@ -44,44 +45,46 @@ def share_of_matmul(figures: dict, took: float) -> str:
 
 
 def interfaces(data: Path) -> None:
-    """Milliseconds an image. The CLI reads, predicts and writes; ONNX is `predict` of the exported file."""
+    """Prints the milliseconds an image. The CLI reads, predicts and writes; ONNX is the exported file's `predict`."""
     print(*(f"{kind}: {matmul_rate(kind) / 1e9:.0f} GFLOP/s" for kind in (torch.float32, torch.bfloat16)), end="\n\n")
     rows = {}
     for name in TIMED:
         with tempfile.TemporaryDirectory() as folder:
-            apart(export, name, path := Path(folder, "a.onnx"))
+            path = Path(folder, "a.onnx")
+            run_isolated(export, name, path)
             for size in SIZES[family(name)][: 2 if name == "belt-cyclegan-paper" else 3]:  # its third takes minutes
-                own = apart(predict_figures, data, name, size, True)
-                own |= {"ONNX": apart(onnx_seconds, data, name, size, path)}
+                figures = run_isolated(predict_figures, data, name, size, True)
+                figures["ONNX"] = run_isolated(onnx_seconds, data, name, size, path)
                 timed = ("predict", "colour", "16-bit", "both", "stream", "CLI", "ONNX")
-                rows[f"{name}, {size[1]}x{size[0]}"] = {column: figure(own[column] * 1e3) for column in timed} | {
-                    "MB": round(own["MB"]),
-                    "of matmul": share_of_matmul(own, own["predict"]),
-                }
+                row = {column: format_figure(figures[column] * 1e3) for column in timed}
+                row |= {"MB": round(figures["MB"]), "of matmul": share_of_matmul(figures, figures["predict"])}
+                rows[f"{name}, {size[1]}x{size[0]}"] = row
     table(rows)
 
 
 def training(data: Path) -> None:
     rows = {}
     for name in (*PLAIN_STEPS, *SIZES):
-        own = apart(fit_figures, data, name)
-        plain = apart(plain_step_seconds, name) if name in PLAIN_STEPS else None
+        figures = run_isolated(fit_figures, data, name)
+        plain = run_isolated(plain_step_seconds, name) if name in PLAIN_STEPS else None
         rows[name] = {
-            "plain loop ms": figure(plain * 1e3) if plain else "",
-            "fit ms": figure(own["step"] * 1e3),
-            "times faster": figure(plain / own["step"]) if plain else "",
-            "waiting for data": f"{own['waiting']:.0%}",
-            "MB": round(own["MB"]),
-            "of matmul": share_of_matmul(own, own["step"]),
+            "plain loop ms": format_figure(plain * 1e3) if plain else "",
+            "fit ms": format_figure(figures["step"] * 1e3),
+            "times faster": format_figure(plain / figures["step"]) if plain else "",
+            "waiting for data": f"{figures['waiting']:.0%}",
+            "MB": round(figures["MB"]),
+            "of matmul": share_of_matmul(figures, figures["step"]),
         }
     table(rows)
 
 
 def start_up(data: Path) -> None:
-    """A whole `indzoo predict` of one small image, in a new interpreter that first imports its dependencies."""
+    """Times a whole `indzoo predict` of one small image, in a new interpreter that first imports its dependencies."""
     rows = {}
     for name in SIZES:
-        dependencies = "jsonargparse, cv2, lightning" + ", timm" * name.startswith("sheet")
+        dependencies = "jsonargparse, cv2, lightning"
+        if name.startswith("sheet"):
+            dependencies += ", timm"
         script = f"from time import time; a = time(); import {dependencies}; b = time(); from indzoo.cli import run; "
         script += "import sys; run(sys.argv[1:]); print(b - a, time() - b)"
         with tempfile.TemporaryDirectory() as folder:
@@ -100,20 +103,20 @@ def _whole_command(name: str, source: Path) -> dict:
 
 
 def length(data: Path) -> None:
-    """`indzoo predict` on a folder or a video, and on one that is ten times as long."""
+    """Times `indzoo predict` on a folder or a video, and on one that is ten times as long."""
     rows: dict[str, dict] = {}
     for name in (*SIZES, "video"):
         for count in (50, 500):
             with tempfile.TemporaryDirectory() as folder:
                 if name == "video":
-                    frames = [pixels for pixels, _ in islice(read_video(data / "pool/weld_a.mp4"), 50)]
+                    frames = [frame.pixels for frame in islice(read_frames(data / "pool/weld_a.mp4", Camera()), 50)]
                     with video_writer(Path(folder, "a.mp4"), 25, frames[0].shape[:2]) as add_frame:
                         for frame in islice(cycle(frames), count):
                             add_frame(frame)
                 else:
                     files_in(folder, picture(data, name, SIZES[name][0]), count)
-                own = apart(_whole_command, name.replace("video", "pool-hed"), Path(folder))
-            rows.setdefault(name, {}).update({f"{count}: {unit}": value for unit, value in own.items()})
+                figures = run_isolated(_whole_command, name.replace("video", "pool-hed"), Path(folder))
+            rows.setdefault(name, {}).update({f"{count}: {unit}": value for unit, value in figures.items()})
     table(rows, 2)
 
 

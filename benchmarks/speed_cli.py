@@ -43,12 +43,13 @@ def _model(name: str, learnt: Path | None, scratch: Path) -> object:
     return model
 
 
-def _timed(model: object, files: list[Path], scratch: Path) -> dict[str, object]:
+def _time_command(model: object, files: list[Path], scratch: Path) -> dict[str, object]:
     def command(source: Path) -> None:
         with patch("indzoo.load", lambda _: model):
             cli.run(["predict", "model", str(source), "--out", tempfile.mkdtemp(dir=scratch), "--device", "cpu"])
 
-    (folder := scratch / "input").mkdir()
+    folder = scratch / "input"
+    folder.mkdir()
     for number, file in enumerate(files):
         (folder / f"{number}{file.suffix}").symlink_to(file.absolute())
     first = next(model.stream(folder)).frame
@@ -60,7 +61,7 @@ def _timed(model: object, files: list[Path], scratch: Path) -> dict[str, object]
     between = clock()
     command(folder)
     alone, whole = (between - start) / count * 1e3, (clock() - between) / count * 1e3
-    size = "{1}x{0}".format(*first.size)
+    size = f"{first.size[1]}x{first.size[0]}"
     return {"images": count, "size": size, "`stream`, ms": alone, "command, ms": whole, "times": f"{whole / alone:.2f}"}
 
 
@@ -72,7 +73,7 @@ def commands(data: Path) -> None:
             files = list_files(data / source)
             with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
                 model = _model(name, learnt and data / learnt, Path(scratch))
-                rows[job] = _timed(model, files[:: max(1, len(files) // most)][:most], Path(scratch))
+                rows[job] = _time_command(model, files[:: max(1, len(files) // most)][:most], Path(scratch))
     table(rows, 1)
 
 

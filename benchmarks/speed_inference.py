@@ -18,7 +18,7 @@ from indzoo.images import to_grey, write_image
 from indzoo.io.files import find_files
 from indzoo.networks.precision import has_fast_bf16
 
-Size = tuple[int, int]  # height and width
+type Size = tuple[int, int]  # height and width
 
 # Small, usual and large. Only the usual size was looked at while tuning.
 SIZES = {
@@ -41,7 +41,7 @@ def family(name: str) -> str:
 
 
 def picture(data: Path, name: str, size: Size) -> np.ndarray:
-    """A real 8-bit RGB image. A tool or weld is resized; sheet and tyres keep their scale, and repeat."""
+    """Returns a real 8-bit RGB image. A tool or weld is resized; sheet and tyres keep their scale, and repeat."""
     pixels = cv2.imread(str(find_files(data / FOLDERS[family(name)])[0]), cv2.IMREAD_COLOR_RGB)
     if family(name) in ("tool-sr", "pool-hed"):
         return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)
@@ -56,7 +56,7 @@ def files_in(folder: str, image: np.ndarray, count: int) -> None:
 
 
 def predict_figures(data: Path, name: str, size: Size, formats: bool) -> dict[str, float]:
-    """Seconds for an image in memory and for a file of a folder, the arithmetic, and the peak memory."""
+    """Measures the seconds for an image in memory and for a file of a folder, the arithmetic, and the peak memory."""
     colour = picture(data, name, size)
     grey, before = to_grey(colour), megabytes("VmRSS")
     model = indzoo.load(name).to(DEVICE)
@@ -66,10 +66,8 @@ def predict_figures(data: Path, name: str, size: Size, formats: bool) -> dict[st
         files_in(folder, grey, count)
         figures["stream"] = our_seconds(lambda: sum(1 for _ in model.stream(folder))) / count
         if formats:
-            with (
-                contextlib.redirect_stdout(io.StringIO()),
-                patch("indzoo.load", lambda _: model),
-            ):  # loading is start-up
+            # Loading belongs to the start-up, which is timed by itself.
+            with contextlib.redirect_stdout(io.StringIO()), patch("indzoo.load", lambda _: model):
                 figures["CLI"] = our_seconds(lambda: cli.run(["predict", name, folder, "--out", out]))
             figures["CLI"] /= count
     if formats:
@@ -87,6 +85,6 @@ def export(name: str, path: Path) -> None:
 
 
 def onnx_seconds(data: Path, name: str, size: Size, path: Path) -> float:
-    """On the CPU."""
+    """Times the exported file's `predict`, on the CPU."""
     model, grey = indzoo.load(path), to_grey(picture(data, name, size))
     return our_seconds(lambda: model.predict(grey))

@@ -16,7 +16,7 @@ import torch
 from baselines import IMDN, PlainCycleGenerator, PlainHED, PlainToolSR
 from common import run, table
 from speed_inference import Size, picture
-from timing import DEVICE, apart, seconds
+from timing import DEVICE, run_isolated, seconds
 
 import indzoo
 from indzoo.images import to_grey
@@ -65,7 +65,9 @@ def our_seconds(data: Path, match: Match, bf16: bool) -> float:
 
 def peer_seconds(match: Match, bf16: bool) -> float:
     keep_freed_memory(everything=True)
-    network, image, times = match.network().eval().to(DEVICE), torch.rand(1, 1, *match.works_at or match.size), []
+    network = match.network().eval().to(DEVICE)
+    image = torch.rand(1, 1, *(match.works_at or match.size))
+    times = []
     for layout in (torch.contiguous_format, torch.channels_last):
         network.to(memory_format=layout)
         with torch.autocast(DEVICE, torch.bfloat16, enabled=bf16):
@@ -78,10 +80,8 @@ def peers(data: Path) -> None:
     for match in MATCHES:
         row = rows[f"{match.name}, {match.size[1]}x{match.size[0]}, against {match.peer}"] = {}
         for precision in ("float32", "bf16") if has_fast_bf16(torch.device(DEVICE)) else ("float32",):
-            ours, theirs = (
-                apart(our_seconds, data, match, precision == "bf16"),
-                apart(peer_seconds, match, precision == "bf16"),
-            )
+            ours = run_isolated(our_seconds, data, match, precision == "bf16")
+            theirs = run_isolated(peer_seconds, match, precision == "bf16")
             row |= {
                 f"{precision}: ms": ours * 1e3,
                 f"{precision}: peer": theirs * 1e3,

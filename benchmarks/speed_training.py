@@ -12,7 +12,6 @@ import statistics
 import tempfile
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from itertools import chain
 from pathlib import Path
 
 import torch
@@ -20,7 +19,7 @@ from baselines import PlainCycleGenerator, PlainHED, PlainToolSR, plain_patchgan
 from common import quieten, run, table
 from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.profilers import Profiler
-from timing import DEVICE, apart, clock, flops, megabytes
+from timing import DEVICE, clock, flops, megabytes, run_isolated
 from torch import nn
 from torch.nn import functional as F
 
@@ -42,7 +41,7 @@ JOBS = {  # the model that a user starts from, and the data
     "ToolWear": ("ToolWear", "wear/flute"),
 } | {f"{name}-paper": (f"{name}-paper", folder) for name, folder in FOLDERS.items()}
 POOL_BATCH = 12 if DEVICE == "cuda" else 4  # the paper's, and the fast variant's
-Step = Callable[[], object]
+type Step = Callable[[], object]
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> float:
@@ -54,11 +53,8 @@ def descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> float:
 
 def tool_step() -> Step:
     network, loss = PlainToolSR().to(DEVICE), CannyEdgeL1()
-    optimizer, low, high = (
-        torch.optim.Adam(network.parameters()),
-        torch.rand(16, 1, 48, 48),
-        torch.rand(16, 1, 144, 144),
-    )
+    optimizer = torch.optim.Adam(network.parameters())
+    low, high = torch.rand(16, 1, 48, 48), torch.rand(16, 1, 144, 144)
     return lambda: descend(optimizer, loss(network(low.to(DEVICE)), high.to(DEVICE)))
 
 
@@ -81,28 +77,31 @@ def pool_step(width: float = 1.0, side: int = 512) -> Step:
 
 
 def belt_step(width: int = 64) -> Step:
-    """The original's step, with its identity loss; and the defect detector's, which ours takes too."""
-    makers = [PlainCycleGenerator(6, width).to(DEVICE) for _ in range(2)]
-    judges = [plain_patchgan(width).to(DEVICE) for _ in range(2)]
+    """Returns the original's step with its identity loss, and with the defect detector's, which ours takes too."""
+    generators = [PlainCycleGenerator(6, width).to(DEVICE) for _ in range(2)]
+    discriminators = [plain_patchgan(width).to(DEVICE) for _ in range(2)]
     detector = DefectNet().to(DEVICE, memory_format=torch.contiguous_format)
-    making, judging = (
-        torch.optim.Adam(chain(*map(nn.Module.parameters, own)), 2e-4) for own in ([*makers, detector], judges)
-    )
+    generator_optimizer = torch.optim.Adam(nn.ModuleList([*generators, detector]).parameters(), 2e-4)
+    discriminator_optimizer = torch.optim.Adam(nn.ModuleList(discriminators).parameters(), 2e-4)
     tiles = torch.rand(2, 1, 1, 128, 128) * 2 - 1
 
     def step() -> None:
         real = tiles.to(DEVICE)
         with torch.no_grad():
-            separated = makers[0](real[1]).expand(-1, 3, -1, -1)
+            separated = generators[0](real[1]).expand(-1, 3, -1, -1)
         loss = F.softplus(detector(separated)).mean()
-        made = [makers[goal](real[1 - goal]) for goal in (0, 1)]
-        for goal, judge in enumerate(judges):
-            loss += (judge.requires_grad_(False)(made[goal]) - 1).square().mean()
-            loss += 15 * F.mse_loss(makers[1 - goal](made[goal]), real[1 - goal])
-            loss += 5 * F.l1_loss(makers[goal](real[goal]), real[goal])
-        descend(making, loss)
-        pairs = zip([judge.requires_grad_() for judge in judges], real, made, strict=True)
-        descend(judging, sum(((j(a) - 1).square() + j(b.detach()).square()).mean() / 2 for j, a, b in pairs))
+        made = [generators[goal](real[1 - goal]) for goal in (0, 1)]
+        for goal, discriminator in enumerate(discriminators):
+            loss += (discriminator.requires_grad_(False)(made[goal]) - 1).square().mean()
+            loss += 15 * F.mse_loss(generators[1 - goal](made[goal]), real[1 - goal])
+            loss += 5 * F.l1_loss(generators[goal](real[goal]), real[goal])
+        descend(generator_optimizer, loss)
+        pairs = zip([discriminator.requires_grad_() for discriminator in discriminators], real, made, strict=True)
+        errors = [
+            (discriminator(true) - 1).square() + discriminator(fake.detach()).square()
+            for discriminator, true, fake in pairs
+        ]
+        descend(discriminator_optimizer, sum(error.mean() / 2 for error in errors))
 
     return step
 
@@ -127,12 +126,12 @@ def plain_step_seconds(name: str, budget: float = 6) -> float:
     return statistics.median(times[1:])
 
 
-class _Enough(Exception):
+class _BudgetSpent(Exception):
     pass
 
 
-class _Waits(Profiler):
-    """How long the Trainer waited for each batch."""
+class _WaitProfiler(Profiler):
+    """Records how long the Trainer waited for each batch."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -148,7 +147,7 @@ class _Waits(Profiler):
 
 
 def fit_figures(data: Path | None, name: str, budget: float = 12, folder: str | None = None) -> dict[str, float]:
-    """The mean step over the last three quarters of `budget` seconds, from batch to batch, and so with its data.
+    """Times the mean step over the last three quarters of `budget` seconds, from batch to batch and so with data.
 
     Without `data`, the images are simulated. Given its `folder`, the batches are the default ones; else they are like
     the plain loop's.
@@ -157,9 +156,12 @@ def fit_figures(data: Path | None, name: str, budget: float = 12, folder: str | 
     keep_freed_memory(everything=True)  # as the command line does
     before = megabytes("VmRSS")
     model = getattr(indzoo, name)() if name in MODEL_CLASSES else indzoo.load(name)
-    family, profiler, starts, arithmetic = family_of(type(model)), _Waits(), [], []
-    options = {"batch_size": POOL_BATCH, "augmentation": "wide"} if family.name == "pool-hed" and not folder else {}
-    kind, options = getattr(indzoo, family.data), options | {"epoch_samples": 10**6}
+    family, profiler = family_of(type(model)), _WaitProfiler()
+    starts, arithmetic = [], []
+    options = {"epoch_samples": 10**6}
+    if family.name == "pool-hed" and not folder:
+        options |= {"batch_size": POOL_BATCH, "augmentation": "wide"}
+    kind = getattr(indzoo, family.data)
     module = kind(data / (folder or FOLDERS[family.name]), **options) if data else kind.simulated(**options)
 
     def watch(trainer: object, _: object, batch: object, number: int) -> None:
@@ -167,13 +169,13 @@ def fit_figures(data: Path | None, name: str, budget: float = 12, folder: str | 
         if number >= 4 and starts[-1] - starts[0] > budget:
             with trainer.precision_plugin.forward_context():
                 arithmetic.append(flops(lambda: model.training_step(batch, 0).backward()) if not folder else 0)
-            raise _Enough
+            raise _BudgetSpent
 
     with tempfile.TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
         try:
             watching = {"callbacks": [LambdaCallback(on_train_batch_start=watch)], "profiler": profiler}
             indzoo.fit(model, module, Path(out, "a.safetensors"), enable_progress_bar=False, **watching)
-        except _Enough:
+        except _BudgetSpent:
             steps = len(starts) * 3 // 4
     step = (starts[-1] - starts[-1 - steps]) / steps
     figures = {"step": step, "waiting": statistics.mean(profiler.seconds[-steps:]) / step, "MB": megabytes() - before}
@@ -184,8 +186,8 @@ def waiting(data: Path) -> None:
     rows = {}
     for job in os.environ.get("JOBS", "").split() or JOBS:
         name, folder = JOBS[job]
-        own = apart(fit_figures, data, name, 10, folder)
-        rows[job] = {"data": folder, "step, ms": own["step"] * 1e3, "waiting for data": f"{own['waiting']:.0%}"}
+        figures = run_isolated(fit_figures, data, name, 10, folder)
+        rows[job] = {"data": folder, "step, ms": figures["step"] * 1e3, "waiting for data": f"{figures['waiting']:.0%}"}
     table(rows, 0)
 
 

@@ -21,20 +21,22 @@ _PRELOADED = ["__main__", "timm", *(f"indzoo.models.{name}" for name in ("loadin
 
 
 def seconds(work: Callable[[], object], budget: float = 1.0, long: float = math.inf) -> float:
-    """The median time of the runs that fit the budget, less the first. On a CPU, a `long` first run stands alone."""
+    """Returns the median time of the runs that fit the budget, less the first. On a CPU, a `long` first is enough."""
     times: list[float] = []
     with torch.no_grad():
-        while not times or ((times[0] < long or DEVICE == "cuda") and (len(times) < 3 or sum(times[1:]) < budget)):
+        while len(times) < 3 or sum(times[1:]) < budget:
             start = clock()
             work()
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()
             times.append(clock() - start)
+            if times[0] >= long and DEVICE == "cpu":
+                break
     return statistics.median(times[1:] or times)
 
 
-def apart(work: Callable[..., Any], *arguments: Any) -> Any:
-    """`work(*arguments)` in a process that has done nothing yet but import."""
+def run_isolated(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Returns `work(*arguments)`, run in a process that has done nothing yet but import."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(_PRELOADED)
     with ProcessPoolExecutor(1, context) as pool:
@@ -42,12 +44,12 @@ def apart(work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def megabytes(field: str = "VmHWM") -> float:
-    """This process's peak memory, or with "VmRSS" its present one (Linux)."""
+    """Returns this process's peak memory, or with "VmRSS" its present one (Linux)."""
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def flops(work: Callable[[], object]) -> int:
-    """The arithmetic in `work`'s convs and matrix products."""
+    """Counts the arithmetic in `work`'s convs and matrix products."""
     with FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops()
@@ -64,5 +66,5 @@ def _matmul_rate(dtype: torch.dtype) -> float:
 
 @cache
 def matmul_rate(dtype: torch.dtype) -> float:
-    """The machine's measured FLOP a second."""
-    return apart(_matmul_rate, dtype)
+    """Measures the machine's FLOP a second."""
+    return run_isolated(_matmul_rate, dtype)

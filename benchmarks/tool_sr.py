@@ -35,7 +35,7 @@ def methods() -> dict:
 
 
 def pairs(paths: list[Path], noise: float, scale: int = 3) -> list[tuple[np.ndarray, np.ndarray]]:
-    """8-bit grey, a centre crop of at most 900x900, antialiased bicubic, Gaussian noise, and rounding."""
+    """Makes 8-bit grey pairs: a centre crop of at most 900x900, antialiased bicubic, Gaussian noise, and rounding."""
     rng, found = np.random.default_rng(0), []
     for path in paths:
         sharp = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
@@ -59,7 +59,9 @@ def quality(data: Path) -> dict:
             row[f"{kind} dB"] = round(float(psnr[name].mean()), 3)
             row[f"{kind} SSIM"] = round(float(np.mean([SSIM(3)(*pair) for pair in outputs])), 4)
         for name in NAMES:
-            gains[f"{name}, {kind}"] = dict(zip(map(str, range(1, 99)), psnr[name] - psnr["bicubic"], strict=False))
+            gains[f"{name}, {kind}"] = {
+                str(number): gain for number, gain in enumerate(psnr[name] - psnr["bicubic"], 1)
+            }
     table(rows)
     print("Gain over bicubic in dB, image by image:\n")
     table(gains, 2)
@@ -67,7 +69,7 @@ def quality(data: Path) -> dict:
 
 
 def lpips(data: Path) -> None:
-    """It downloads VGG16."""
+    """Prints LPIPS, for which it downloads VGG16."""
     rows, metric = {}, LPIPS()
     for kind, noise in (("clean", 0), ("noisy", 4)):
         images = pairs(find_files(data / "tools/test"), noise)
@@ -78,7 +80,7 @@ def lpips(data: Path) -> None:
 
 
 def decibels(images: list[tuple[np.ndarray, np.ndarray]], model: Any, border: int) -> float:
-    """The mean PSNR of (low, sharp) pairs; with no model, bicubic's."""
+    """Returns the mean PSNR of (low, sharp) pairs; with no model, bicubic's."""
     scores = []
     for low, sharp in images:
         made = model.predict(low).image if model else cv2.resize(low, sharp.shape[::-1], interpolation=cv2.INTER_CUBIC)
@@ -105,7 +107,7 @@ def lens_pairs(folder: Path) -> list[tuple[np.ndarray, ...]]:
 
 
 def other_rigs(data: Path) -> dict:
-    """As shipped: on every ninth picture of the flute made small, and through a real lens."""
+    """Scores the shipped weights on every ninth picture of the flute made small, and through a real lens."""
     flute = sorted(data.glob("wear/flute/*/images/*.jpg"), key=lambda path: path.name)[::9]
     sets = {"wear/flute, clean": (pairs(flute, 0), 3), "optics/test": (lens_pairs(data / "optics/test"), 8)}
     models = {"bicubic": None} | {name: indzoo.load(name) for name in NAMES}
@@ -118,7 +120,7 @@ def other_rigs(data: Path) -> dict:
 
 
 def as_people_shoot(sharp: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Shifted by up to 25 px, turned by a degree and 5% off scale."""
+    """Shifts the picture by up to 25 px, turns it by a degree and scales it by 5%."""
     centre = np.array(sharp.shape[::-1]) / 2
     matrix = cv2.getRotationMatrix2D(centre, rng.choice([-1.0, 1.0]), rng.choice([0.95, 1.05]))
     matrix[:, 2] += rng.uniform(-25, 25, 2)
@@ -126,7 +128,7 @@ def as_people_shoot(sharp: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def lens(data: Path) -> None:
-    """`fit` on the lens's training pairs, by its defaults. The test pairs stay as they are."""
+    """Fits on the lens's training pairs, by `fit`'s defaults. The test pairs stay as they are."""
     rows, rng = {}, np.random.default_rng(0)
     kinds = {"aligned": lambda sharp, _: sharp, "as people shoot them": as_people_shoot}
     for name, spoil in kinds.items():
@@ -143,7 +145,7 @@ def lens(data: Path) -> None:
 
 
 def set5_pairs(folder: Path) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    """The literature's protocol: studio-range Y rounded to 8 bits, and an unrounded low-resolution image."""
+    """Makes pairs as the literature does: studio-range Y rounded to 8 bits, and an unrounded low-resolution image."""
     lumas = (16 + indzoo.read_image(path) @ np.array([65.481, 128.553, 24.966]) / 255 for path in find_files(folder))
     sharps = (tensor(np.rint(y[: len(y) // 3 * 3, : y.shape[1] // 3 * 3]).astype(np.uint8)) for y in lumas)
     return [(shrink(sharp, 3), sharp) for sharp in sharps]

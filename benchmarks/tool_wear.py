@@ -3,6 +3,7 @@
 python benchmarks/tool_wear.py DATA
 """
 
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -25,7 +26,7 @@ from indzoo.images import to_bytes
 from indzoo.io.files import find_files
 from indzoo.networks.pixels import shrink
 from indzoo.pipelines.wear.land import width_of_mask
-from indzoo.simulate import wear as mill
+from indzoo.simulate.wear import SimulatedRig
 
 FLUTE, SHRINK, UNET_PIXELS = "wear/flute", 3, 1_200_000
 RIGS, MILLS_A_RIG = range(101, 103), 25  # designs were tried on other rigs
@@ -41,8 +42,8 @@ class Outlined(NamedTuple):
         return [("wear", (0, 0, *self.mask.shape[::-1]), self.mask, None)]
 
 
-def fitted(data: WearDataModule, seed: int = 0, **arguments: Any) -> tuple[indzoo.ToolWear, float]:
-    """By `fit`'s defaults, and the processor seconds that it took."""
+def fit_rig(data: WearDataModule, seed: int = 0, **arguments: Any) -> tuple[indzoo.ToolWear, float]:
+    """Returns a model trained by `fit`'s defaults, and the processor seconds that it took."""
     seed_everything(seed, verbose=False)
     started, model = time.process_time(), indzoo.ToolWear(**arguments)
     with tempfile.TemporaryDirectory() as folder:
@@ -59,11 +60,11 @@ def flute(data: Path) -> WearDataModule:
 
 @cache
 def flute_model(data: Path) -> tuple[indzoo.ToolWear, float]:
-    return fitted(WearDataModule(data / FLUTE))
+    return fit_rig(WearDataModule(data / FLUTE))
 
 
 def circle(mask: np.ndarray) -> float:
-    """The diameter of the largest circle inside it: a width that owes nothing to ToolWear's own gauge."""
+    """Returns the diameter of the largest circle in the mask: a width that owes nothing to ToolWear's gauge."""
     return 2 * float(cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE).max())
 
 
@@ -72,8 +73,8 @@ def overlap(mask: np.ndarray, truth: np.ndarray) -> float:
     return np.count_nonzero(mask & truth) / either if either else 1.0
 
 
-def scored(outline: Callable[[Frame], np.ndarray], examples: list) -> dict[str, float]:
-    """Means over the pictures. A picture that gets no figure counts as if its wear had been missed."""
+def score(outline: Callable[[Frame], np.ndarray], examples: list) -> dict[str, float]:
+    """Returns means over the pictures. A picture that gets no figure counts as if its wear had been missed."""
     rows = []
     for example in examples:
         mask, truth = outline(example.image.frame()), example.mask()
@@ -95,7 +96,7 @@ def milliseconds(work: Callable[[], object], runs: int = 7) -> float:
 
 def real(data: Path) -> None:
     (model, seconds), examples = flute_model(data), flute(data).splits["test"]
-    row = scored(lambda frame: model.predict(frame).mask, examples) | {"fit, s": seconds}
+    row = score(lambda frame: model.predict(frame).mask, examples) | {"fit, s": seconds}
     table({"ToolWear": row})
 
 
@@ -110,11 +111,11 @@ def peer(data: Path) -> None:
     unet, splits, started = UNet(["wear"], UNET_PIXELS), flute(data).splits, time.process_time()
     unet.fit([Outlined(example.image, example.mask()) for example in splits["train"]], 600)
     seconds = time.process_time() - started
-    table({"U-Net": scored(partial(outline_by, unet), splits["test"]) | {"fit, s": seconds}})
+    table({"U-Net": score(partial(outline_by, unet), splits["test"]) | {"fit, s": seconds}})
 
 
 def speed(data: Path) -> None:
-    """From a picture in memory to its mask. The U-Net's time does not depend on what it has learnt."""
+    """Times the way from a picture in memory to its mask. The U-Net's time does not depend on what it has learnt."""
     from line_peers import UNet
 
     model, unet = flute_model(data)[0], UNet(["wear"], UNET_PIXELS).eval()
@@ -127,17 +128,17 @@ def simulated(data: Path) -> None:
     """Each rig is learnt from ten pictures, and then shown other mills, from new to more worn than any of those."""
     rows = {}
     for seed in RIGS:
-        model, _ = fitted(WearDataModule.simulated(seed=seed))
-        rig, rng = mill.SimulatedRig(seed), np.random.default_rng([seed, 1])
+        model, _ = fit_rig(WearDataModule.simulated(seed=seed))
+        rig, rng = SimulatedRig(seed), np.random.default_rng([seed, 1])
         rows[f"rig {seed}"] = against_truth(model, rig, rng)
     table(rows, 2)
 
 
-def against_truth(model: indzoo.ToolWear, rig: mill.SimulatedRig, rng: np.random.Generator) -> dict[str, Any]:
+def against_truth(model: indzoo.ToolWear, rig: SimulatedRig, rng: np.random.Generator) -> dict[str, Any]:
     mills = [rig.draw(rng, wear) for wear in np.linspace(0.1, 1.15, MILLS_A_RIG)]
-    results = [model.predict(own.picture) for own in mills]
-    truths = np.array([[own.vb_max, own.vb_mean] for own in mills])
-    errors = np.abs([[own.vb_max or 0, own.vb_mean or 0] for own in results] - truths)
+    results = [model.predict(mill.picture) for mill in mills]
+    truths = np.array([[mill.vb_max, mill.vb_mean] for mill in mills])
+    errors = np.abs([[wear.vb_max or 0, wear.vb_mean or 0] for wear in results] - truths)
     within = errors[:, 0] <= np.maximum(1, 0.03 * truths[:, 0])
     new, empty = ([model.predict(rig.draw(rng, 0, tool).picture) for _ in range(10)] for tool in (True, False))
     return {
@@ -145,12 +146,12 @@ def against_truth(model: indzoo.ToolWear, rig: mill.SimulatedRig, rng: np.random
         "its mean error, px": errors[:, 0].mean(),
         "its worst, px": errors[:, 0].max(),
         "vb_mean's mean error, px": errors[:, 1].mean(),
-        "new tools at 0": f"{sum(own.vb_max == 0 for own in new)} of 10",
-        "no tool, no figure": f"{sum(own.vb_max is None for own in empty)} of 10",
+        "new tools at 0": f"{sum(wear.vb_max == 0 for wear in new)} of 10",
+        "no tool, no figure": f"{sum(wear.vb_max is None for wear in empty)} of 10",
     }
 
 
-def made_small(frame: Frame) -> np.ndarray:
+def shrink_frame(frame: Frame) -> np.ndarray:
     grey = frame.grey()[: frame.size[0] // SHRINK * SHRINK, : frame.size[1] // SHRINK * SHRINK]
     return to_bytes(shrink(torch.from_numpy(grey.copy())[None, None], SHRINK)[0, 0].numpy())
 
@@ -166,23 +167,23 @@ def sharpening(data: Path, refit: bool = False) -> None:
         "ToolSR": lambda low: sharpener.predict(low).image,
     }
     original, given = flute_model(data)[0], flute(data).splits
-    rows = {"originals": scored(lambda frame: original.predict(frame).mask, given["test"])}
+    rows = {"originals": score(lambda frame: original.predict(frame).mask, given["test"])}
     for name, enlarge in enlargers.items():
 
         def through(example: Any, enlarge: Callable = enlarge) -> Any:
-            picture = enlarge(made_small(example.image.frame()))
+            picture = enlarge(shrink_frame(example.image.frame()))
             missing = [(0, side) for side in np.subtract(example.image.size, picture.shape)]
             return replace(example, image=StoredImage.of(Frame(np.pad(picture, missing, "edge"))))
 
         pictures = WearDataModule(None)
         pictures.use_splits({"val": []} | {split: list(map(through, given[split])) for split in ("train", "test")})
-        model = fitted(pictures)[0] if refit else original
-        rows[name] = scored(lambda frame, own=model: own.predict(frame).mask, pictures.splits["test"])
+        model = fit_rig(pictures)[0] if refit else original
+        rows[name] = score(lambda frame, model=model: model.predict(frame).mask, pictures.splits["test"])
     table(rows)
 
 
 def strangers(data: Path) -> None:
-    """What the flute's model makes of its test pictures when the rig changes, and of pictures of other things."""
+    """Prints what the flute's model makes of its test pictures when the rig changes, and of other things."""
     model, examples, rows = flute_model(data)[0], flute(data).splits["test"][1::4], {}
 
     def turned(degrees: float, zoom: float = 1) -> Callable[[np.ndarray], np.ndarray]:
@@ -205,12 +206,13 @@ def strangers(data: Path) -> None:
         for example in examples:
             truth = change(example.mask().astype(np.uint8)) > 0 if name in moves else example.mask()
             result = model.predict(np.ascontiguousarray(change(example.image.frame().pixels)))
-            errors += [] if result.reason else [abs(result.vb_max - width_of_mask(truth).most)]
+            if not result.reason:
+                errors.append(abs(result.vb_max - width_of_mask(truth).most))
         rows[name] = {"measured": f"{len(errors)} of {len(examples)}"}
         rows[name] |= {"vb_max error, px": np.mean(errors), "worst": max(errors)} if errors else {}
     for folder in ("tools/train", "t91", "neu/test", "lines", "cameras", "tyre"):
         paths = [path for path in find_files(data / folder) if "ground_truth" not in path.parts]
-        pictures = (cv2.imread(str(path)) for path in paths[:: -(-len(paths) // 12)])
+        pictures = (cv2.imread(str(path)) for path in paths[:: math.ceil(len(paths) / 12)])
         results = [model.predict(cv2.resize(picture, examples[0].image.size[::-1])) for picture in pictures]
         rows[folder] = {"measured": f"{sum(not result.reason for result in results)} of {len(results)}"}
     table(rows, 1)

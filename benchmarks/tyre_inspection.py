@@ -14,7 +14,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from belt_cyclegan import boxed, real_cords
+from belt_cyclegan import count_hits, real_cords
 from common import run, table
 
 import indzoo
@@ -60,7 +60,7 @@ def as_they_come(data: Path) -> None:
         rows[name] = {}
         for number, scan in scans(data).items():
             defects = model.predict(change(scan), bit_depth=12).defects
-            rows[name] |= boxed([(defect.layer, back(defect.box)) for defect in defects], number)
+            rows[name] |= count_hits([(defect.layer, back(defect.box)) for defect in defects], number)
     table(rows)
 
 
@@ -69,12 +69,12 @@ def verdicts(data: Path) -> None:
     sound = [real[number][top:bottom] for number, stretches in SOUND_ROWS.items() for top, bottom in stretches]
 
     def shrunk(factor: float) -> list[np.ndarray]:
-        return [cv2.resize(own, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA) for own in sound]
+        return [cv2.resize(stretch, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA) for stretch in sound]
 
     def dead(part: tuple[slice, slice]) -> list[np.ndarray]:
-        copies = [own.copy() for own in sound]
-        for own in copies:
-            own[part] = 0
+        copies = [stretch.copy() for stretch in sound]
+        for stretch in copies:
+            stretch[part] = 0
         return copies
 
     sets = {
@@ -129,27 +129,21 @@ def geometry(data: Path) -> None:
             real_cords(real[rng.integers(3)], rng, lean, False) for lean in (90, *rng.uniform(10, 60, 2) * (1, -1))
         ]
         found = model.predict(to_bytes(0.05 + 0.6 * np.prod(layers, 0) + rng.normal(0, 0.005, (128, 128)))).geometry
-        for layer, own in zip(LAYERS, layers, strict=True):  # the truth is each layer's own fine spectrum
+        for layer, cords in zip(LAYERS, layers, strict=True):  # the truth is each layer's fine spectrum
             window = np.outer(np.hanning(128), np.hanning(128))
-            spectrum = np.abs(np.fft.rfft2((own - cv2.blur(own, (15, 15))) * window, (1024, 1024)))
+            spectrum = np.abs(np.fft.rfft2((cords - cv2.blur(cords, (15, 15))) * window, (1024, 1024)))
             row, column = np.unravel_index(spectrum.argmax(), spectrum.shape)
             down, across = np.fft.fftfreq(1024)[row], column / 1024
             compare("real cords", found, layer, 1 / np.hypot(down, across), np.degrees(np.arctan2(down, across)) % 180)
 
-    def summed_up(own: list[float], target: float) -> str:
-        return f"{np.median(own):.2f} ({np.mean(np.array(own) <= target):.0%} of {len(own)})"
-
     targets = {"pitch, %": 1, "angle, degrees": 0.5, "belt edge, px": 2}
-    table(
-        {
-            name: {
-                f"{what} (within {target})": summed_up(own, target)
-                for (what, target), own in zip(targets.items(), lists, strict=True)
-                if own
-            }
-            for name, lists in errors.items()
-        }
-    )
+    rows: dict[str, dict[str, str]] = {name: {} for name in errors}
+    for name, row in rows.items():
+        for (what, target), values in zip(targets.items(), errors[name], strict=True):
+            if values:
+                within = np.mean(np.array(values) <= target)
+                row[f"{what} (within {target})"] = f"{np.median(values):.2f} ({within:.0%} of {len(values)})"
+    table(rows)
 
 
 def ripple(data: Path) -> None:
@@ -158,8 +152,8 @@ def ripple(data: Path) -> None:
     for number, scan in scans(data).items():
         result = model.predict(scan)
         belts = [result.geometry[layer] for layer in LAYERS[1:]]
-        left = int(max(np.nanmedian(own.left) for own in belts))
-        right = int(min(np.nanmedian(own.right) for own in belts))
+        left = int(max(np.nanmedian(belt.left) for belt in belts))
+        right = int(min(np.nanmedian(belt.right) for belt in belts))
         places = {
             "bare carcass": np.r_[slice(*BARE[number])],
             "the belt's middle": np.r_[left + 70 : right - 70],
@@ -173,11 +167,12 @@ def ripple(data: Path) -> None:
             for name, columns in places.items():
                 likeness = (shifts @ (waves[:, columns - 10] * waves[:, columns + 10].conj())).real.max(0)
                 unlike[name].append(np.sqrt(1 - likeness**2).mean())
-    table({name: {"ripple, % of the cords' contrast": 100 * float(np.mean(own))} for name, own in unlike.items()}, 1)
+    column = "ripple, % of the cords' contrast"
+    table({name: {column: 100 * float(np.mean(ripples))} for name, ripples in unlike.items()}, 1)
 
 
-def _spliced(scan: np.ndarray, kind: str, x: int, y: int, rng: np.random.Generator) -> np.ndarray:
-    """By editing a real scan's pixels, with nothing of the simulator."""
+def _splice(scan: np.ndarray, kind: str, x: int, y: int, rng: np.random.Generator) -> np.ndarray:
+    """Splices a defect into a real scan by editing its pixels, with nothing of the simulator."""
     down, across = np.indices(scan.shape, np.float32)
     down, across, scan = down - int(y), across - int(x), scan.astype(np.float32)
     if kind == "nothing":
@@ -201,7 +196,8 @@ def _spliced(scan: np.ndarray, kind: str, x: int, y: int, rng: np.random.Generat
 
 
 def spliced(data: Path) -> None:
-    model, real, rng, rows = indzoo.load("belt-cyclegan"), scans(data), np.random.default_rng(0), {}
+    model, real, rng = indzoo.load("belt-cyclegan"), scans(data), np.random.default_rng(0)
+    rows = {}
     places = {
         "bare carcass": ("cord cut out", "cords moved apart", "cords bent", "speck"),
         "belt": ("cords bent", "speck", "nothing"),
@@ -215,11 +211,11 @@ def spliced(data: Path) -> None:
                 x, y = rng.integers(*(BELT if place == "belt" else BARE[number])), rng.integers(60, 150)
                 left = x - 128
                 result = model.predict(
-                    to_bytes(_spliced(real[number][top : top + 208, left : left + 256], kind, 128, y, rng) / 255)
+                    to_bytes(_splice(real[number][top : top + 208, left : left + 256], kind, 128, y, rng) / 255)
                 )
                 spot = (116, y - 12, 140, y + 12)
-                defects.append(any(boxes_overlap(own.box, spot) for own in result.defects))
-                flagged.append(any(boxes_overlap(own.box, spot) for own in result.defects + result.doubts))
+                defects.append(any(boxes_overlap(defect.box, spot) for defect in result.defects))
+                flagged.append(any(boxes_overlap(defect.box, spot) for defect in result.defects + result.doubts))
             rows[f"{kind}, in {place}"] = {"a defect, of 15": sum(defects), "a defect or to review": sum(flagged)}
     table(rows)
 
@@ -227,7 +223,7 @@ def spliced(data: Path) -> None:
 def corrections(data: Path) -> None:
     """A harmless marker, a ring of wire, is stamped on the scans. Three on scan 1 are marked as false alarms."""
 
-    def stamped(scan: np.ndarray, places: list[tuple[int, int]]) -> np.ndarray:
+    def stamp(scan: np.ndarray, places: list[tuple[int, int]]) -> np.ndarray:
         rings = np.zeros(scan.shape, np.uint8)
         for place in places:
             cv2.circle(rings, place, 11, 255, 4, cv2.LINE_AA)
@@ -236,11 +232,11 @@ def corrections(data: Path) -> None:
     def score(model: indzoo.FastBeltCycleGAN) -> dict:
         row, alarms = {}, 0
         for number, scan in real.items():
-            defects = model.predict(stamped(scan, elsewhere) if number > 1 else scan).defects
+            defects = model.predict(stamp(scan, elsewhere) if number > 1 else scan).defects
             on_ring = [
                 any(boxes_overlap(d.box, (x - 14, y - 14, x + 14, y + 14)) for x, y in elsewhere) for d in defects
             ]
-            row |= boxed([(d.layer, d.box) for d, ring in zip(defects, on_ring, strict=True) if not ring], number)
+            row |= count_hits([(d.layer, d.box) for d, ring in zip(defects, on_ring, strict=True) if not ring], number)
             alarms += sum(on_ring)
         return {"markers boxed on scans 2 and 3, of 8": alarms} | row
 
@@ -250,7 +246,7 @@ def corrections(data: Path) -> None:
     model = indzoo.load("belt-cyclegan")
     rows = {"as shipped": score(model)}
     with tempfile.TemporaryDirectory() as folder:
-        write_image(Path(folder, "a.png"), stamped(real[1], marked))
+        write_image(Path(folder, "a.png"), stamp(real[1], marked))
         boxes = [[[x - 20, y - 20], [x + 20, y + 20]] for x, y in marked]
         shapes = [{"label": "false_alarm", "shape_type": "rectangle", "points": box} for box in boxes]
         Path(folder, "a.json").write_text(json.dumps({"shapes": shapes, "imagePath": "a.png"}))

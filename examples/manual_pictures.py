@@ -32,7 +32,7 @@ QUALITY = 80
 
 
 def save(name: str, panels: list[tuple[str, np.ndarray]]) -> None:
-    """Side by side, 1000 pixels wide at most."""
+    """Saves the panels side by side, 1000 pixels wide at most."""
     inches = min(3.3, 10 / len(panels))
     figure = Figure(figsize=(inches * len(panels), inches + 0.3), layout="constrained")
     for axes, (title, picture) in zip(figure.subplots(1, len(panels)), panels, strict=True):
@@ -80,7 +80,8 @@ def pool() -> list[tuple[str, np.ndarray]]:
     frames = [draw_pools(seed, 1, 512, empty=0)[0][0] for seed in (9, 4, 12)]
     pools = [model.predict(frame, mm_per_pixel=0.04) for frame in frames]
     return [
-        (f"{own.width:.1f} mm wide" if own.found else "missed, so no sizes are given", own.overlay()) for own in pools
+        (f"{pool.width:.1f} mm wide" if pool.found else "missed, so no sizes are given", pool.overlay())
+        for pool in pools
     ]
 
 
@@ -124,5 +125,6 @@ if __name__ == "__main__":
     for draw in (tool_sr, tool_wear, line, pool, tyre, overview, report):
         if draw.__name__ in sys.argv[1:] or not sys.argv[1:]:
             seed_everything(0, verbose=False)
-            if panels := draw():
+            panels = draw()
+            if panels:
                 save(draw.__name__.replace("_", "-"), panels)

@@ -18,7 +18,7 @@ import onnxruntime
 
 
 def run(model: str, image: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The outputs for one 8-bit image, by name, and the file's metadata."""
+    """Returns the outputs for one 8-bit image, by name, and the file's metadata."""
     session = onnxruntime.InferenceSession(model)
     pixels = cv2.imread(image, cv2.IMREAD_GRAYSCALE)[None, None] / np.float32(255)
     outputs = zip(session.get_outputs(), session.run(None, {"images": pixels}), strict=True)
@@ -33,7 +33,7 @@ def label(model: str, image: str) -> str:
 
 
 def pool_width(model: str, image: str) -> float | None:
-    """In pixels, across the pool's long axis."""
+    """Returns the pool's width in pixels, across its long axis."""
     outputs, _ = run(model, image)
     count, parts = cv2.connectedComponents((outputs["region_probability"][0] > 0.5).astype(np.uint8))
     if outputs["confidence"] < 0.6 or count < 2:

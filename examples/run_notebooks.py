@@ -20,7 +20,7 @@ from indzoo.cli.model_options import quieten_lightning
 _LARGEST_PICTURE = (900, 420)
 
 
-def shown(value: object, shell: InteractiveShell) -> dict[str, object]:
+def display_data(value: object, shell: InteractiveShell) -> dict[str, object]:
     if not hasattr(value, "_repr_png_"):
         return {"text/plain": shell.display_formatter.format(value)[0]["text/plain"].splitlines(keepends=True)}
     picture, jpeg = Image.open(io.BytesIO(value._repr_png_())).convert("RGB"), io.BytesIO()
@@ -37,7 +37,7 @@ def outputs_of(code: str, number: int, shell: InteractiveShell) -> list[dict[str
     if text := printed.getvalue():
         outputs.append({"output_type": "stream", "name": "stdout", "text": text.splitlines(keepends=True)})
     if done.result is not None:
-        data = shown(done.result, shell)
+        data = display_data(done.result, shell)
         outputs.append({"output_type": "execute_result", "execution_count": number, "data": data, "metadata": {}})
     return outputs
 
@@ -46,7 +46,8 @@ def run(path: Path, shell: InteractiveShell) -> None:
     notebook = json.loads(path.read_text("utf-8"))
     seed_everything(0, verbose=False)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for number, cell in enumerate((own for own in notebook["cells"] if own["cell_type"] == "code"), 1):
+        code_cells = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+        for number, cell in enumerate(code_cells, 1):
             cell |= {"execution_count": number, "outputs": outputs_of("".join(cell["source"]), number, shell)}
     path.write_text(json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", "utf-8")
 
@@ -54,6 +55,6 @@ def run(path: Path, shell: InteractiveShell) -> None:
 if __name__ == "__main__":
     quieten_lightning()
     shell = InteractiveShell.instance()
-    shell.displayhook.write_output_prompt = shell.displayhook.write_format_data = lambda *_: None  # see `shown`
+    shell.displayhook.write_output_prompt = shell.displayhook.write_format_data = lambda *_: None  # see `display_data`
     for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
         run(Path(path).absolute(), shell)

@@ -25,7 +25,8 @@ def test_notebooks_run_and_show_a_picture(notebook):
             done.raise_error()
             shell.display_formatter.active_types = shell.display_formatter.format_types
             shown |= set(shell.display_formatter.format(done.result)[0])
-    assert "image/png" in shown and list(Path().glob("my-*.safetensors"))
+    assert "image/png" in shown
+    assert list(Path().glob("my-*.safetensors"))
 
 
 def test_the_readmes_code(capsys):
@@ -34,7 +35,8 @@ def test_the_readmes_code(capsys):
     with video_writer(Path("weld.mp4"), 25, frame.shape[:2]) as add_frame:
         add_frame(frame)
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1], {})
-    assert float(capsys.readouterr().out.split()[0]) > 0 and list(Path("out").iterdir())
+    assert float(capsys.readouterr().out.split()[0]) > 0
+    assert list(Path("out").iterdir())
 
 
 def test_losses_train_someone_elses_network():

@@ -61,7 +61,7 @@ def test_a_pipeline_resizes_as_training_does(colour, size):
     np.testing.assert_allclose(as_batch([resize_frame(frame, part, size, colour)]), resize(whole, size), atol=1e-4)
 
 
-def test_tyres_from_a_lot_depend_on_their_number_alone():
+def test_tyres_from_the_cache_depend_on_their_number_alone():
     def scans(numbers):
         data = indzoo.BeltDataModule.simulated(0)
         data.needs, data.ranks = DataRequirements(side=32, layers=LAYERS), 2
@@ -112,7 +112,9 @@ import mmap, pathlib, numpy, indzoo
 from indzoo.memory import keep_freed_memory
 def kept():
     resident = lambda: int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    before, _ = resident(), len([numpy.ones(2**24, numpy.uint8) for _ in range(12)])
+    before = resident()
+    blocks = [numpy.ones(2**24, numpy.uint8) for _ in range(12)]
+    del blocks
     return resident() - before
 indzoo.load("tool-sr").predict(numpy.zeros((9, 9)))
 assert kept() < 2**26

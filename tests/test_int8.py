@@ -25,7 +25,7 @@ from indzoo.export.graph_rewrites import rewrite_for_int8
 from indzoo.simulate.tool import draw_tool
 
 
-def saved(images, folder="usual"):
+def save_images(images, folder="usual"):
     Path(folder).mkdir()
     for number, image in enumerate(images):
         cv2.imwrite(f"{folder}/{number}.png", image)
@@ -42,29 +42,31 @@ def test_sharpening_in_8_bits_costs_little_on_a_picture_that_it_was_not_calibrat
     sharps = [np.atleast_3d(draw_tool(np.random.default_rng(seed)))[:300, :300, 0] for seed in range(5)]
     lows = [cv2.resize(sharp, None, fx=1 / 3, fy=1 / 3, interpolation=cv2.INTER_AREA) for sharp in sharps]
     handlers = list(logging.getLogger().handlers)
-    Path(saved(lows[1:]), "cut.png").write_bytes(Path("usual/0.png").read_bytes()[:300])
+    Path(save_images(lows[1:]), "cut.png").write_bytes(Path("usual/0.png").read_bytes()[:300])
     run(["export", "tool-sr", "a.onnx", "--int8", "usual", "--roi", "0,0,100,100", "--bit-depth", "12"])
     assert re.search(r"(?s)Left out: .*cut\.png.*Results move too far on none of 4 images", capsys.readouterr().out)
     assert indzoo.load("a.onnx").camera == {"roi": [0, 0, 100, 100], "bit_depth": 12}
-    assert logging.getLogger().handlers == handlers and logging.getLogger().isEnabledFor(logging.WARNING)
+    assert logging.getLogger().handlers == handlers
+    assert logging.getLogger().isEnabledFor(logging.WARNING)
 
     original, copy = (
-        psnr(sharps[0], own.predict(lows[0]).image) for own in (shipped("tool-sr"), indzoo.load("a.onnx"))
+        psnr(sharps[0], model.predict(lows[0]).image) for model in (shipped("tool-sr"), indzoo.load("a.onnx"))
     )
     assert copy > original - 0.1
     [blank] = onnxruntime.InferenceSession("a.onnx").run(["enlarged"], {"images": np.zeros((1, 1, 40, 40), np.float32)})
     assert blank.max() < 0.02
     stored = onnx.load("a.onnx").graph.initializer
-    kernels = [onnx.numpy_helper.to_array(own) for own in stored if own.data_type == onnx.TensorProto.INT8]
+    kernels = [onnx.numpy_helper.to_array(weights) for weights in stored if weights.data_type == onnx.TensorProto.INT8]
     assert sum(kernel.ndim == 4 for kernel in kernels) == 7
     assert max(np.abs(kernel).max() for kernel in kernels) <= 64  # or two products overflow 16 bits without VNNI
 
 
 def test_a_tyre_model_that_was_calibrated_on_sound_scans_still_finds_a_gap():
-    shipped("belt-cyclegan").export_onnx("a.onnx", int8=saved([tyre()]))
-    original, copy = (own.predict(tyre(gap=True)) for own in (shipped("belt-cyclegan"), indzoo.load("a.onnx")))
-    assert copy.verdict == "defect" and drift_of(original, copy) == []
-    assert [own.kind for own in copy.defects] == ["gap"]
+    shipped("belt-cyclegan").export_onnx("a.onnx", int8=save_images([tyre()]))
+    original, copy = (model.predict(tyre(gap=True)) for model in (shipped("belt-cyclegan"), indzoo.load("a.onnx")))
+    assert copy.verdict == "defect"
+    assert drift_of(original, copy) == []
+    assert [defect.kind for defect in copy.defects] == ["gap"]
     graph = onnx.load("a.onnx").graph
     dequantised = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
     assert all(node.input[1] in dequantised for node in graph.node if node.op_type.startswith("Conv"))
@@ -79,7 +81,7 @@ def test_a_model_that_8_bits_would_change_is_refused_and_the_old_file_stays():
     Path("a.onnx").write_text("earlier")
     noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
     with pytest.raises(indzoo.InputError, match=r"(?s)without int8.*0\.png: the picture"):
-        model.export_onnx("a.onnx", int8=saved([noise]))
+        model.export_onnx("a.onnx", int8=save_images([noise]))
     assert Path("a.onnx").read_text() == "earlier"
 
 
@@ -91,12 +93,12 @@ def test_images_that_tell_nothing_are_refused(name):
         np.zeros((96, 96), np.uint8),
     ]
     with pytest.raises(indzoo.InputError, match="only 0 of the 2 images"):
-        Calibration(shipped(name), saved(images)).batches(shipped(name))
+        Calibration(shipped(name), save_images(images)).batches(shipped(name))
 
 
 def test_a_folder_without_images_is_named():
     with pytest.raises(indzoo.InputError, match="empty"):
-        shipped("tool-sr").export_onnx("a.onnx", int8=saved([], "empty"))
+        shipped("tool-sr").export_onnx("a.onnx", int8=save_images([], "empty"))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -113,7 +115,8 @@ def test_rounding_stays_on_the_steps_and_errs_less_than_the_nearest_step(seed):
 def test_each_kind_of_change_is_noticed():
     pool = shipped("pool-hed").predict(example("pool-hed"))
     larger = shipped("pool-hed").predict(cv2.resize(example("pool-hed"), None, fx=1.1, fy=1.1))
-    assert drift_of(pool, pool) == [] and "width goes from" in drift_of(pool, larger)[0]
+    assert drift_of(pool, pool) == []
+    assert "width goes from" in drift_of(pool, larger)[0]
     assert "verdict goes from measured to review" in drift_of(pool, shipped("pool-hed").predict(np.zeros((64, 64))))[0]
 
     flawed = shipped("belt-cyclegan").predict(tyre(gap=True))
@@ -124,7 +127,7 @@ def test_each_kind_of_change_is_noticed():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_recast_layers_give_what_pytorchs_own_do(seed):
+def test_rewritten_layers_give_what_pytorchs_own_do(seed):
     torch.manual_seed(seed)
     layers = nn.Sequential(nn.Conv2d(3, 20, 12, 4, 4), nn.ConvTranspose2d(20, 24, 2, 2), nn.Conv2d(24, 5, 3, padding=1))
     images = torch.rand(2, 3, *(4 * torch.randint(1, 9, (2,))).tolist())
@@ -138,4 +141,4 @@ def test_a_roi_that_fits_no_image_is_named():
     model = indzoo.load("tool-sr")
     model.camera["roi"] = (0, 0, 500, 500)
     with pytest.raises(indzoo.InputError, match=r"(?s)can't be read.*is not a box"):
-        Calibration(model, saved([tyre()])).batches(model)
+        Calibration(model, save_images([tyre()])).batches(model)

@@ -35,7 +35,8 @@ def exported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
 
     def export(name):
-        if not (path := folder / f"{name}.onnx").exists():
+        path = folder / f"{name}.onnx"
+        if not path.exists():
             shipped(name).export_onnx(path, 3 if name == "tool-sr-paper" else None)
         return path
 
@@ -47,7 +48,7 @@ def about(cells):
 
 
 def large(name):
-    """More than one tile or window each way, where the model has any."""
+    """Returns an image of more than one tile or window each way, where the model has any."""
     tiled = {"tool-sr": (40, 530), "tool-sr-paper": (210, 215), "belt-cyclegan": (1300, 100)}
     height, width = tiled.get(name, (300, 330))
     if "pool" in name:
@@ -82,7 +83,8 @@ def test_results_are_those_of_the_weights_and_hold_no_model(exported, name):
         np.testing.assert_allclose(numbers(ours), numbers(theirs), atol=5e-3)
         for kind, picture in ours.pictures().items():
             assert np.abs(picture.astype(int) - theirs.pictures()[kind]).mean() < 0.05
-    assert b"torch" not in pickle.dumps(theirs) and len(pickle.dumps(theirs)) < 700_000
+    assert b"torch" not in pickle.dumps(theirs)
+    assert len(pickle.dumps(theirs)) < 700_000
 
 
 def table(path):
@@ -123,12 +125,12 @@ def test_the_saved_camera_goes_with_the_file():
     model.export_onnx("a.onnx")
     assert [path.name for path in Path().iterdir()] == ["a.onnx"]
     result = indzoo.load("a.onnx").predict(np.full((30, 30), 2000, np.uint16))
-    assert result.image.shape == (60, 30) and result.mm_per_pixel == pytest.approx(0.1) and result.frame.white == 4095
+    assert result.image.shape == (60, 30)
+    assert result.mm_per_pixel == pytest.approx(0.1)
+    assert result.frame.white == 4095
 
 
 def test_bad_files_say_what_they_are(exported):
-    import onnx
-
     data = exported("tool-sr").read_bytes()
     middle = len(data) // 2
     Path("cut.onnx").write_bytes(data[:middle])

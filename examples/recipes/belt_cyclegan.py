@@ -35,7 +35,7 @@ def borrow_detector(model: indzoo.BeltCycleGAN) -> None:
 
 
 def polish(options) -> None:
-    """Small batches would undo what large ones taught, so only what names the kinds learns at a high rate."""
+    """Trains all parts gently, as small batches would undo what large ones taught. Only the kinds learn fast."""
     model = indzoo.load(options.start, tile=160, learning_rate=1e-4)
     model.namer, model.hparams["kinds"] = model.namer or KindNet(), True
     rates = {model.generators: 1, model.discriminators: 1, model.detector: 2, model.namer: 15}
@@ -47,7 +47,7 @@ def polish(options) -> None:
 
 
 def train_mender(options) -> None:
-    """On the layers alone: the detector's gradients are so noisy that under them the mender learns nothing."""
+    """Trains the carcass refiner on the layers alone. Under the detector's noisy gradients it learns nothing."""
     start = indzoo.load(options.start)
     model = indzoo.FastBeltCycleGAN(tile=160, learning_rate=1.5e-3, loss=nn.SmoothL1Loss(reduction="none", beta=0.15))
     model.load_state_dict(start.state_dict(), strict=False)  # weights that have no mender get a new one
@@ -58,14 +58,14 @@ def train_mender(options) -> None:
 
 
 def train_detector(options) -> None:
-    """With what names the kinds, on the mended layers."""
+    """Trains the detector and the kind classifier, on the refined layers."""
     model = indzoo.load(options.start, tile=192, learning_rate=3e-4)
     data = indzoo.BeltDataModule.simulated(32, batch_size=24, epoch_samples=1680, seed=options.seed)
     train_only([model.detector, model.namer], model, data, options)
 
 
 def train_only(parts: list[nn.Module], model: indzoo.FastBeltCycleGAN, data: indzoo.BeltDataModule, options) -> None:
-    """Small batches would undo what large ones taught the rest, and leaving it halves a step's time."""
+    """Trains only `parts`. Small batches would undo what large ones taught the rest, and a step takes half as long."""
     model.requires_grad_(False)
     for part in parts:
         part.requires_grad_(True)

@@ -20,7 +20,7 @@ from indzoo.models.optimisers import with_schedule
 def parse_options(
     description: str | None, epochs: dict[str, int], needs_data: bool = True, parts: Collection[str] = ()
 ) -> argparse.Namespace:
-    """`epochs` gives the shipped run's length for each weights name."""
+    """Reads a recipe's command line. `epochs` gives the shipped run's length for each weights name."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("name", choices=epochs)
     if needs_data:
@@ -44,7 +44,10 @@ def parse_options(
 
 
 def use_muon(model: Model[Any], weight_decay: float = 0.05) -> None:
-    """Muon for the inner conv weights and AdamW for the rest. From scratch it beats Adam step for step."""
+    """Trains the inner conv weights with Muon and the rest with AdamW. From scratch that beats Adam step for step.
+
+    It is timm's Muon, which trained the shipped weights. `indzoo.models.muon` has no weight decay, and less momentum.
+    """
 
     def configure() -> Any:
         inner, rest = [], []

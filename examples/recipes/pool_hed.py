@@ -8,6 +8,7 @@ python examples/recipes/pool_hed.py pool-hed --data DATA --out second --start fi
 python examples/recipes/pool_hed.py pool-hed-paper --data DATA
 """
 
+import math
 from functools import partial
 from pathlib import Path
 
@@ -46,12 +47,12 @@ PHOTOS = {"tools/train": 500, "x-sdd/train": 500, "optics/train/high": 900}  # a
 
 
 class CloseUps(indzoo.PoolDataModule):
-    """Drawn on the training device. Drawing costs more than learning, so each frame serves in four quarter turns."""
+    """Close-ups, drawn on the training device. Drawing costs more than learning, so each serves in four turns."""
 
     def training_batch(self, numbers: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
         rng = self.training_rng(numbers[0])
         side = int(rng.choice(self.paper_sides)) if self.augmentation == "paper" else 384
-        drawn = draw_pools(int(rng.integers(2**62)), -(-len(numbers) // 4), side, device=self.drawing_device)
+        drawn = draw_pools(int(rng.integers(2**62)), math.ceil(len(numbers) / 4), side, device=self.drawing_device)
         frames, truth = (torch.cat([x.rot90(turns, (2, 3)) for turns in range(4)])[: len(numbers)] for x in drawn)
         return frames, truth
 
@@ -59,12 +60,12 @@ class CloseUps(indzoo.PoolDataModule):
 def read_photos(data: Path) -> list[np.ndarray]:
     photos = []
     for folder, places in PHOTOS.items():
-        own = []
+        resized = []
         for path in find_files(data / folder):
             photo = to_grey(indzoo.read_image(path))
             factor = min(1, 640 / max(photo.shape))
-            own.append(cv2.resize(photo, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA))
-        photos += [own[place * len(own) // places] for place in range(places)]
+            resized.append(cv2.resize(photo, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA))
+        photos += [resized[place * len(resized) // places] for place in range(places)]
     return photos
 
 
@@ -84,7 +85,7 @@ def train_on_close_ups(options) -> None:
 
 
 def widen(options) -> None:
-    """Small frames buy several times as many samples."""
+    """Trains on every process. Small frames buy several times as many samples."""
     start = indzoo.load(options.start)
     model = indzoo.load(options.start, size=192, learning_rate=6e-4, refiner=False)
     use_muon(model, weight_decay=0.02)

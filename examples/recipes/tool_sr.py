@@ -64,14 +64,14 @@ class Mixed(indzoo.ToolDataModule):
     """Each kind of picture gets its share of the patches, however many of it there are."""
 
     def mix(self, folder: Path) -> None:
-        self.kinds = {name: own for name, own in mixture(folder, self.scale).items() if own}
+        self.kinds = {name: examples for name, examples in mixture(folder, self.scale).items() if examples}
         self.splits = {"train": list(chain(*self.kinds.values())), "val": read(folder / "tools/val"), "test": []}
 
     def prepare(self, stage: str | None) -> None:
         super().prepare(stage)
         detail = np.diff(self.cumulative_detail, prepend=0)
-        by_kind = np.split(detail, np.cumsum([len(own) for own in self.kinds.values()])[:-1])
-        shares = [SHARES[name] * own / own.sum() for name, own in zip(self.kinds, by_kind, strict=True)]
+        by_kind = np.split(detail, np.cumsum([len(examples) for examples in self.kinds.values()])[:-1])
+        shares = [SHARES[name] * values / values.sum() for name, values in zip(self.kinds, by_kind, strict=True)]
         self.cumulative_detail = np.cumsum(np.concatenate(shares))
 
 
