@@ -1,8 +1,8 @@
 """One reader for every kind of annotation."""
 
 from indzoo.data.labels.corrections import is_corrections
+from indzoo.data.labels.pool import pool_regions
 from indzoo.data.labels.reader import read_labelled
 from indzoo.data.labels.records import Labelled, Shape
-from indzoo.data.labels.regions import pool_regions
 
 __all__ = ["Labelled", "Shape", "is_corrections", "pool_regions", "read_labelled"]

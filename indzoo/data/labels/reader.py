@@ -21,8 +21,8 @@ from indzoo.data.labels.mask_files import find_masks
 from indzoo.data.labels.masks import read_masks
 from indzoo.data.labels.pairing import Images
 from indzoo.data.labels.parsing import collect_errors
+from indzoo.data.labels.pool import is_pool
 from indzoo.data.labels.records import Annotation, Labelled, Shape, Size
-from indzoo.data.labels.regions import is_pool
 from indzoo.data.labels.sizes import fit_shapes, read_size
 from indzoo.data.labels.table import Row, read_label_table
 from indzoo.data.labels.voc import is_box_table
