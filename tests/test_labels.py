@@ -13,7 +13,6 @@ from scipy.ndimage import binary_erosion
 from skimage.draw import polygon2mask
 
 from indzoo.data.labels import pool_regions, read_labelled
-from indzoo.data.labels.table import read_label_table
 from indzoo.errors import InputError
 from indzoo.images import read_image
 
@@ -468,7 +467,7 @@ def test_a_table_gives_splits_and_groups_and_keeps_the_shapes_beside_its_images(
         ("file,label\na/0.png,划痕".encode("gbk"), "CSV UTF-8"),
         (b"file,label\n0.png,x", "line 2: 2 files named"),
         (b"file,label\na/0.png,", "no label"),
-        (b"file,label\na/0.png,Dent\nb/0.png,dent", "also spelt"),
+        (b"file,label\na/0.png,Dent\nb/0.png,dent", "'dent' is spelt 'Dent'"),
         (b"who,what\nx,y", "heading"),
     ],
 )
@@ -476,4 +475,4 @@ def test_ambiguous_label_tables_name_the_cause(data, message):
     photos("a/0.png", "b/0.png")
     write("t.csv", data)
     with pytest.raises(InputError, match=message):
-        read_label_table(Path("t.csv"))
+        read("t.csv")

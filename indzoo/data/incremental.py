@@ -1,12 +1,12 @@
 """Corrections and further folders, taken together with the earlier data; and what a fit would forget without that."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from indzoo.data.examples import Example
-from indzoo.errors import InputError, counted
+from indzoo.data.labels.layout import spelling_clashes
+from indzoo.errors import InputError, counted, raise_all
 
 _MAY_GO = 0.2  # the share of a class's images that can be missing, as when a few wrong ones were deleted
 
@@ -39,15 +39,9 @@ def merge_roots[ExampleT: Example](
 
 
 def check_spellings(examples: Mapping[Example, str]) -> None:
-    """Of their classes. Each root was checked on its own when it was read."""
-    first: dict[str, Example] = {}
-    for example, name in examples.items():
-        other = first.setdefault(re.sub(r"[-_\s]+", " ", name.casefold()), example)
-        if examples[other] != name:
-            raise InputError(
-                f"{example.image.path}: the class {name!r} is spelt {examples[other]!r} for {other.image.path}. "
-                "Spell them alike."
-            )
+    """Refuse two spellings of a class among examples from several roots, given each example's class."""
+    places = {name: example.image.path for example, name in examples.items()}
+    raise_all("Some classes have two spellings:", spelling_clashes(places))
 
 
 class Forgetting(NamedTuple):

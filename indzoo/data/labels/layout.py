@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -26,6 +27,17 @@ _MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|gt|edge)s?$", re.I)
 def fold_name(name: str) -> str:
     """For comparing names: a Mac encodes accents in its own way, and Windows ignores case."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def spelling_clashes(places: Mapping[str, object]) -> list[str]:
+    """Return a problem for each class that is another spelt differently, given a place where each name is used."""
+    first_spellings: dict[str, str] = {}
+    problems = []
+    for name, place in places.items():
+        first = first_spellings.setdefault(re.sub(r"[-_\s]+", " ", fold_name(name)), name)
+        if first != name:
+            problems.append(f"{place}: the class {name!r} is spelt {first!r} in {places[first]}. Spell them alike.")
+    return problems
 
 
 def written_path(text: str) -> Path:

@@ -1,7 +1,6 @@
 """Reading a whole data folder: its images, each with its split, its class and its shapes."""
 
 import os
-import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +15,12 @@ from indzoo.data.labels.documents import (
     read_document,
     stated_splits,
 )
-from indzoo.data.labels.layout import Layout, fold_name, is_good, is_label_folder
+from indzoo.data.labels.layout import Layout, is_good, is_label_folder, spelling_clashes
 from indzoo.data.labels.mask_files import find_masks
 from indzoo.data.labels.masks import read_masks
 from indzoo.data.labels.pairing import Images
 from indzoo.data.labels.parsing import collect_errors
-from indzoo.data.labels.pool import is_pool
+from indzoo.data.labels.pool import POOL_NAMES
 from indzoo.data.labels.records import Annotation, Labelled, Shape, Size
 from indzoo.data.labels.sizes import fit_shapes, read_size
 from indzoo.data.labels.table import Row, read_label_table
@@ -180,21 +179,15 @@ def _alike(shapes: list[Shape], others: list[Shape], size: Size) -> bool:
 
 
 def _misspelt(records: list[Labelled]) -> list[str]:
-    """`Crack` and `crack` would train as two classes. All the names of a weld pool are known to mean one thing."""
+    """Return a problem for each class with two spellings. All the names of a weld pool mean one thing."""
     places: dict[str, Path] = {}
     for record in records:
         if record.label:
             places.setdefault(record.label, record.path)
         for shape in record.shapes:
-            if shape.name and not is_pool(shape.name):
+            if shape.name and not POOL_NAMES.fullmatch(shape.name):
                 places.setdefault(shape.name, record.annotation or record.path)
-    spellings: dict[str, str] = {}
-    problems = []
-    for name, place in places.items():
-        first = spellings.setdefault(re.sub(r"[-_\s]+", " ", fold_name(name)), name)
-        if first != name:
-            problems.append(f"{place}: the class {name!r} is spelt {first!r} in {places[first]}. Spell them alike.")
-    return problems
+    return spelling_clashes(places)
 
 
 def _with_backgrounds(records: list[Labelled], yolo: set[Path]) -> list[Labelled]:

@@ -31,7 +31,6 @@ def read_label_table(table: Path) -> list[Row]:
     for path in find_files(table.parent):
         by_name.setdefault(path.name.casefold(), []).append(path)
     rows: dict[Path, Row] = {}
-    spellings: dict[str, str] = {}
     problems = []
     for line, cells in read_cells(table, _HEADINGS, {"file", "label"}):
         name, label = cells.get("file", "").replace("\\", "/"), cells.get("label", "")
@@ -41,8 +40,6 @@ def read_label_table(table: Path) -> list[Row]:
             problems.append(f"line {line}: {len(found) or 'no'} files named {name!r} below {table.parent}.")
         elif not label:
             problems.append(f"line {line}: {name} has no label.")
-        elif spellings.setdefault(label.casefold(), label) != label:
-            problems.append(f"line {line}: the label {label!r} is also spelt {spellings[label.casefold()]!r}.")
         elif split is None and "split" in cells:
             problems.append(f"line {line}: the split must be train, val or test, not {cells['split']!r}.")
         elif rows.setdefault(found[0], row := Row(found[0], label, split, cells.get("group") or None)) != row:
