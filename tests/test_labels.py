@@ -185,7 +185,8 @@ def test_every_format_gives_the_same_target(layout):
     for name, content in files.items():
         write(name, content)
     (record,) = pickle.loads(pickle.dumps(read()))
-    assert (record.path, record.size) == (Path(image), SIZE) and record.label in (None, "weld1")
+    assert (record.path, record.size) == (Path(image), SIZE)
+    assert record.label in (None, "weld1")
     np.testing.assert_array_equal(targets(), [MASK])
 
 
@@ -226,7 +227,8 @@ def test_round_turned_and_thin_shapes_cover_what_their_formulas_say():
 def test_a_picture_inside_its_labelme_file_is_read():
     write("x.json", labelme(imagePath="gone.png", imageData=encoded(WHITE)))
     (record,) = read()
-    assert record.embedded and record.path == Path("x.json")
+    assert record.embedded
+    assert record.path == Path("x.json")
     np.testing.assert_array_equal(read_image(record.picture()) > 0, targets()[0])
 
 
@@ -394,9 +396,9 @@ def test_all_problems_are_named_at_once():
 
 
 def frames(**shapes):
-    for name, own in shapes.items():
+    for name, labels in shapes.items():
         photos(f"{name}/0.png")
-        write(f"{name}/0.json", labelme(shapes=[shape(n, CORNER if "wire" in n else POINTS) for n in own]))
+        write(f"{name}/0.json", labelme(shapes=[shape(n, CORNER if "wire" in n else POINTS) for n in labels]))
 
 
 def test_only_the_pool_counts_however_it_is_named():
@@ -458,7 +460,8 @@ def test_a_table_gives_splits_and_groups_and_keeps_the_shapes_beside_its_images(
     photos("train/x.png")
     write("train/x.json", labelme(shape("dent")))
     write("labels.csv", "file,label,split,group\nx.png,dent,valid,coil 7")
-    assert described() == {"train/x.png": ("val", "dent", ["dent"], True)} and read()[0].group == "coil 7"
+    assert described() == {"train/x.png": ("val", "dent", ["dent"], True)}
+    assert read()[0].group == "coil 7"
 
 
 @pytest.mark.parametrize(

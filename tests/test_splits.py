@@ -38,7 +38,8 @@ def test_sources_stay_whole_and_every_stratum_trains(seed):
 def test_a_tool_never_lands_on_two_sides(pattern, options):
     write([pattern.format(tool, shot) for tool in range(8) for shot in range(3)])
     tools = [{name[:2] for name in split} for split in splits(**options)]
-    assert all(tools) and sum(map(len, tools)) == 8
+    assert all(tools)
+    assert sum(map(len, tools)) == 8
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -49,7 +50,7 @@ def test_identical_images_stay_together(seed):
     assert all(len(split) == 2 * len({name[0] for name in split}) > 0 for split in splits(seed=seed))
 
 
-def test_own_folders_are_respected():
+def test_the_users_split_folders_are_respected():
     write(["Train/a.png", "Train/b.png", "valid/c.png", "test/d.png"])
     assert splits() == [["Train/a.png", "Train/b.png"], ["valid/c.png"], ["test/d.png"]]
 
@@ -63,7 +64,7 @@ def test_a_test_never_scores_training_images():
         trainer().test(model, indzoo.ToolDataModule("."))
 
 
-def test_own_folders_further_down_are_respected():
+def test_the_users_split_folders_further_down_are_respected():
     write(["day1/train/a.png", "day1/val/b.png", "day1/test/c.png"])
     assert splits() == [["day1/train/a.png"], ["day1/val/b.png"], ["day1/test/c.png"]]
 
@@ -71,11 +72,9 @@ def test_own_folders_further_down_are_respected():
 @pytest.mark.parametrize("seed", range(1, 4))
 def test_another_seed_does_not_bring_training_images_into_a_test(seed):
     write(["a.png", "b.png", "c.png"])
-    model, first, second = (
-        SMALL_MODELS["tool-sr"](),
-        indzoo.ToolDataModule(".", patch=8),
-        indzoo.ToolDataModule(".", seed=seed),
-    )
+    model = SMALL_MODELS["tool-sr"]()
+    first = indzoo.ToolDataModule(".", patch=8)
+    second = indzoo.ToolDataModule(".", seed=seed)
     trainer(max_steps=1).fit(model, first)
     trainer().test(model, second, verbose=False)
     assert [e.image.path for e in second.test_examples()] == [e.image.path for e in first.splits["val"]]
@@ -141,10 +140,12 @@ def test_shared_coils_leave_every_class_something_to_train_on():
 def test_what_was_learnt_before_neither_validates_nor_is_scored(capsys):
     model = SMALL_MODELS["tool-sr"]()
     write([f"T{tool}_{shot}.png" for tool in range(3) for shot in range(2)])
-    trainer(max_steps=1).fit(model, first := indzoo.ToolDataModule(".", patch=8))
+    first = indzoo.ToolDataModule(".", patch=8)
+    trainer(max_steps=1).fit(model, first)
     learnt = {example.image.path.name[:2] for example in first.splits["train"]}
     for seed in range(1, 4):
-        trainer(limit_train_batches=0).fit(model, again := indzoo.ToolDataModule(".", patch=8, seed=seed))
+        again = indzoo.ToolDataModule(".", patch=8, seed=seed)
+        trainer(limit_train_batches=0).fit(model, again)
         assert {example.image.path.name[:2] for example in again.splits["train"]} == learnt
     for seed, name in enumerate([f"{min(learnt)}_7.png", "T8_1.png"], 50):
         cv2.imwrite(name, np.random.default_rng(seed).integers(0, 255, (36, 36), np.uint8))
@@ -155,14 +156,16 @@ def test_what_was_learnt_before_neither_validates_nor_is_scored(capsys):
 @pytest.mark.parametrize("stray", [[], ["ruler.png"]])
 def test_frames_of_one_weld_are_not_split_and_that_is_said(stray):
     data, parts = split_of_kind(indzoo.PoolDataModule, [f"weld_{number}.png" for number in range(30)] + stray)
-    assert parts[1:] == [[], []] and "too few images or sources" in data.summary("fit")
+    assert parts[1:] == [[], []]
+    assert "too few images or sources" in data.summary("fit")
 
 
 def test_a_stray_picture_leaves_numbered_photos_as_they_were():
     _, parts = split_of_kind(
         indzoo.ToolDataModule, [f"photos/IMG_{number}.png" for number in range(20)] + ["ruler.png"]
     )
-    assert list(map(len, parts)) == [15, 3, 3] and "ruler.png" in parts[0]
+    assert list(map(len, parts)) == [15, 3, 3]
+    assert "ruler.png" in parts[0]
 
 
 def test_a_coil_stays_whole_across_classes():
@@ -179,7 +182,8 @@ def test_copies_of_training_images_are_left_out_of_scores_and_counted(capsys):
     cv2.imwrite("test/a_flip.png", cv2.imread("train/a.png")[::-1])
     model, data = SMALL_MODELS["tool-sr"](), indzoo.ToolDataModule(".", patch=8)
     trainer(max_steps=1).fit(model, data)
-    assert len(data.splits["val"]) == 1 and "left out of validation: 1" in capsys.readouterr().out
+    assert len(data.splits["val"]) == 1
+    assert "left out of validation: 1" in capsys.readouterr().out
     scores = indzoo.test(model, ".")
     assert "Scoring 1 image from 1 source: the test folder, less 2 images" in capsys.readouterr().out
     Path("test/copy.bmp").rename("copy")

@@ -19,18 +19,18 @@ class Example:
 
     image: StoredImage
     source: str | None = field(default=None, kw_only=True)
-    """Its tool, weld or coil, where the labels name one."""
+    """The tool, weld or coil, where the labels name one."""
 
 
 def split_of(path: Path, root: Path) -> str | None:
-    """The user's split may be anywhere in the path, as in images/train."""
+    """Return the split that a folder anywhere below `root` names, as in images/train."""
     return next(filter(None, map(split_of_folder, path.relative_to(root).parent.parts)), None)
 
 
 def by_split[ExampleT: Example](
     examples: Iterable[ExampleT], splits: Sequence[str | None]
 ) -> dict[str, list[ExampleT]]:
-    """Under "all" if the user gave no example a split. Otherwise those without one are for training."""
+    """Group examples by split. One with none goes to "train", or to "all" if no example has a split."""
     grouped = defaultdict(list)
     unsplit = "train" if any(splits) else "all"
     for example, split in zip(examples, splits, strict=True):
@@ -40,13 +40,15 @@ def by_split[ExampleT: Example](
 
 @dataclass
 class Splitter:
+    """Finds the source of each example, and divides examples into splits by source."""
+
     root: Path | None
     group: str | None
     files_are_frames: bool
     stratum: Callable[[Any], str]
 
     def sources(self, examples: Sequence[Example]) -> dict[Example, str]:
-        """Identical images are of one source, whatever their names."""
+        """Return each example's source. Identical images are of one source, whatever their names."""
         if self.root is None or not examples:
             return {example: example.image.digest for example in examples}
         paths = [Path(os.path.relpath(str(example.image.path), self.root)) for example in examples]
@@ -54,7 +56,10 @@ class Splitter:
         if self.group is not None:
             guessed = sources_by_pattern(paths, self.group)
         else:
-            named = [signs(p.parent.parts) - {fold_name(own), *SPLITS} for p, own in zip(paths, strata, strict=True)]
+            named = [
+                signs(path.parent.parts) - {fold_name(stratum), *SPLITS}
+                for path, stratum in zip(paths, strata, strict=True)
+            ]
             shared = set.intersection(*named)
             folders = ["/".join(sorted(names - shared)) for names in named]
             guessed = guessed_sources([path.stem for path in paths], folders, strata, self.files_are_frames)
@@ -70,32 +75,34 @@ class Splitter:
         seed: int,
         seen: Mapping[str, str],
     ) -> dict[str, list[ExampleT]]:
+        """Hold the `wanted` splits out of `examples`, keeping what a model has `seen` where it was."""
         strata = list(map(self.stratum, examples))
-        own, learnt = [sources[example] for example in examples], learnt_sources(sources, seen)
+        names = [sources[example] for example in examples]
+        learnt = learnt_sources(sources, seen)
         validated = {sources[example] for example in examples if seen.get(example.image.digest) == "val"}
-        splits = assign_splits(own, strata, wanted, enough, seed, learnt, validated)
+        splits = assign_splits(names, strata, wanted, enough, seed, learnt, validated)
         return {"train": []} | by_split(examples, splits)
 
 
 def learnt_sources(sources: Mapping[Example, str], seen: Mapping[str, str]) -> set[str]:
-    """Those that a model has been trained on before, which can no longer say how good it is."""
+    """Return the sources that a model was trained on before, which can no longer say how good it is."""
     return {source for example, source in sources.items() if seen.get(example.image.digest) == "train"}
 
 
 def to_score[ExampleT: Example](
     splits: dict[str, list[ExampleT]],
-    own_splits: set[str],
+    user_splits: set[str],
     sources: Mapping[Example, str],
     seen: Mapping[str, str] | None,
     root: Path | None,
 ) -> tuple[list[ExampleT], str]:
-    """The examples that a test may score, and which those are in words.
+    """Return the examples that a test may score, and a phrase that says which they are.
 
-    `seen` is a model's own record. A model that keeps none is taken to have learnt from these very splits.
+    `seen` is the model's record. A model that keeps none is taken to have learnt from these very splits.
     """
     if seen is None:
         seen = {example.image.digest: split for split in ("val", "train") for example in splits[split]}
-    if "test" in own_splits:
+    if "test" in user_splits:
         originals = {_name(example) for example in splits["train"] if example.image.digest in seen}
         new = [e for e in splits["test"] if e.image.digest not in seen and not is_copy_of(_name(e), originals)]
         if not new:
@@ -103,10 +110,10 @@ def to_score[ExampleT: Example](
         copies = len(splits["test"]) - len(new)
         left_out = f", less {counted(copies, 'image')} that the model learnt from or was validated on"
         return new, "the test folder" + (left_out if copies else "")
-    offered = splits["val"] if own_splits else [example for split in SPLITS for example in splits[split]]
+    offered = splits["val"] if user_splits else [example for split in SPLITS for example in splits[split]]
     new = [example for example in offered if example.image.digest not in seen]
-    which = "the validation images that are new to the model" if own_splits else "those that are new to the model"
-    learnt = set() if own_splits else learnt_sources(sources, seen)
+    which = "the validation images that are new to the model" if user_splits else "those that are new to the model"
+    learnt = set() if user_splits else learnt_sources(sources, seen)
     if apart := [example for example in new if sources.get(example) not in learnt]:
         left_out = f", less {len(new) - len(apart)} from sources that it was trained on"
         return apart, which + (left_out if len(apart) < len(new) else "")
@@ -122,5 +129,6 @@ def _name(example: Example) -> str:
 
 
 def describe(examples: Sequence[Example], sources: Mapping[Example, str]) -> str:
+    """Return a phrase such as "12 images from 3 sources"."""
     distinct = {sources.get(example, example.image.digest) for example in examples}
     return f"{counted(len(examples), 'image')} from {counted(len(distinct), 'source')}"

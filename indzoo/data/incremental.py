@@ -14,18 +14,18 @@ _MAY_GO = 0.2  # the share of a class's images that can be missing, as when a fe
 def merge_roots[ExampleT: Example](
     given: Sequence[dict[str, list[ExampleT]]],
 ) -> tuple[dict[str, list[ExampleT]], list[ExampleT]]:
-    """The examples to split as usual, and those that were added in order to be learnt from.
+    """Return the examples to split as usual, and those that were added in order to be learnt from.
 
     `given` is what each root holds, the earlier data first. The latest correction of a picture replaces all other
     examples of it, and stays in the user's own val or test folder if that is where the picture lies.
     """
-    every = [example for own in given for examples in own.values() for example in examples]
+    every = [example for root in given for examples in root.values() for example in examples]
     corrected = sorted((e for e in every if e.image.corrected), key=lambda example: str(example.image.corrected))
     latest = {example.image.digest: example for example in corrected}
     splits: dict[str, list[ExampleT]] = {}
     added, held_out = [], set()
-    for place, own in enumerate(given):
-        for split, examples in own.items():
+    for place, root in enumerate(given):
+        for split, examples in root.items():
             if split in ("val", "test"):
                 held_out |= {example.image.digest for example in examples}
                 splits.setdefault(split, []).extend(latest.get(e.image.digest, e) for e in examples)
@@ -45,12 +45,14 @@ def check_spellings(examples: Mapping[Example, str]) -> None:
 
 
 class Forgetting(NamedTuple):
+    """What a fit would lose, as a sentence, and whether that is enough to stop it."""
+
     words: str
     is_grave: bool
 
 
 def forgetting(taught: Mapping[str, str], present: Mapping[str, str], classes: Collection[str]) -> Forgetting | None:
-    """What is lost if a model that knows `classes` from the images `taught` is fitted on those `present`.
+    """Return what is lost if a model that knows `classes` from the images `taught` is fitted on those `present`.
 
     Both give each image's class by its digest. A class whose images are all there under another name is not lost.
     """
@@ -62,7 +64,7 @@ def forgetting(taught: Mapping[str, str], present: Mapping[str, str], classes: C
         lost = sorted(set(classes) - set(present.values())) if missing or not taught else []
     lacks = []
     if lost:
-        lacks.append(f"the class{'es' * (len(lost) > 1)} {', '.join(lost)}")
+        lacks.append(f"the {'classes' if len(lost) > 1 else 'class'} {', '.join(lost)}")
     if missing:
         by_class = ", ".join(f"{name}: {count} of {totals[name]}" for name, count in sorted(missing.items()) if name)
         images = f"{missing.total()} of the {counted(len(taught), 'labelled image')}"
@@ -74,7 +76,7 @@ def forgetting(taught: Mapping[str, str], present: Mapping[str, str], classes: C
 
 
 def left_behind(shipped: Collection[str], present: Collection[str]) -> Forgetting | None:
-    """Shipped weights start a new line. But one who gives some of their classes may think that the rest are kept."""
+    """Name the shipped classes that the data lacks: a user who gives some may think that the rest are kept."""
     lost = sorted(set(shipped) - set(present))
     if not 0 < len(lost) < len(shipped):
         return None
@@ -82,7 +84,9 @@ def left_behind(shipped: Collection[str], present: Collection[str]) -> Forgettin
 
 
 def refusal(lost: Forgetting, earlier: Sequence[str], given: Sequence[str]) -> InputError:
-    names = [*([name for name in earlier if name not in given] or ["EARLIER_DATA"]), *given]
+    """Return the error that stops a forgetful fit, with the command that gives the `earlier` data too."""
+    missing = [name for name in earlier if name not in given] or ["EARLIER_DATA"]
+    names = [*missing, *given]
     data = " ".join(sorted(names, key=lambda name: name.endswith(".xml")))  # corrections come last
     return InputError(
         f"{lost.words} A fit would forget that, so nothing was trained.\n"

@@ -15,7 +15,7 @@ from indzoo.images import MAX_PIXELS
 
 
 def read_coco(file: Path, document: dict[str, Any], problems: list[str]) -> list[Annotation]:
-    """Each file names its own class numbers, so train and val need not number them alike."""
+    """Return an annotation for each listed image. Class numbers hold only within their file."""
     names = {str(category["id"]): category["name"] for category in document["categories"]}
     images: dict[str, Annotation] = {}
     for entry in document["images"]:

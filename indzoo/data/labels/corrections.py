@@ -23,7 +23,7 @@ _SIGN = "<source>indzoo report</source>"
 class Corrections(NamedTuple):
     records: list[Labelled]
     classes: set[str]
-    """All that the page offered."""
+    """The classes that the page offered."""
 
 
 def is_corrections(file: Path) -> bool:
@@ -54,7 +54,7 @@ def read_corrections(file: Path, problems: list[str]) -> Corrections:
 
 
 def _image_of(name: str, sha256: str, nearby: Callable[[], dict[str, list[Path]]]) -> Path:
-    """Where it was when it was inspected, or else in the corrections' own folder or below."""
+    """Find a corrected image where it was inspected, or else in or below the corrections file's folder."""
     stated = Path(name)
     if stated.is_file() and fingerprint(stated) == sha256:
         return stated
@@ -66,14 +66,14 @@ def _image_of(name: str, sha256: str, nearby: Callable[[], dict[str, list[Path]]
 
 
 def with_corrections(records: list[Labelled], files: list[Path], problems: list[str]) -> list[Labelled]:
-    """A correction replaces what its folder says of an image, and a later one an earlier one."""
+    """Apply corrections: each replaces what its folder says of an image, and a later one an earlier one."""
     if not files:
         return records
     read = [read_corrections(file, problems) for file in files]
-    classes = set().union(*(own.classes for own in read))
+    classes = set().union(*(file.classes for file in read))
     by_path = {os.path.realpath(record.path): record for record in records}
     batches = set()
-    for record in sorted((record for own in read for record in own.records), key=lambda own: str(own.corrected)):
+    for record in sorted((record for file in read for record in file.records), key=lambda r: str(r.corrected)):
         place = os.path.realpath(record.path)
         if earlier := by_path.get(place):
             record = replace(record, path=earlier.path, split=earlier.split, group=earlier.group)
@@ -85,4 +85,4 @@ def with_corrections(records: list[Labelled], files: list[Path], problems: list[
         """A folder such as `week3`, of which only some images were looked at, is no class."""
         return not record.annotated and record.label in batches and record.split in (None, "train")
 
-    return [replace(own, label=None, passed_over=True) if is_passed_over(own) else own for own in by_path.values()]
+    return [replace(r, label=None, passed_over=True) if is_passed_over(r) else r for r in by_path.values()]

@@ -28,7 +28,7 @@ def read_cvat(file: Path, root: Element, problems: list[str]) -> list[Annotation
 
 
 def _tracked(file: Path, root: Element, problems: list[str]) -> list[Annotation]:
-    """The frames of a video that a track passes through, under the names that CVAT saves them by."""
+    """Return the frames of a video that a track passes through, under the names that CVAT saves them by."""
     size = stated_size(root.findtext(".//original_size/height"), root.findtext(".//original_size/width"))
     frames: dict[str, Annotation] = {}
     for track in root.findall("track"):

@@ -23,7 +23,7 @@ _SIGNS_OF_ANNOTATION = re.compile(rb'"(shapes|annotations|categories|file_name)"
 
 
 def read_document(file: Path, images: Images, problems: list[str]) -> list[Annotation]:
-    """What a JSON, XML or CSV file says of images; nothing, if it is in none of the formats."""
+    """Return what a JSON, XML or CSV file says of images; nothing, if it is in none of the formats."""
     suffix = file.suffix.lower()
     if suffix == ".csv" and is_box_table(file):
         return read_box_table(file, problems)
@@ -61,18 +61,18 @@ def read_all_settings(files: list[Path], problems: list[str]) -> dict[Path, dict
 
 
 def stated_splits(settings: dict[Path, dict[str, Any]], problems: list[str]) -> list[tuple[str, Path]]:
-    """The folders and lists that any data.yaml names as splits."""
+    """Return the folders and lists that any data.yaml names as splits."""
     places = []
-    for file, own in settings.items():
+    for file, contents in settings.items():
         with collect_errors(problems, file):
-            places += split_places(file, own)
+            places += split_places(file, contents)
     return places
 
 
 def listed_splits(
     files: list[Path], stated: list[tuple[str, Path]], images: Images, problems: list[str]
 ) -> dict[Path, set[str]]:
-    """The splits that each image is put in by a data.yaml, or by a list such as VOC's `ImageSets/Main/val.txt`."""
+    """Return each image's splits, from a data.yaml or from a list such as VOC's `ImageSets/Main/val.txt`."""
     lists = [(split, file) for file in files if file.suffix.lower() == ".txt" and (split := split_named(file.stem))]
     splits: dict[Path, set[str]] = defaultdict(set)
     for split, place in dict.fromkeys(stated + lists):
@@ -93,4 +93,4 @@ def _members(place: Path, split: str, images: Images) -> list[Path]:
     lines = [line for line in read_lines(place) if line]
     # A line may go on with a mask's name or a class number.
     found = [images.named(line, place, split) or images.named(line.split()[0], place, split) for line in lines]
-    return [own[0] for own in found if len(own) == 1]
+    return [matches[0] for matches in found if len(matches) == 1]

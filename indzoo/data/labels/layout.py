@@ -25,7 +25,7 @@ _MASK_ENDING = re.compile(r"[-_. ](mask|label|seg|gt|edge)s?$", re.I)
 
 
 def fold_name(name: str) -> str:
-    """For comparing names: a Mac encodes accents in its own way, and Windows ignores case."""
+    """Return the form in which names are compared: a Mac encodes accents differently, and Windows ignores case."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -41,7 +41,7 @@ def spelling_clashes(places: Mapping[str, object]) -> list[str]:
 
 
 def written_path(text: str) -> Path:
-    """A path as an annotation file gives it, perhaps from Windows."""
+    """Parse a path that an annotation file gives, perhaps from Windows."""
     return Path(text.strip().replace("\\", "/"))
 
 
@@ -53,7 +53,7 @@ def _words(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _layout_words(folder: str) -> frozenset[str]:
-    """Empty for a folder that the user named, after a class or a source."""
+    """Return the words of a layout's folder; none for one that the user named, after a class or a source."""
     words, known = _words(folder), _IMAGE_WORDS | _LABEL_WORDS | _OTHER_WORDS
     return frozenset(words if all(word in known or split_named(word) for word in words) else ())
 
@@ -64,7 +64,7 @@ def split_of_folder(folder: str) -> str | None:
 
 
 def split_in_name(file: Path) -> str | None:
-    """As in `instances_val2017.json`."""
+    """Return the split that a file name such as `instances_val2017.json` gives."""
     splits = {split_named(word) for word in _words(file.stem)} - {None}
     return splits.pop() if len(splits) == 1 else None
 
@@ -87,7 +87,7 @@ def without_mask_ending(stem: str) -> str:
 
 
 class Layout:
-    """The folders below `root`; those above it say nothing. `split_folders` are splits whatever their names."""
+    """The meaning of the folders below `root`. `split_folders` are splits whatever their names."""
 
     def __init__(self, root: Path, pictures: list[Path], split_folders: list[Path]) -> None:
         self.root, self.split_folders = root, split_folders
@@ -95,7 +95,7 @@ class Layout:
         self.wrappers = _count_wrappers(folders)
         # `edges` is also the name of a defect, so it holds masks only where `images` stands beside it.
         self.beside_images = {
-            own[:depth] for own in folders for depth, name in enumerate(own) if _layout_words(name) & _IMAGE_WORDS
+            names[:depth] for names in folders for depth, name in enumerate(names) if _layout_words(name) & _IMAGE_WORDS
         }
 
     def folders(self, path: Path) -> tuple[str, ...]:
@@ -106,7 +106,7 @@ class Layout:
         return any(_DERIVED_FOLDER.fullmatch(name) for name in self.folders(path))
 
     def mask_folder(self, path: Path) -> int | None:
-        """The depth of the folder that makes this picture a mask, if there is one."""
+        """Return the depth of the folder that makes this picture a mask, if there is one."""
         folders = self.folders(path)
         for depth, name in reversed(list(enumerate(folders))):
             if is_label_folder(name) or (name.lower() == "edges" and folders[:depth] in self.beside_images):
@@ -119,15 +119,17 @@ class Layout:
         return next(filter(None, map(split_of_folder, self.folders(path))), None)
 
     def label(self, image: Path) -> str | None:
-        """The first folder that the user named: below the split's folder, or else above it."""
-        depths = [len(own.parts) - len(self.root.parts) for own in self.split_folders if image.is_relative_to(own)]
+        """Return the first folder that the user named: below the split's folder, or else above it."""
+        depths = [
+            len(split.parts) - len(self.root.parts) for split in self.split_folders if image.is_relative_to(split)
+        ]
         folders = self.folders(image)[max([self.wrappers, *depths]) :]
         start = next((depth for depth, name in enumerate(folders) if split_of_folder(name)), 0)
         names = [name for name in folders[start:] + folders[:start] if not _layout_words(name)]
         return unicodedata.normalize("NFC", names[0]) if names else None
 
     def mask_class(self, mask: Path, image: Path) -> str | None:
-        """The folder that names a mask's class: as MVTec's `ground_truth/crack`, or one that its image is not in."""
+        """Return the folder that names a mask's class: MVTec's `ground_truth/crack`, or one its image is not in."""
         depth = self.mask_folder(mask)
         if depth is None:
             return None
@@ -139,16 +141,16 @@ class Layout:
 
 
 def signs(folders: tuple[str, ...]) -> set[str]:
-    """The folder names that an image and its annotation have in common: the split, the class and the source."""
-    own = {fold_name(name) for name in folders if not _layout_words(name)}
-    return own | set(filter(None, map(split_of_folder, folders)))
+    """Return the folder names that an image and its annotation share: the split, the class and the source."""
+    named = {fold_name(name) for name in folders if not _layout_words(name)}
+    return named | set(filter(None, map(split_of_folder, folders)))
 
 
 def _count_wrappers(folders: set[tuple[str, ...]]) -> int:
-    """How many folders only wrap the data, as the `line3` of an unpacked `line3/images` does."""
+    """Count the folders that only wrap the data, as the `line3` of an unpacked `line3/images` does."""
     depth = 0
-    while len({own[: depth + 1] for own in folders}) == 1:
-        if not all(any(map(_layout_words, own[depth + 1 :])) and not is_good(own[depth]) for own in folders):
+    while len({names[: depth + 1] for names in folders}) == 1:
+        if not all(any(map(_layout_words, names[depth + 1 :])) and not is_good(names[depth]) for names in folders):
             break
         depth += 1
     return depth

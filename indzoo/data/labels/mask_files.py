@@ -13,16 +13,16 @@ _LOOKED_AT = 3  # pictures of a folder
 
 
 def find_masks(pictures: list[Path], layout: Layout) -> set[Path]:
-    """Those in a folder of masks, an `x_mask.png`, and a drawn `x.png` beside `x.jpg`."""
+    """Return the masks: pictures in a folder of masks, an `x_mask.png`, and a drawn `x.png` beside `x.jpg`."""
     folders: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for path in pictures:
         if (depth := layout.mask_folder(path)) is not None:
             folders[layout.folders(path)[: depth + 1]].append(path)
     masks: set[Path] = set()
-    for folder, own in folders.items():
+    for folder, members in folders.items():
         # People also keep their photos in `labels` or `annotations`, beside the files that label them.
-        if "mask" in folder[-1].lower() or any(map(_looks_drawn, own[:_LOOKED_AT])):
-            masks.update(own)
+        if "mask" in folder[-1].lower() or any(map(_looks_drawn, members[:_LOOKED_AT])):
+            masks.update(members)
     stems = {(path.parent, fold_name(path.stem)) for path in pictures}
     jpegs = {(path.parent, fold_name(path.stem)) for path in pictures if is_lossy(path)}
     for path in set(pictures) - masks:

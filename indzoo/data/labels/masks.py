@@ -25,7 +25,7 @@ Legend = dict[str, str]  # class names, by a pixel's value ("2") or colour ("#ff
 
 
 def read_masks(paths: list[Path], files: list[Path], problems: list[str]) -> list[Annotation]:
-    """A shape for each class in each mask. It has no name where the data set's masks have one class only."""
+    """Return each mask with a shape for each class, unnamed where the data set's masks have one class only."""
     legend = _read_legend(files, problems) if paths else {}
     annotations, inverted = [], []
     for path in paths:
@@ -49,7 +49,7 @@ def has_bright_border(marked: np.ndarray) -> bool:
 
 
 def _painted(pixels: np.ndarray) -> np.ndarray:
-    """HxWx1 or HxWx3 integers, which are zero wherever the picture is clear."""
+    """Return HxWx1 or HxWx3 integers, which are zero wherever the picture is clear."""
     if pixels.dtype.kind == "f":
         whole = np.array_equal(pixels, np.rint(pixels))
         pixels = np.rint(pixels if whole else pixels * 255).astype(np.uint16)
@@ -63,12 +63,12 @@ def _painted(pixels: np.ndarray) -> np.ndarray:
 
 
 def _codes(pixels: np.ndarray) -> np.ndarray:
-    """HxW: one number for each value or colour."""
+    """Return HxW, with one number for each value or colour."""
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels @ np.array([2**32, 2**16, 1])
 
 
 def _colours(codes: np.ndarray, channels: int) -> np.ndarray:
-    """Nx1 or Nx3: what `_codes` was made from."""
+    """Return the Nx1 values or Nx3 colours that `_codes` were made from."""
     return codes[:, None].astype(np.int64) >> np.array([32, 16, 0][-channels:]) & 0xFFFF
 
 
@@ -77,7 +77,7 @@ def _value_name(colour: list[int]) -> str:
 
 
 def _classes(pixels: np.ndarray, path: Path, legend: Legend) -> list[tuple[str | None, np.ndarray]]:
-    """Each value that marks a class, with its pixels. A soft or lossy mask has one class, of no exact value."""
+    """Return each value that marks a class, with its pixels. A soft or lossy mask has one class, of no exact value."""
     codes = _codes(pixels)
     marks = np.unique(codes[codes > 0])
     if not marks.size:
@@ -98,12 +98,12 @@ def _classes(pixels: np.ndarray, path: Path, legend: Legend) -> list[tuple[str |
         # A blend at the edge of a class goes to the class, or the ground, whose colour is nearest.
         choices = np.vstack([colours[meant], np.zeros_like(colours[0])])
         nearest = np.linalg.norm(colours[:, None] - choices, axis=2).argmin(1)
-        return [(names[own], np.isin(codes, marks[nearest == n])) for n, own in enumerate(np.flatnonzero(meant))]
+        return [(names[at], np.isin(codes, marks[nearest == n])) for n, at in enumerate(np.flatnonzero(meant))]
     return [(name, codes == mark) for name, mark in zip(names, marks, strict=True)]
 
 
 def _meant(codes: np.ndarray, marks: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """Which of the `marks` are classes: those that fill an area, or that lie away from every such area."""
+    """Return which `marks` are classes: those that fill an area, or that lie away from every such area."""
     levels = colours.max(1)
     ringing = len(np.unique(levels[levels > 0.9 * levels.max()])) > 3  # it was once a JPEG
     if ringing or len(marks) > _MOST_COLOURS:

@@ -24,7 +24,7 @@ class Images:
         return bool(self._namesakes(file))
 
     def of(self, annotation: Annotation) -> list[Path]:
-        """A file for one image goes by its own name first: the name inside it is stale once both are renamed."""
+        """Return the annotation's image, by the file's name first: the name inside is stale once both are renamed."""
         file = annotation.file
         found = [] if annotation.listed else self._nearest(self._namesakes(file), self.layout.folders(file), file)
         if len(found) == 1 or not annotation.image:
@@ -33,7 +33,7 @@ class Images:
         return [path for path in named if path in found] or found or named
 
     def named(self, text: str, file: Path, split: str | None = None) -> list[Path]:
-        """The images that `file` may mean by `text`, which can be a path on another computer or lack its suffix."""
+        """Return the images that `file` may mean by `text`, which can be a foreign path or lack its suffix."""
         name = written_path(text)
         found = self.by_name.get(fold_name(name.name)) or self.by_name.get(fold_name(name.stem), [])
         exact = Path(os.path.normpath(file.parent / name))

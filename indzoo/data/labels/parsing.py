@@ -21,7 +21,7 @@ _OVERHANG_SHARE, _OVERHANG_PIXELS = 0.05, 2
 
 @contextmanager
 def collect_errors(problems: list[str], file: Path, entry: str = "") -> Iterator[None]:
-    """Turns a failure to read `file`, or one `entry` of it, into a problem, so that the rest are still checked."""
+    """Turn a failure to read `file`, or one `entry` of it, into a problem, so that the rest are still checked."""
     where = f"{file}, {entry}" if entry else str(file)
     try:
         yield
@@ -41,13 +41,13 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_start(path: Path) -> str:
-    """Enough of a file's ASCII to tell its format by, so that one in a wrong encoding is named and not passed over."""
+    """Return the ASCII at a file's start, which tells its format even in a wrong encoding."""
     with path.open(encoding="ascii", errors="ignore") as file:
         return file.read(_START_LENGTH).replace("\0", "")
 
 
 def class_name(name: object) -> str:
-    """Without what can't be seen: spaces round it, and how an accent is encoded."""
+    """Return a name with no spaces round it, and with its accents encoded in one way."""
     text = "" if name is None else unicodedata.normalize("NFC", str(name)).strip()
     if not text:
         raise InputError("a shape has no label. Give it one.")
@@ -55,13 +55,13 @@ def class_name(name: object) -> str:
 
 
 def stated_size(height: Any, width: Any) -> Size | None:
-    """None where a tool left the size out, or wrote zeros."""
+    """Return the size, or None where a tool left the size out, or wrote zeros."""
     size = int(float(height or 0)), int(float(width or 0))
     return size if all(size) else None
 
 
 def drawn(name: object, kind: Kind, coordinates: Any) -> Shape:
-    """From pairs of x and y, or from a flat list of them."""
+    """Make a shape from pairs of x and y, or from a flat list of them."""
     label, points = class_name(name), np.array(coordinates, np.float64)
     if points.size % 2 or (points.ndim > 1 and points.shape[-1] != 2):
         raise InputError(f"the points of {label!r} are not pairs of x and y. Draw it again.")
@@ -74,7 +74,7 @@ def drawn(name: object, kind: Kind, coordinates: Any) -> Shape:
 
 
 def turned_box(name: object, corners: list[float], degrees: float) -> Shape:
-    """A box of (x0, y0, x1, y1), turned clockwise about its middle."""
+    """Make a box of (x0, y0, x1, y1), turned clockwise about its middle."""
     if degrees % 180 == 0:
         return drawn(name, "box", corners)
     x0, y0, x1, y1 = corners
@@ -82,7 +82,7 @@ def turned_box(name: object, corners: list[float], degrees: float) -> Shape:
 
 
 def ellipse(name: object, centre: Any, radii: Any, degrees: float, size: Size | None) -> Shape:
-    """As a polygon, turned clockwise, and cut off where it leaves an image of `size`."""
+    """Make an ellipse's polygon, turned clockwise, and cut off where it leaves an image of `size`."""
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
     rim = (radii[0] * np.cos(angles) + 1j * radii[1] * np.sin(angles)) * np.exp(1j * np.radians(degrees))
     points = np.column_stack([rim.real, rim.imag]) + centre
@@ -90,14 +90,14 @@ def ellipse(name: object, centre: Any, radii: Any, degrees: float, size: Size | 
 
 
 def from_runs(runs: list[int], size: Size) -> np.ndarray:
-    """HxW bool from the lengths of runs along its rows, which are unmarked and marked in turn."""
+    """Return HxW bool from the lengths of runs along its rows, which are unmarked and marked in turn."""
     if sum(runs) != size[0] * size[1] or min(runs) < 0:
         raise ValueError("a mask's runs don't add up to its size")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size)
 
 
 def check_points(shape: Shape, size: Size) -> None:
-    """Refuses a shape that can't have been drawn on an image of `size`."""
+    """Refuse a shape that can't have been drawn on an image of `size`."""
     sides, points = np.array(size[::-1]), shape.points
     what = f"the {shape.kind} {shape.name!r}"
     overhang = _OVERHANG_SHARE * sides + _OVERHANG_PIXELS

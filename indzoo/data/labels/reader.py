@@ -34,7 +34,7 @@ _SAME_OUTLINE = 0.8  # the IoU from which two annotations of an image are one, c
 
 
 def read_labelled(root: Path) -> list[Labelled]:
-    """Every image of a data folder, or those that a CSV or an annotation file names. Masks are not among them.
+    """Return every image of a data folder, or those that a CSV or an annotation file names, but not the masks.
 
     The layout and the formats are found from the files. All that is wrong is named in one InputError.
     """
@@ -53,7 +53,7 @@ def read_labelled(root: Path) -> list[Labelled]:
 
 
 def _read_folder(root: Path, problems: list[str]) -> tuple[list[Labelled], list[Path]]:
-    """Its images, and apart from them its corrections files."""
+    """Return a folder's images, and apart from them its corrections files."""
     folder, rows = _folder_of(root, problems), _table_rows(root)
     files = find_files(folder, IMAGE_SUFFIXES | DOCUMENT_SUFFIXES)
     corrections = list(filter(is_corrections, files))
@@ -82,10 +82,10 @@ def _read_folder(root: Path, problems: list[str]) -> tuple[list[Labelled], list[
     chosen = list(rows) or sorted(paired.keys() if one_file else {*paths, *paired}, key=natural_key)
     records = []
     for path in chosen:
-        own = paired.get(path, [])
-        record = _unannotated(path, own, splits.get(path, set()), rows.get(path), layout)
-        records.append(_with_shapes(record, own, layout, problems) if own else record)
-    records = _with_backgrounds(records, yolo={path.parent for path, own in paired.items() if own[0].fractions})
+        found = paired.get(path, [])
+        record = _unannotated(path, found, splits.get(path, set()), rows.get(path), layout)
+        records.append(_with_shapes(record, found, layout, problems) if found else record)
+    records = _with_backgrounds(records, yolo={path.parent for path, found in paired.items() if found[0].fractions})
     return records, corrections if root.is_dir() else []
 
 
@@ -123,25 +123,27 @@ def _paired(annotations: list[Annotation], images: Images, problems: list[str]) 
     return paired
 
 
-def _unannotated(path: Path, own: list[Annotation], listed: set[str], row: Row | None, layout: Layout) -> Labelled:
-    """An image with its split and class. What a file says outranks the folder that the image lies in."""
-    stated = listed | {annotation.split for annotation in own if annotation.split}
+def _unannotated(
+    path: Path, annotations: list[Annotation], listed: set[str], row: Row | None, layout: Layout
+) -> Labelled:
+    """Return an image with its split and class. What a file says outranks the folder that the image lies in."""
+    stated = listed | {annotation.split for annotation in annotations if annotation.split}
     split = layout.split(path)
     if stated and split not in stated:
         split = min(stated, key=SPLITS.index)  # an image that is learnt from must not also be scored
-    for annotation in own:
+    for annotation in annotations:
         split = split or layout.split(annotation.file)
     if row:
         return Labelled(path, row.split or split, row.label, row.group)
-    label = next((annotation.label for annotation in own if annotation.label), layout.label(path))
-    return Labelled(path, split, label, embedded=any(annotation.file == path for annotation in own))
+    label = next((annotation.label for annotation in annotations if annotation.label), layout.label(path))
+    return Labelled(path, split, label, embedded=any(annotation.file == path for annotation in annotations))
 
 
-def _with_shapes(record: Labelled, own: list[Annotation], layout: Layout, problems: list[str]) -> Labelled:
+def _with_shapes(record: Labelled, annotations: list[Annotation], layout: Layout, problems: list[str]) -> Labelled:
     versions: dict[Path, list[Shape]] = {}
     by_class: dict[str, Path] = {}
     size = None
-    for annotation in own:
+    for annotation in annotations:
         file = annotation.file
         with collect_errors(problems, file, annotation.image if annotation.listed else ""):
             size, orientation = read_size(record.path, record.embedded)
@@ -165,7 +167,7 @@ def _with_shapes(record: Labelled, own: list[Annotation], layout: Layout, proble
 
 
 def _only_boxes(file: Path, shapes: list[Shape]) -> bool:
-    """Such a file gives way to outlines. VOC keeps one beside each mask, and CVAT leaves it empty for polygons."""
+    """Return whether a file gives way to outlines: VOC keeps boxes beside masks, and CVAT leaves polygons out."""
     return all(shape.kind == "box" for shape in shapes) and (bool(shapes) or file.suffix.lower() == ".xml")
 
 
@@ -191,7 +193,7 @@ def _misspelt(records: list[Labelled]) -> list[str]:
 
 
 def _with_backgrounds(records: list[Labelled], yolo: set[Path]) -> list[Labelled]:
-    """Marks the images that need no file to say that they show nothing: MVTec's good parts, and YOLO's backgrounds."""
+    """Mark the images that need no file to say that they show nothing: MVTec's good parts, and YOLO's backgrounds."""
     outlined = [record for record in records if record.shapes]
     good_is_empty = bool(outlined) and not any(is_good(record.label) for record in outlined)
 

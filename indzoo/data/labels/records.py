@@ -33,7 +33,7 @@ class Shape:
 
     @classmethod
     def of_mask(cls, name: str | None, marked: np.ndarray, left: int = 0, top: int = 0) -> Shape:
-        """From HxW bool, whose first pixel lies at (`left`, `top`) in the image."""
+        """Make a shape from HxW bool, whose first pixel lies at (`left`, `top`) in the image."""
         x, y, width, height = cv2.boundingRect(np.ascontiguousarray(marked).view(np.uint8))
         packed = zlib.compress(np.packbits(marked[y : y + height, x : x + width]).tobytes())
         corners = np.array([[x, y], [x + width, y + height]], np.float64) + np.array([left, top])
@@ -41,12 +41,12 @@ class Shape:
 
     @property
     def box(self) -> tuple[float, float, float, float]:
-        """(x0, y0, x1, y1) round its points. It may reach a little past the image."""
+        """The box (x0, y0, x1, y1) round the points, which may reach a little past the image."""
         (x0, y0), (x1, y1) = self.points.min(0).tolist(), self.points.max(0).tolist()
         return x0, y0, x1, y1
 
     def mask(self, size: Size, line_width: int = LINE_WIDTH) -> np.ndarray:
-        """HxW bool: the pixels whose centres it covers, in an image of `size`."""
+        """Return HxW bool of the pixels whose centres the shape covers, in an image of `size`."""
         if self.kind == "polygon":
             inside = fill(self.points - 0.5, size)  # `fill` counts from a pixel's centre
             return inside if inside.any() else self._drawn(size, 1)  # a hairline can pass between the centres
@@ -98,7 +98,7 @@ class Labelled:
     passed_over: bool = False  # it lies among corrected images, and has no label
 
     def picture(self) -> Path | Image.Image:
-        """What to give `read_image`."""
+        """Return what to give `read_image`."""
         return embedded_picture(self.path) if self.embedded else self.path
 
 

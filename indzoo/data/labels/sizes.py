@@ -18,7 +18,7 @@ _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap an image's sides
 
 
 def read_size(image: Path, embedded: bool) -> tuple[Size, int]:
-    """The size of the upright image, and its EXIF orientation; from the header, for the common formats."""
+    """Return the size of the upright image, and its EXIF orientation; from the header, for the common formats."""
     if embedded:
         pixels = read_image(embedded_picture(image))
     else:
@@ -32,7 +32,7 @@ def read_size(image: Path, embedded: bool) -> tuple[Size, int]:
 
 
 def fit_shapes(annotation: Annotation, image: Path, size: Size, orientation: int) -> list[Shape]:
-    """The annotation's shapes, in the pixels of the upright image."""
+    """Return the annotation's shapes, in the pixels of the upright image."""
     shapes, stated = annotation.shapes, annotation.size or size
     if stated != size:
         sideways = orientation in _SIDEWAYS and stated == size[::-1]

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 
 def read_label_table(table: Path) -> list[Row]:
-    """Columns `file` and `label`, and optionally `split` and `group`. Files are named from the table's folder."""
+    """Read the columns `file` and `label`, and optionally `split` and `group`. Paths start at the table's folder."""
     by_name: dict[str, list[Path]] = {}
     for path in find_files(table.parent):
         by_name.setdefault(path.name.casefold(), []).append(path)
@@ -36,13 +36,14 @@ def read_label_table(table: Path) -> list[Row]:
         name, label = cells.get("file", "").replace("\\", "/"), cells.get("label", "")
         found = [table.parent / name] if (table.parent / name).is_file() else by_name.get(name.casefold(), [])
         split = split_named(cells.get("split", ""))
-        if len(found) != 1:
+        row = Row(found[0], label, split, cells.get("group") or None) if len(found) == 1 else None
+        if row is None:
             problems.append(f"line {line}: {len(found) or 'no'} files named {name!r} below {table.parent}.")
         elif not label:
             problems.append(f"line {line}: {name} has no label.")
         elif split is None and "split" in cells:
             problems.append(f"line {line}: the split must be train, val or test, not {cells['split']!r}.")
-        elif rows.setdefault(found[0], row := Row(found[0], label, split, cells.get("group") or None)) != row:
+        elif rows.setdefault(row.path, row) != row:
             problems.append(f"line {line}: {name} was listed before, with another label, split or group.")
     raise_all(f"{table} can't be used:", problems)
     if not rows:
@@ -51,7 +52,7 @@ def read_label_table(table: Path) -> list[Row]:
 
 
 def read_cells(table: Path, known: Mapping[str, Sequence[str]], needed: set[str]) -> list[tuple[int, dict[str, str]]]:
-    """Each line's number and cells by column, from the heading on. `known` has the headings that each may have."""
+    """Return each line's number and its cells by column. `known` has the headings that each column may have."""
     try:
         text = table.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

@@ -42,7 +42,8 @@ def target_masks(records: list[Labelled], target: Target, wanted: Sequence[str] 
     uncorrected = [record for record in records if not record.corrected]
     names = _target_names(uncorrected, target, wanted) if uncorrected else []
     companions = _companions(uncorrected, names)
-    packed, problems = [], []
+    packed = []
+    problems: list[str] = []
     for record in records:
         with collect_errors(problems, record.annotation or record.path, record.path.name):
             chosen = [*names, target.noun] if record.corrected else names

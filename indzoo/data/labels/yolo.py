@@ -22,7 +22,7 @@ _PRECISION = 1e-6  # tools write six decimals
 
 
 def read_settings(file: Path) -> dict[str, Any]:
-    """A data.yaml; empty for any other YAML file."""
+    """Return the contents of a data.yaml, and nothing for any other YAML file."""
     if not re.search(r"^\W*names\W*:", read_start(file), re.M):
         return {}
     try:
@@ -33,13 +33,13 @@ def read_settings(file: Path) -> dict[str, Any]:
 
 
 def data_folder(file: Path, settings: dict[str, Any]) -> Path:
-    """Where a data.yaml's splits are. Its `path` is often that of another computer, and then counts for nothing."""
+    """Return where a data.yaml's splits are. A `path` of another computer, as it often is, counts for nothing."""
     stated = Path(os.path.normpath(file.parent / written_path(settings.get("path") or ".")))
     return stated if stated.is_dir() and not file.parent.resolve().is_relative_to(stated.resolve()) else file.parent
 
 
 def split_places(file: Path, settings: dict[str, Any]) -> list[tuple[str, Path]]:
-    """Each split that a data.yaml names, with its folder or its list of images."""
+    """Return each split that a data.yaml names, with its folder or its list of images."""
     places = []
     for key, entries in settings.items():
         if split := split_named(key):
@@ -50,7 +50,7 @@ def split_places(file: Path, settings: dict[str, Any]) -> list[tuple[str, Path]]
 
 
 def _located(entry: Path, folder: Path) -> Path | None:
-    """By the longest end of `entry` that exists: Roboflow writes `../train/images` for `train/images`."""
+    """Find the longest end of `entry` that exists: Roboflow writes `../train/images` for `train/images`."""
     for start, part in enumerate(entry.parts):
         if part not in ("..", entry.anchor) and folder.joinpath(*entry.parts[start:]).exists():
             return folder.joinpath(*entry.parts[start:])
@@ -62,7 +62,7 @@ def _located(entry: Path, folder: Path) -> Path | None:
 def read_yolo(
     files: list[Path], settings: dict[Path, dict[str, Any]], has_image: Callable[[Path], bool], problems: list[str]
 ) -> list[Annotation]:
-    """Text files that are not YOLO's, such as a camera's notes on each frame, are left alone."""
+    """Return an annotation for each label file. Other text files, such as a camera's notes, are left alone."""
     texts = [file for file in files if file.suffix.lower() == ".txt"]
     certain = set()
     for file in texts:
@@ -75,7 +75,8 @@ def read_yolo(
     annotations = []
     for file in texts:
         if file in certain or has_image(file):
-            annotations.append(annotation := Annotation(file, [], fractions=True))
+            annotation = Annotation(file, [], fractions=True)
+            annotations.append(annotation)
             with collect_errors(problems, file):
                 annotation.shapes = [_shape(line, n, names) for n, line in enumerate(read_lines(file), 1) if line]
     return annotations
@@ -120,7 +121,7 @@ def _shape(line: str, line_number: int, names: dict[int, str]) -> Shape:
 
 
 def in_pixels(shape: Shape, size: Size) -> Shape:
-    """Points that were whole or half pixels before they were rounded to fractions become so again."""
+    """Scale fractions to pixels. Points that were whole or half pixels before rounding become so again."""
     sides = np.array(size[::-1])
     points = shape.points * sides
     halves = np.round(points * 2) / 2
