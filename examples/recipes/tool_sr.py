@@ -16,7 +16,7 @@ from common import parse_options, train
 import indzoo
 from indzoo.camera import Frame
 from indzoo.data.store import StoredImage
-from indzoo.data.tool import ToolExample
+from indzoo.data.tool.datamodule import ToolExample
 from indzoo.simulate.tool import draw_glints, draw_tool
 
 EPOCHS = {"tool-sr": 7, "tool-sr-x2": 2, "tool-sr-x4": 2, "tool-sr-paper": 150}
