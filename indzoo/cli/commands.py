@@ -9,18 +9,18 @@ from typing import Any
 
 import indzoo
 from indzoo.cli.model_options import NamedModel, first_argument, quieten_lightning, without_further_data
-from indzoo.cli.parser import Options
+from indzoo.cli.parser import CommandParser
 from indzoo.errors import InputError, counted, suggest
-from indzoo.io.files import new_outputs, set_aside, user_path
+from indzoo.io.files import PathLike, is_url, new_outputs, public_name, set_aside, user_path
 from indzoo.loading import is_exported, refuse_exported, require_pytorch
 from indzoo.memory import keep_freed_memory
 from indzoo.weights.format import weights_path
 
-Box = tuple[int, int, int, int]
-Numbers = Any  # written with commas; see `options`
+type Options = dict[str, Any]  # those that `parse` adds to a command's signature
+_NOT_TYPED = {"bgr", "trained_sizes"}  # the first is for arrays alone, and `fit` sets the second
 
 
-def demo(out: str = "demo") -> None:
+def demo(*, out: str = "demo") -> None:
     """Run every model on simulated images, offline.
 
     Args:
@@ -34,7 +34,7 @@ def demo(out: str = "demo") -> None:
         print(path if path.suffix == ".png" else f"To see every job, open {path}")
 
 
-def list_(cards: bool = False) -> None:
+def list_(*, cards: bool = False) -> None:
     """List the shipped weights.
 
     Args:
@@ -48,45 +48,15 @@ def list_(cards: bool = False) -> None:
         print(f"{name:24}{card['class']:20}{card['megabytes']:5.2f} MB  {card['job']}")
 
 
-def predict(
-    model: str,
-    source: str,
-    /,
-    out: str,
-    roi: Box | None = None,
-    bit_depth: int | None = None,
-    mm_per_pixel: float | None = None,
-    direction: float | None = None,
-    limits: str | None = None,
-    threshold: float | None = None,
-    fps: float | None = None,
-    rectangle: Numbers | None = None,
-    rectangle_mm: Numbers | None = None,
-    width_limits: Numbers | None = None,
-    length_limits: Numbers | None = None,
-    wear_limit: float | None = None,
-    device: str | None = None,
-) -> None:
+def predict(model: str, source: str, *, out: str, device: str | None = None, options: Options) -> None:
     """Write each result's pictures, results.csv, and report.html to see and correct them in a browser.
 
-    A bad file is listed at the end, and the rest are done.
+    A bad file is listed at the end, and the rest are done. `--roi none` drops the box that was saved with the weights.
 
     Args:
         model: A name from `indzoo list`, or a .safetensors, .ckpt or .onnx file.
-        source: An image, a video, a folder, or a glob in quotes.
+        source: An image, a video, a folder, a glob in quotes, a stream's URL, or a camera's number from 0 to 9.
         out: The folder for the pictures, the table and the page.
-        roi: Look only at this box. `none` drops the one that was saved with the weights.
-        bit_depth: How many bits of a 16-bit image the camera uses.
-        mm_per_pixel: Give sizes in millimetres.
-        direction: Of a weld's travel or a tool's edge, in degrees: 0 is right, 90 is up.
-        limits: A YAML file of limits on a tyre's geometry.
-        threshold: The confidence that a finding needs.
-        fps: Frames a second, for a series of images or in place of a video's own.
-        rectangle: For a slanted view of a weld, the four corners of a rectangle on the plate, going round.
-        rectangle_mm: Its sides: from the first corner to the second, and from the second to the third.
-        width_limits: The pool's lowest and highest width, for the weld's summary. Either may be left empty.
-        length_limits: The same for its length.
-        wear_limit: The VB max at which a tool is worn out: in millimetres if the pixel size is known, else pixels.
         device: cpu or cuda:N. By default a GPU, if there is one that works.
     """
     from tqdm import tqdm
@@ -95,37 +65,33 @@ def predict(
     from indzoo.results.report import write_report
 
     folder = user_path(out)
-    files = list_inputs(source, outputs=folder)
+    live = _live_source(source)
+    files = list_inputs(source, outputs=folder) if live is None else []
     failures: list[InputError] = []
-    inspector = _on_device(model, device)
-    results = inspector.stream(
-        files,
-        on_error=failures.append,
-        roi=_roi_for(inspector, roi),
-        bit_depth=bit_depth,
-        mm_per_pixel=mm_per_pixel,
-        direction=direction,
-        limits=limits,
-        threshold=threshold,
-        fps=fps,
-        rectangle=rectangle,
-        rectangle_mm=rectangle_mm,
-        width_limits=width_limits,
-        length_limits=length_limits,
-        wear_limit=wear_limit,
-    )
-    shown = tqdm(results, total=count_frames(files), unit="image", disable=None)
-    earlier = signal.signal(signal.SIGTERM, _stop)  # an exception lets the film be finished
+    predictor = _load_on_device(model, device)
+    _drop_saved(predictor, options)
+    results = predictor.stream(files if live is None else live, on_error=failures.append, **options)
+    progress = tqdm(results, total=count_frames(files) or None, unit="image", disable=None)
+    title = f"{user_path(model).name} on {public_name(source)}"
+    earlier_handler = signal.signal(signal.SIGTERM, _stop)  # an exception lets the film be finished
     try:
-        done = write_report(shown, folder, files, failures.append, f"{user_path(model).name} on {source}", failures)
+        done = write_report(progress, folder, files, failures.append, title, failures)
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        signal.signal(signal.SIGTERM, earlier_handler)
     print(f"Wrote {counted(done, 'result')} to {folder / 'results.csv'}. To see them, open {folder / 'report.html'}")
     if failures:
-        raise InputError("\n  ".join([f"{len(failures)} of {len(files)} files failed:", *map(str, failures)]))
+        heading = f"{len(failures)} of {len(files)} files failed:" if files else "The live source failed:"
+        raise InputError("\n  ".join([heading, *map(str, failures)]))
 
 
-def _on_device(name: str, device: str | None) -> Any:
+def _live_source(source: str) -> str | int | None:
+    """Returns a stream's URL or a camera's number, or None if `source` names files."""
+    if len(source) == 1 and source.isdecimal() and not user_path(source).exists():
+        return int(source)
+    return source if is_url(source) else None
+
+
+def _load_on_device(name: str, device: str | None) -> Any:
     model = indzoo.load(name)
     if is_exported(name):
         if device not in (None, "cpu"):
@@ -141,48 +107,32 @@ def _stop(*_: Any) -> None:
 
 
 def fit(
-    model: NamedModel,
-    /,
-    data: str | list[str],
-    out: str,
-    forget: bool = False,
-    mm_per_pixel: float | None = None,
-    direction: float | None = None,
-    rectangle: Numbers | None = None,
-    rectangle_mm: Numbers | None = None,
-    **options: Any,
+    model: NamedModel, *, data: PathLike | list[PathLike], out: str, forget: bool = False, options: Options
 ) -> None:
     """Train on your data and keep the best checkpoint.
 
     Run the same command again to resume. `indzoo fit MODEL --help` lists that model's options too.
 
     Args:
-        model: Weights to fine-tune, or a class name such as FastToolSR to start afresh.
         data: The data folder, and after it any corrections files or further folders.
         out: The .safetensors file to write.
         forget: Go on although the data lacks images or classes that these weights learnt.
-        mm_per_pixel: Saved with the weights, so that `predict` gives millimetres.
-        direction: Of a weld's travel or a tool's edge, in degrees, saved likewise.
-        rectangle: The four corners of a rectangle on a slanted plate, as for `predict`, saved likewise.
-        rectangle_mm: Its sides.
     """
     if user_path(out).resolve() == user_path(model.name).resolve():
         raise InputError(f"{out} is the model that training starts from. Give --out another name.")
     try:
-        network, options = _built(model, options)
-        options |= {"rectangle": rectangle, "rectangle_mm": rectangle_mm}
-        trainer = indzoo.fit(network, data, out, forget, mm_per_pixel=mm_per_pixel, direction=direction, **options)
+        network, options = _build(model, options)
+        trainer = indzoo.fit(network, data, out, forget, **options)
     except SystemExit as stop:  # Lightning answers SIGTERM with the exit status 0
         sys.exit(stop.code or "Training was stopped. Run the same command again to resume.")
     if trainer.is_global_zero:
         print(f"Saved {out}")
 
 
-def test(model: NamedModel, /, data: str | list[str], out: str = ".", **options: Any) -> None:
+def test(model: NamedModel, *, data: PathLike | list[PathLike], out: str = ".", options: Options) -> None:
     """Score a model on the data's test folder, or else on the images that it was not trained on.
 
     Args:
-        model: A name from `indzoo list`, a .safetensors file or a Lightning .ckpt.
         data: The data folder, and after it any corrections files or further folders.
         out: The folder for report.html, and for pictures such as a confusion matrix.
     """
@@ -192,7 +142,7 @@ def test(model: NamedModel, /, data: str | list[str], out: str = ".", **options:
         raise InputError(
             f"{model.name} is a class, with no trained weights. Give a name from `indzoo list`, or a file."
         )
-    network, options = _built(model, options)
+    network, options = _build(model, options)
     for name, value in indzoo.test(network, data, out, **options).items():
         print(f"{name:48}{value:.4f}")
     for name, figure in network.pictures.items():
@@ -202,7 +152,7 @@ def test(model: NamedModel, /, data: str | list[str], out: str = ".", **options:
     print(f"To see the images, wrong ones first, open {user_path(out) / 'report.html'}")
 
 
-def limit(model: str, /, pass_limit: float, out: str) -> None:
+def limit(model: str, *, pass_limit: float, out: str) -> None:
     """Store another pass limit in a line's weights, such as one that `test` printed.
 
     Args:
@@ -212,37 +162,30 @@ def limit(model: str, /, pass_limit: float, out: str) -> None:
     """
     refuse_exported(model)
     line = indzoo.load(model, pass_limit=pass_limit)
-    line.pipeline()  # to hear its objections before any file is moved
+    line.pipeline()  # it refuses a bad limit before any file is moved
     set_aside(weights_path(out))
     line.save(out)
     print(f"Saved {out}")
 
 
-def export(
-    model: str,
-    file: str,
-    /,
-    channels: int | None = None,
-    int8: str | None = None,
-    roi: Box | None = None,
-    bit_depth: int | None = None,
-) -> None:
+def export(model: str, file: str, *, channels: int | None = None, int8: str | None = None, options: Options) -> None:
     """Write one ONNX file, which `predict` runs without PyTorch.
+
+    The camera's options are saved in the file, in place of those of the weights.
 
     Args:
         model: A name from `indzoo list`, a .safetensors file or a Lightning .ckpt.
         file: The .onnx file to write.
         channels: What the file's own graph takes: 1 for grey, 3 for RGB.
         int8: A folder or video of usual images. Compute in 8 bits, if that changes no verdict or size on them.
-        roi: x0,y0,x1,y1 to save in the file, in place of that of the weights.
-        bit_depth: How many bits of a 16-bit image the camera uses, saved likewise.
     """
     from indzoo.camera import merge_options, split_options
 
     refuse_exported(model)
     network: Any = indzoo.load(model)
-    network.camera = merge_options(network.camera, {"roi": _roi_for(network, roi), "bit_depth": bit_depth})
-    split_options(network.camera)  # to hear its objections now
+    _drop_saved(network, options)
+    network.camera = merge_options(network.camera, options)
+    split_options(network.camera)  # it refuses bad values before the slow export
     network.export_onnx(file, channels, int8)
     print(f"Saved {file}")
 
@@ -258,28 +201,55 @@ COMMANDS: dict[str, Callable[..., None]] = {
 }
 
 
-def _built(model: NamedModel, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _build(model: NamedModel, options: Options) -> tuple[Any, Options]:
+    """Returns the model that the command line names, and the options for its data and the Trainer."""
     quieten_lightning()
     keep_freed_memory(everything=True)
-    network, others = model.built(options)
-    return network, others | {"roi": _roi_for(network, options.get("roi"))}
+    network, others = model.build(options)
+    _drop_saved(network, options)
+    return network, others
 
 
-def _roi_for(model: Any, roi: Any) -> Box | None:
-    """`--roi none` drops the one that was saved with the weights."""
-    if roi == ("none",):
-        model.camera["roi"] = roi = None
-    return roi
+def _drop_saved(model: Any, options: Options) -> None:
+    """Obeys `--roi none` and the like. In Python, None means that the saved value holds."""
+    for name, value in options.items():
+        if value is None and name in model.camera:
+            model.camera[name] = None
 
 
-def _parse_for_a_model(options: Options, words: Sequence[str]) -> dict[str, Any]:
-    name = first_argument(words)
-    if model := NamedModel(name) if name else None:
-        model.add_options(options)
-    words, further = without_further_data(words, name)
-    given = options.parse(words)
-    data = [given["data"], *further] if further else given["data"]
-    return given | {"model": model or NamedModel(given["model"]), "data": data}
+def parse(name: str, words: Sequence[str]) -> dict[str, Any]:
+    """Returns a command's arguments. Those of the camera, the model, its data and the Trainer are under "options"."""
+    if name in ("fit", "test"):
+        arguments = _parse_for_a_model(name, words)
+    elif name in ("predict", "export"):
+        from indzoo.camera import CameraOptions
+
+        parser, keywords = CommandParser(COMMANDS[name], name, skip=["options"]), CameraOptions.__annotations__.keys()
+        parser.add(CameraOptions, skip=_NOT_TYPED if name == "predict" else keywords - {"roi", "bit_depth"})
+        arguments = parser.parse(words)
+    else:
+        return CommandParser(COMMANDS[name], name).parse(words)
+    others = [key for key in arguments if key not in inspect.signature(COMMANDS[name]).parameters]
+    options = {key: arguments.pop(key) for key in others}
+    return arguments | {"options": options}
+
+
+def _parse_for_a_model(name: str, words: Sequence[str]) -> dict[str, Any]:
+    from indzoo.camera import SAVED_OPTIONS, CameraOptions
+
+    parser = CommandParser(COMMANDS[name], name, skip=["model", "options"])
+    afresh = ", or a class name such as FastToolSR to start afresh" if name == "fit" else ""
+    parser.add_positional("model", f"A name from `indzoo list`, a .safetensors file or a Lightning .ckpt{afresh}.")
+    model_name = first_argument(words)
+    model = NamedModel(model_name) if model_name else None
+    if model:
+        model.add_options(parser)
+    parser.add(CameraOptions, skip=CameraOptions.__annotations__.keys() - SAVED_OPTIONS)
+    words, further_data = without_further_data(words, model_name)
+    arguments = parser.parse(words)
+    if further_data:
+        arguments["data"] = [arguments["data"], *further_data]
+    return arguments | {"model": model or NamedModel(arguments["model"])}
 
 
 def run(words: Sequence[str]) -> None:
@@ -292,14 +262,11 @@ def run(words: Sequence[str]) -> None:
     name, *rest = words
     if name not in COMMANDS:
         raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
-    options = Options(COMMANDS[name], name)
-    given = _parse_for_a_model(options, rest) if name in ("fit", "test") else options.parse(rest)
-    parameters = inspect.signature(COMMANDS[name]).parameters.values()
-    positional = [given.pop(own.name) for own in parameters if own.kind is own.POSITIONAL_ONLY]
-    COMMANDS[name](*positional, **given)
+    COMMANDS[name](**parse(name, rest))
 
 
 def main() -> None:
+    """Runs the process's command line, and exits with a message in place of a traceback for a user's mistake."""
     keep_freed_memory()
     try:
         run(sys.argv[1:])

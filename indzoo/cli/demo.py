@@ -1,4 +1,4 @@
-"""Every model on simulated images, offline."""
+"""The demo, which runs every model on simulated images, offline."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -20,7 +20,7 @@ _CAMERA = {"tool-wear": {"mm_per_pixel": 0.02, "wear_limit": 0.3}}
 
 
 def simulated_job(family: Family) -> tuple[Any, Any]:
-    """A model, and simulated data that it knows."""
+    """Returns a model, and simulated data that it knows."""
     model = indzoo.load(family.name) if family.weights else getattr(indzoo, family.model)()
     data = getattr(indzoo, family.data).simulated(**_DATA.get(family.name, {}))
     if family.demo_fits:

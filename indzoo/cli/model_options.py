@@ -8,13 +8,13 @@ from itertools import pairwise
 from typing import Any
 
 import indzoo
-from indzoo.cli.parser import Options
+from indzoo.cli.parser import CommandParser
 from indzoo.loading import refuse_exported, require_pytorch
 from indzoo.weights.catalogue import MODEL_CLASSES, family_of
 
 
 class NamedModel:
-    """Weights, which are read once, or a class to start afresh from."""
+    """The model that a command names: weights, which are read only once, or a class to start afresh from."""
 
     def __init__(self, name: str) -> None:
         refuse_exported(name)
@@ -23,42 +23,45 @@ class NamedModel:
 
         self.name = name
         self.weights = None if name in MODEL_CLASSES else read_weights(name)
-        self.kind = model_class(self.weights[0]["class"] if self.weights else name)
-        self.data_kind = getattr(indzoo, family_of(self.kind).data)
+        self.model_class = model_class(self.weights[0]["class"] if self.weights else name)
+        self.data_class = getattr(indzoo, family_of(self.model_class).data)
 
-    def add_options(self, options: Options) -> None:
-        """Those of the model, of its data, and of Lightning's Trainer."""
+    def add_options(self, parser: CommandParser) -> None:
+        """Adds the options of the model, of its data, and of Lightning's Trainer."""
         from lightning import Trainer
 
-        saved = self.weights[0]["arguments"] if self.weights else {}
-        options.add(self.kind, self.kind.__name__, skip=["loss"], defaults=saved)
-        options.add(self.data_kind, self.data_kind.__name__, skip=["root"])
-        options.add(Trainer, "Lightning's Trainer", defaults=dict.fromkeys(inspect.signature(Trainer).parameters))
+        parser.add(self.model_class, skip=["loss", "like_timm"])
+        if self.weights:
+            parser.show_defaults(self.weights[0]["arguments"])
+        parser.add(self.data_class, skip=["root"])
+        parser.add(Trainer)
 
-    def built(self, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """The model with its own options, and those for its data and the Trainer."""
+    def build(self, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Returns the model, built with its share of `options`, and the options for its data and the Trainer."""
         from lightning import seed_everything
 
         from indzoo.models.loading import rebuild
 
-        own, for_data = (inspect.signature(taker).parameters for taker in (self.kind, self.data_kind))
-        arguments = {name: value for name, value in options.items() if name in own}
-        others = {name: value for name, value in options.items() if name in for_data or name not in own}
+        for_model = inspect.signature(self.model_class).parameters
+        for_data = inspect.signature(self.data_class).parameters
+        arguments = {name: value for name, value in options.items() if name in for_model}
+        others = {name: value for name, value in options.items() if name in for_data or name not in for_model}
         seed_everything(options.get("seed", 0), verbose=False)
-        return rebuild(*self.weights, self.name, arguments) if self.weights else self.kind(**arguments), others
+        model = rebuild(*self.weights, self.name, arguments) if self.weights else self.model_class(**arguments)
+        return model, others
 
 
 def first_argument(words: Sequence[str]) -> str | None:
-    """The first word that is neither an option nor its value."""
+    """Returns the first word that is neither an option nor its value."""
     for before, word in pairwise(["", *words]):
-        is_value = before.startswith("--") and "=" not in before and before not in ("--help", "--forget")
+        is_value = before.startswith("--") and "=" not in before and before != "--help"
         if not is_value and not word.startswith("-"):
             return word
     return None
 
 
 def without_further_data(words: Sequence[str], model: str | None) -> tuple[list[str], list[str]]:
-    """Takes B out of `--data A B` and `--data A --data B`. The parser would also take the model in `--data A MODEL`."""
+    """Returns the words without B, and B, for `--data A B` or `--data A --data B`. `--data A MODEL` keeps its model."""
     kept: list[str] = []
     data: list[str] = []
     in_data = False
@@ -76,7 +79,7 @@ def without_further_data(words: Sequence[str], model: str | None) -> tuple[list[
 
 
 def quieten_lightning() -> None:
-    """Its tips are for people who write a Trainer's arguments themselves."""
+    """Silences Lightning's tips, which are for people who write a Trainer's arguments themselves."""
     from lightning.fabric.utilities.warnings import PossibleUserWarning
 
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)

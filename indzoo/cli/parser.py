@@ -1,123 +1,150 @@
-"""Command-line options from the signatures and docstrings of functions and classes, through jsonargparse."""
+"""Options as people type them, for a parser that jsonargparse builds from signatures and docstrings."""
 
 import inspect
-import typing
-from argparse import SUPPRESS, ArgumentError
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+import json
+import os
+import re
+from argparse import ArgumentError
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import NoneType, UnionType
+from typing import Any, TypeAliasType, get_args, get_origin, get_type_hints
 
-import docstring_parser
-from jsonargparse import ArgumentParser
+import yaml
+from jsonargparse import ArgumentParser, set_parsing_settings
 
 from indzoo.errors import InputError, suggest
+from indzoo.io.files import user_path
 
-_LISTS = {
-    "roi": "X0,Y0,X1,Y1",
-    "belt": "X0,X1",
-    "sidewall": "X0,X1",
-    "rectangle": "X1,Y1,X2,Y2,X3,Y3,X4,Y4",
-    "rectangle_mm": "FIRST,SECOND",
-    "width_limits": "LOW,HIGH",
-    "length_limits": "LOW,HIGH",
-}
-_ALSO_NUMBERS = ("max_time", "normal_class")  # seconds, and a class named 0, as a config file gives them
+_COUNTS = {2: "two", 3: "three", 4: "four"}
+_UNOFFERED_HELP = re.compile(r", --\w+\+|  --\w+\.help .*\n(?: {8}.*\n)*")  # `--sides+` and `--logger.help`
 
 
-def flag(name: str) -> str:
+class CommandParser:
+    """One command's options. It adds dashes in names, lists with commas, and switches that need no `true`.
+
+    Options that the user leaves out are not in the result, so the callee's defaults hold.
+    """
+
+    def __init__(self, command: Callable[..., None], name: str, skip: Collection[str] = ()) -> None:
+        set_parsing_settings(docstring_parse_attribute_docstrings=True)
+        description = str(inspect.getdoc(command)).partition("Args:")[0]
+        self.parser = ArgumentParser(
+            prog=f"indzoo {name}", description=description, exit_on_error=False, print_config=None
+        )
+        self.parser.add_argument("--config", help="A YAML file of options, as `name: value`.")
+        self.types: dict[str, list[Any]] = {"config": [str]}
+        """The types that each option accepts."""
+        self.add(command, skip)
+
+    def add(self, callee: Any, skip: Collection[str] = ()) -> None:
+        """Adds an option for each argument of a function or class, or each key of a TypedDict, that has none yet."""
+        skipped: set[Any] = {*skip, *self.types}
+        if inspect.isclass(callee):
+            names = self.parser.add_class_arguments(callee, skip=skipped, instantiate=False)
+            hints = get_type_hints(callee if issubclass(callee, dict) else callee.__init__)
+        else:
+            names = self.parser.add_function_arguments(callee, skip=skipped, as_positional=True, as_group=False)
+            hints = get_type_hints(callee)
+        self.types |= {name: _alternatives(hints.get(name, Any)) for name in names}
+
+    def add_positional(self, name: str, description: str) -> None:
+        self.parser.add_argument(name, help=description)
+
+    def show_defaults(self, defaults: Mapping[str, Any]) -> None:
+        """Makes --help show these in place of the signatures' own."""
+        self.parser.set_defaults({name: value for name, value in defaults.items() if name in self.types})
+
+    def parse(self, words: Sequence[str]) -> dict[str, Any]:
+        """Returns the given arguments by name. The command line overrules a --config file."""
+        if "--help" in words or "-h" in words:
+            print(_with_dashes(_UNOFFERED_HELP.sub("", self.parser.format_help())))
+            raise SystemExit(0)
+        positional, options = self._split(words)
+        if "config" in options:
+            options = dict(self._read_config(options.pop("config"))) | options
+        spelt = [f"--{name}={self._as_json_list(name, value)}" for name, value in options.items()]
+        try:
+            parsed = self.parser.parse_args([*spelt, "--", *positional] if positional else spelt, defaults=False)
+            return dict(vars(self.parser.instantiate(parsed)))
+        except ArgumentError as error:
+            raise InputError(_with_dashes(re.sub(r'Parser key "(\w+)"', r"--\1", str(error)))) from None
+
+    def _split(self, words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        """Returns the positional words, and each option's text by its Python name."""
+        positional: list[str] = []
+        options: dict[str, str] = {}
+        rest = deque(words)
+        while rest:
+            word = rest.popleft()
+            if word == "--":
+                return [*positional, *rest], options
+            if not word.startswith("--"):
+                positional.append(word)
+                continue
+            flag, equals, value = word.partition("=")
+            name = self._known_name(flag[2:])
+            if equals:
+                options[name] = value
+            elif rest and not rest[0].startswith("--"):
+                options[name] = rest.popleft()
+            elif bool in self.types[name]:
+                options[name] = "true"
+            else:
+                raise InputError(f"{flag}: expected one argument")
+        return positional, options
+
+    def _read_config(self, file: str) -> Iterator[tuple[str, str]]:
+        """Yields a file's options as they would be typed."""
+        try:
+            config = yaml.safe_load(user_path(file).read_bytes()) or {}
+        except yaml.YAMLError as error:
+            raise InputError(f"{file} is not YAML: {error}") from None
+        if not isinstance(config, dict):
+            raise InputError(f"{file} must hold one option a line, as `name: value`.")
+        for name, value in config.items():
+            yield self._known_name(str(name)), value if isinstance(value, str) else json.dumps(value, default=str)
+
+    def _known_name(self, typed: str) -> str:
+        name = typed.replace("-", "_")
+        if name not in self.types:
+            raise InputError(f"There is no option {_flag(name)}. {suggest(_flag(name), map(_flag, self.types))}")
+        return name
+
+    def _as_json_list(self, name: str, value: str) -> str:
+        """Turns `a,b` into a list if the option's type takes one. Any other value is returned as it is."""
+        kinds = [kind for kind in self.types[name] if kind is not NoneType]
+        lists = [kind for kind in kinds if get_origin(kind) in (tuple, list, Sequence)]
+        takes_a_path = any(get_origin(kind) is os.PathLike for kind in kinds)  # a file's name may hold a comma
+        if not lists or takes_a_path or value == "null" or value.startswith(("[", "{")):
+            return value
+        if lists == kinds and value == "none":
+            return "null"
+        if lists != kinds and "," not in value:
+            return value
+        items = [item.strip() for item in value.strip("()").split(",")]
+        item_types = get_args(lists[0])
+        if get_origin(lists[0]) is not tuple or ... in item_types:
+            return json.dumps([item for item in items if item])
+        if len(items) != len(item_types):
+            count = _COUNTS.get(len(item_types), len(item_types))
+            things = "whole numbers" if set(item_types) == {int} else "values"
+            raise InputError(f"{_flag(name)} must be {count} {things} with commas between them, not {value}.")
+        return json.dumps([item or None for item in items])
+
+
+def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _numbers(value: Any) -> tuple[Any, ...]:
-    """`0,0,640,480` on the command line, or a list in a config file. The camera says what is wrong with it."""
-    return tuple(map(_number, value.strip("[]() ").split(",")) if isinstance(value, str) else value)
+def _with_dashes(text: str) -> str:
+    return re.sub(r"--(\w+)", lambda option: _flag(option[1]), text)
 
 
-def _number(text: str) -> Any:
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text.strip() or None
-
-
-class Options:
-    """One command's options. Those that the user leaves out are not in the result, so the callee's defaults hold."""
-
-    def __init__(self, command: Callable[..., None], name: str) -> None:
-        described = docstring_parser.parse(inspect.getdoc(command) or "")
-        self.parser = ArgumentParser(
-            prog=f"indzoo {name}",
-            description=" ".join(filter(None, [described.short_description, described.long_description])),
-            exit_on_error=False,
-            print_config=None,
-        )
-        self.parser.add_argument("--config", action="config", help="A YAML file of options, as `name: value`.")
-        self.flags = ["--config", "--help"]
-        self.add(command, "arguments")
-
-    def add(
-        self, taker: Any, title: str, skip: Collection[str] = (), defaults: Mapping[str, Any] | None = None
-    ) -> None:
-        """An option for each argument of a function or class. `defaults` are shown in place of its own."""
-        group = self.parser.add_argument_group(title)
-        types = typing.get_type_hints(taker.__init__ if inspect.isclass(taker) else taker)
-        described = _descriptions(taker)
-        for name, parameter in inspect.signature(taker).parameters.items():
-            if (
-                name in skip
-                or flag(name) in self.flags
-                or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-            ):
-                continue
-            text = described.get(name, "").replace("%", "%%")
-            if parameter.kind is parameter.POSITIONAL_ONLY:
-                group.add_argument(name, help=text)
-                continue
-            kind = types.get(name, Any)
-            settings: dict[str, Any] = {"type": kind, "required": True}
-            if parameter.default is not parameter.empty:
-                settings = {"type": kind, "default": SUPPRESS}
-                default = (defaults or {}).get(name, parameter.default)
-                text += "" if default is None else f" Default: {default}."
-            if name in _LISTS:
-                settings |= {"type": list[Any] | str, "metavar": _LISTS[name]}
-            elif name in _ALSO_NUMBERS:
-                settings["type"] = kind | int
-            elif bool in (kind, *typing.get_args(kind)):
-                settings |= {"nargs": "?", "const": True}
-            group.add_argument(flag(name), help=text, **settings)
-            self.flags.append(flag(name))
-
-    def parse(self, words: Sequence[str]) -> dict[str, Any]:
-        words = [_with_dashes(word) for word in words]
-        for given in (word.partition("=")[0] for word in words if word.startswith("--") and word != "--"):
-            if given not in self.flags:
-                raise InputError(f"There is no option {given}. {suggest(given, self.flags)}")
-        try:
-            parsed = vars(self.parser.instantiate(self.parser.parse_args(words)))
-        except ArgumentError as error:
-            raise InputError(self._with_flags(str(error))) from None
-        for name in _LISTS.keys() & parsed.keys():
-            parsed[name] = _numbers(parsed[name])
-        return {name: value for name, value in parsed.items() if name != "config"}
-
-    def _with_flags(self, message: str) -> str:
-        for own in self.flags:
-            message = message.replace(f'Parser key "{own[2:].replace("-", "_")}"', own)
-        return message
-
-
-def _with_dashes(word: str) -> str:
-    """An option may be spelt as in Python, `--learning_rate`."""
-    name, equals, value = word.partition("=")
-    return name.replace("_", "-") + equals + value if word.startswith("--") else word
-
-
-def _descriptions(taker: Any) -> dict[str, str]:
-    """The first paragraph on each argument, from the docstrings of a class's parents too."""
-    owners = [*reversed(taker.__mro__), taker.__init__] if inspect.isclass(taker) else [taker]
-    described = {}
-    for owner in owners:
-        for argument in docstring_parser.parse(owner.__doc__ or "").params:
-            described[argument.arg_name] = " ".join((argument.description or "").split("\n\n")[0].split())
-    return described
+def _alternatives(hint: Any) -> list[Any]:
+    """Returns the members of a union, or else the type alone."""
+    if isinstance(hint, TypeAliasType):
+        return _alternatives(hint.__value__)
+    if isinstance(hint, UnionType):
+        return [kind for member in get_args(hint) for kind in _alternatives(member)]
+    return [hint]
