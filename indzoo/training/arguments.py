@@ -4,6 +4,7 @@ import inspect
 import multiprocessing
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,13 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-import indzoo
 from indzoo.camera import SAVED_OPTIONS, split_options
 from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.errors import InputError, check_names
 from indzoo.models.base import Model
 from indzoo.networks.device import choose_device
-from indzoo.weights.catalogue import family_of
+from indzoo.weights.catalogue import CLASS_MODULES, family_of
 
 _TRAINER_OPTIONS = inspect.signature(Trainer).parameters
 
@@ -26,23 +26,24 @@ _TRAINER_OPTIONS = inspect.signature(Trainer).parameters
 def split_arguments(
     model: Model[Any], data: DataModule[Any] | Roots, options: dict[str, Any]
 ) -> tuple[DataModule[Any], dict[str, Any], dict[str, Any]]:
-    """The DataModule, and the options that are for the camera and for the Trainer. A folder takes the others."""
+    """Returns the DataModule, the camera's options and the Trainer's. A folder's DataModule takes the others."""
     if not isinstance(model, Model):
         raise InputError(f"Give a model that `indzoo.load` made from weights, or a new one, not {model!r}.")
-    data_class = getattr(indzoo, family_of(type(model)).data)
+    data_name = family_of(type(model)).data
+    data_class = getattr(import_module(CLASS_MODULES[data_name]), data_name)
     roots = data if isinstance(data, list | tuple) and data else [data]
     from_folder = all(isinstance(root, str | os.PathLike) for root in roots)
     data_options = inspect.signature(data_class).parameters.keys() - {"root"} if from_folder else set()
     check_names(options, [*SAVED_OPTIONS, *sorted(data_options), *_TRAINER_OPTIONS])
     camera = {name: options[name] for name in SAVED_OPTIONS if options.get(name) is not None}
-    split_options(camera)  # to hear its objections now
+    split_options(camera)  # it refuses bad values before the data is read
     if from_folder:
         data = data_class(data, **{name: value for name, value in options.items() if name in data_options})
     if not isinstance(data, DataModule):
         raise InputError(f"Give a folder or an indzoo.{data_class.__name__}. A DataLoader needs a plain Trainer.")
-    for name, own in {"roi": data.roi, "bit_depth": data.bit_depth}.items():
-        if own is not None and name in camera and not np.array_equal(own, camera[name]):
-            raise InputError(f"The DataModule has {name}={own}, and this call {camera[name]}. Give one of them.")
+    for name, of_data in {"roi": data.roi, "bit_depth": data.bit_depth}.items():
+        if of_data is not None and name in camera and not np.array_equal(of_data, camera[name]):
+            raise InputError(f"The DataModule has {name}={of_data}, and this call {camera[name]}. Give one of them.")
     for_trainer = {name: value for name, value in options.items() if name in _TRAINER_OPTIONS}
     if str(options.get("max_time")).replace(".", "", 1).isdigit():
         for_trainer["max_time"] = {"seconds": float(options["max_time"])}
@@ -52,7 +53,7 @@ def split_arguments(
 
 
 def _device_options(options: dict[str, Any], mixed_precision: bool) -> dict[str, Any]:
-    """The Trainer's accelerator, devices and precision, where `options` leave them open."""
+    """Returns the Trainer's accelerator, devices and precision, where `options` leave them open."""
     accelerator = options.get("accelerator", "auto")
     if accelerator not in ("auto", "cpu", "cuda", "gpu", "mps"):
         return {"devices": options.get("devices", 1)}
@@ -67,14 +68,14 @@ def _device_options(options: dict[str, Any], mixed_precision: bool) -> dict[str,
 
 
 def _first_gpu(devices: Any) -> int:
-    """The number of the first GPU that the Trainer's `devices` names. A mere count starts at GPU 0."""
+    """Returns the number of the first GPU that the Trainer's `devices` names. A mere count starts at GPU 0."""
     if isinstance(devices, str) and "," in devices:
         return int(devices.split(",")[0])
     return int(devices[0]) if isinstance(devices, list | tuple) and devices else 0
 
 
 def device_after(trainer: Trainer) -> torch.device:
-    """Where this process may run a model once the Trainer is done.
+    """Returns the device on which this process may run a model once the Trainer is done.
 
     If the work was done in forked processes, this one has not started CUDA, and could not fork again if it did.
     """

@@ -32,7 +32,7 @@ class SafeCheckpointIO(TorchCheckpointIO):
 
 
 class LastCheckpoint(ModelCheckpoint):
-    """The latest finished epoch, to resume from."""
+    """Keeps the latest finished epoch, to resume from."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, "last", **_IN_PLACE)
@@ -71,7 +71,8 @@ class BestCheckpoint(ModelCheckpoint):
             print(f"Training diverged in epoch {trainer.current_epoch + 1}. Keeping the {earlier.stem} one before it.")
 
     def restore_unless_beaten(self, model: LightningModule, score: float) -> None:
-        """From the file alone, as forked processes don't bring this callback's state back."""
+        """Loads the best epoch's weights, unless `score` is as good as theirs."""
+        # That score is read from the file, as forked processes don't bring this callback's state back.
         checkpoint = _read(self.path)
         best = checkpoint["callbacks"][self.state_key]["best_model_score"]
         if not (score >= best if self.mode == "max" else score <= best):  # NaN beats nothing

@@ -1,14 +1,12 @@
 """Training with defaults that work: the best checkpoint is kept, and a killed run goes on where it stopped."""
 
-import hashlib
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from filelock import FileLock, Timeout
 from lightning import Trainer
@@ -24,11 +22,17 @@ from indzoo.models.base import Model
 from indzoo.training.arguments import device_after, new_trainer, split_arguments
 from indzoo.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
 from indzoo.training.comparing import compare
+from indzoo.training.settings_hash import constructor_arguments, hash_settings
 from indzoo.weights.format import Header, weights_path
 
-# Training changes a model's header. A notebook that runs an interrupted fit again must still find its checkpoints.
-_started_as: WeakKeyDictionary[Model[Any], Header] = WeakKeyDictionary()
-_earlier_self: WeakKeyDictionary[Model[Any], Model[Any] | None] = WeakKeyDictionary()
+
+@dataclass
+class _Start:
+    """A model as a fit first met it."""
+
+    header: Header
+    earlier_model: Model[Any] | None
+    """A copy to compare with at the end, if the user had fitted these weights before."""
 
 
 def fit(
@@ -49,25 +53,30 @@ def fit(
     data, camera, options = split_arguments(model, data, options)
     if not options.get("enable_checkpointing", True):
         raise InputError("`fit` needs its checkpoints. To train without them, use a plain Trainer.")
-    if model not in _earlier_self:
-        _earlier_self[model] = None if model.provenance.taught is None else _copy_to_predict(model)
-    model.camera = merge_options(model.camera, camera)  # type: ignore[assignment]
+    with _remembering_start(model, camera) as start, _allowing(data, forget):
+        # Only the very same job may resume, so its checkpoints live under a name made from its settings.
+        job = _job_name(model, start.header, data, options | camera)
+        trainer = _train_and_save(model, data, out, job, options)
+    model.eval()
+    if start.earlier_model and trainer.is_global_zero:
+        _print_comparison(start.earlier_model, model, data, trainer)
+    return trainer
+
+
+def _train_and_save(model: Model[Any], data: DataModule[Any], out: Path, job: str, options: dict[str, Any]) -> Trainer:
     folder = out.with_suffix(".run")
     mark_as_output(folder)
-    # Only the very same job may resume, so its checkpoints live under a name made from its settings.
-    checkpoints = folder / f"checkpoints-{_job_name(model, data, options | camera)}"
+    checkpoints = folder / f"checkpoints-{job}"
     metric, mode = model.best_epoch_by
-    best, last = (
-        BestCheckpoint(checkpoints, metric if model.keeps_best_epoch else None, mode),
-        LastCheckpoint(checkpoints),
-    )
-    trainer = _trainer(model, folder, options | {"callbacks": [best, last, *options["callbacks"]]})
-    with _only_fit(out, folder) if trainer.is_global_zero else nullcontext(), _allowing(data, forget):
+    best = BestCheckpoint(checkpoints, metric if model.keeps_best_epoch else None, mode)
+    last = LastCheckpoint(checkpoints)
+    trainer = _build_trainer(model, folder, options | {"callbacks": [best, last, *options["callbacks"]]})
+    with _locking(out, folder) if trainer.is_global_zero else nullcontext():
         if last.path.exists() and trainer.is_global_zero:
             print(f"Resuming from {last.path}")
         trainer.fit(model, datamodule=data, ckpt_path=last.path if last.path.exists() else None, weights_only=True)
         trainer.strategy.barrier()
-        if model.keeps_best_epoch and best.path.exists():
+        if best.monitor and model.keeps_best_epoch and best.path.exists():
             # The last epoch is not yet validated when a limit on steps or time cuts it short.
             [scores] = trainer.validate(model, datamodule=data, verbose=False)
             best.restore_unless_beaten(model, scores[metric])
@@ -76,11 +85,24 @@ def fit(
             set_aside(out)
             model.save(out)
             shutil.rmtree(checkpoints, ignore_errors=True)
-    del _started_as[model]
-    model.eval()
-    if (old := _earlier_self.pop(model)) and trainer.is_global_zero:
-        _print_comparison(old, model, data, trainer)
     return trainer
+
+
+@contextmanager
+def _remembering_start(model: Model[Any], camera: dict[str, Any]) -> Iterator[_Start]:
+    """Gives the model's start, and saves the camera's set-up in it. An interrupted fit leaves the start on the model.
+
+    Training changes the header, and a notebook that runs the same fit again must still find its checkpoints.
+    """
+    start = vars(model).pop("_interrupted_fit", None)
+    earlier_model = None if start or model.provenance.taught is None else _copy_to_predict(model)
+    model.camera = merge_options(model.camera, camera)  # type: ignore[assignment]
+    start = start or _Start(model.header(), earlier_model)
+    try:
+        yield start
+    except BaseException:
+        vars(model)["_interrupted_fit"] = start
+        raise
 
 
 def _copy_to_predict(model: Model[Any]) -> Model[Any]:
@@ -106,7 +128,7 @@ def _print_comparison(old: Model[Any], new: Model[Any], data: DataModule[Any], t
         new.to(home)
 
 
-def _trainer(model: Model[Any], folder: Path, options: dict[str, Any]) -> Trainer:
+def _build_trainer(model: Model[Any], folder: Path, options: dict[str, Any]) -> Trainer:
     epochs = (model.card and model.fine_tuning_epochs) or model.fit_epochs
     defaults: dict[str, Any] = {
         "max_epochs": -1 if "max_steps" in options else epochs,
@@ -123,8 +145,8 @@ def _trainer(model: Model[Any], folder: Path, options: dict[str, Any]) -> Traine
 
 
 @contextmanager
-def _only_fit(out: Path, folder: Path) -> Iterator[None]:
-    """Two fits to one file would resume from, and then delete, each other's checkpoints."""
+def _locking(out: Path, folder: Path) -> Iterator[None]:
+    """Refuses a second fit to one file. They would resume from, and then delete, each other's checkpoints."""
     lock = FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()
@@ -136,11 +158,9 @@ def _only_fit(out: Path, folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _job_name(model: Model[Any], data: DataModule[Any], options: dict[str, Any]) -> str:
-    """Changes with any setting, and with any image or label file's name, size or date."""
+def _job_name(model: Model[Any], header: Header, data: DataModule[Any], options: dict[str, Any]) -> str:
+    """Returns a name that changes with any setting, and with any image or label file's name, size or date."""
     files = [(str(path.absolute()), path.stat().st_size, path.stat().st_mtime) for path in data.files()]
-    loss = getattr(model.loss, "__qualname__", type(model.loss).__name__)
     untied = {name: value for name, value in model.hparams.items() if name not in model.tied_arguments}
-    settings = [_started_as.setdefault(model, model.header()), untied, loss, files, data.settings(), options]
-    plain = json.dumps(settings, default=lambda value: type(value).__name__)
-    return hashlib.sha256(plain.encode()).hexdigest()[:8]
+    for_trainer = {name: constructor_arguments(value) for name, value in options.items()}
+    return hash_settings([header, untied, model.loss, files, data.settings(), for_trainer])

@@ -17,7 +17,7 @@ from indzoo.weights.format import SUFFIX
 def test(
     model: Model[Any], data: DataModule[Any] | Roots, out: PathLike | None = None, **options: Any
 ) -> dict[str, float]:
-    """The model's scores on the data's test folder, or else on the images that it was not trained on.
+    """Returns the model's scores on the data's test folder, or else on the images that it was not trained on.
 
     Given a folder `out`, it writes report.html there, with the wrong images first.
 
