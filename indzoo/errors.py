@@ -9,18 +9,23 @@ class InputError(ValueError):
 
 
 def counted(count: int, thing: str) -> str:
+    """Returns "1 image" or "2 images"."""
     return f"1 {thing}" if count == 1 else f"{count} {thing}s"
 
 
+def too_large(name: object) -> InputError:
+    return InputError(f"{name} is too large for the free memory. Cut it into parts, or use a computer with more.")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known names closest to a mistyped one, or all of them."""
+    """Returns a sentence that offers the known names closest to a mistyped one, or all of them."""
     known = list(known)
     close = get_close_matches(name.lower().replace("_", "-"), known) or get_close_matches(name, known)
     return f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {', '.join(known)}."
 
 
 def check_names(given: Iterable[str], known: Iterable[str]) -> None:
-    """For a function that passes its keywords on, where Python's own message would name some other function."""
+    """Refuses unknown keywords. Where they are passed on, Python's own message would name some other function."""
     known = list(known)
     for name in given:
         if name not in known:
@@ -28,7 +33,7 @@ def check_names(given: Iterable[str], known: Iterable[str]) -> None:
 
 
 def raise_all(heading: str, problems: list[str], most: int = 20) -> None:
-    """Report every problem of a data set at once, so that the user can mend them in one go."""
+    """Reports every problem of a data set at once, so that the user can mend them in one go."""
     if problems:
         rest = [f"and {len(problems) - most} more"] if len(problems) > most else []
         raise InputError("\n  ".join([heading, *problems[:most], *rest]))

@@ -8,7 +8,7 @@ from indzoo.io.files import PathLike, user_path
 
 
 def load(source: PathLike, **arguments: Any) -> Any:
-    """The model in a shipped weights file (see `list_weights`), a .safetensors, .ckpt or exported .onnx file.
+    """Returns the model in a shipped weights file (see `list_weights`), or a .safetensors, .ckpt or .onnx file.
 
     It is on the CPU. `arguments` replace saved ones, such as `learning_rate`. No pickled code runs and nothing is
     downloaded. An exported file needs no PyTorch, and can only `predict` and `stream`.

@@ -39,7 +39,7 @@ def results(source, on_error=None, **options):
 
 
 def predict(source, out, **options):
-    """What the command line does. Returns the failures."""
+    """Does what the command line does, and returns the failures."""
     failures, inputs = [], list_inputs(source, Path(out))
     write_report(results(inputs, failures.append, **options), Path(out), inputs, failures.append)
     return [str(failure) for failure in failures]

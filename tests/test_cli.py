@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -10,18 +11,19 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from lightning.pytorch.callbacks import LambdaCallback
+from camera_files import dicom, record
+from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
 from PIL import ExifTags, Image
-from test_images import dicom
-from test_video import record
 from zoo import FAST_NAMES, NAMES, SMALL_MODELS, example, numbers, shipped
 
 import indzoo
 from indzoo.cli import main
-from indzoo.io.video import read_video
+from indzoo.cli.commands import parse
+from indzoo.io.video import frame_count
 from indzoo.io.video_writer import video_writer
-from indzoo.pipelines.predictor import Predictor
+from indzoo.losses import CannyEdgeL1
 from indzoo.simulate.tool import draw_tool
+from indzoo.training.settings_hash import constructor_arguments, hash_settings
 
 
 @pytest.fixture
@@ -51,7 +53,8 @@ def put(name, pixels):
 @pytest.mark.parametrize("command", ["--help", "list"])
 def test_quick_commands_import_no_torch(command):
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "indzoo", command], capture_output=True, text=True)
-    assert done.returncode == 0 and ("tool-sr" in done.stdout or "predict" in done.stdout)
+    assert done.returncode == 0
+    assert "tool-sr" in done.stdout or "predict" in done.stdout
     assert "torch" not in done.stderr
 
 
@@ -67,7 +70,8 @@ def test_predict_imports_nothing_that_only_training_needs():
 def test_demo_makes_pictures_for_every_model(cli):
     code, printed = cli("demo --out d")
     jobs = {*FAST_NAMES, "tool-wear"}
-    assert code == 0 and printed.rstrip().endswith(str(Path("d/report.html")))
+    assert code == 0
+    assert printed.rstrip().endswith(str(Path("d/report.html")))
     assert all(f"<b>{name}</b>" in Path("d/report.html").read_text("utf-8") for name in jobs)
     assert {path.stem.rsplit("_", 1)[0] for path in Path("d").glob("*.png")} == jobs
 
@@ -81,10 +85,13 @@ def test_predict_loses_nothing_and_lists_failures(cli, name):
     Path("in/bad.mp4").write_text("not a video")
     for _ in range(2):  # the second run finds the first one's pictures inside its input folder
         error, _ = cli(f"predict {name} in --out in/out")
-        assert "2 of 6" in error and "bad.png" in error and "bad.mp4" in error
+        assert "2 of 6" in error
+        assert "bad.png" in error
+        assert "bad.mp4" in error
         assert [row["source"] for row in rows("in/out/results.csv")] == good
     pictures = [row["picture"] for table in Path("in/out").glob("results*.csv") for row in rows(table)]
-    assert len(set(pictures)) == 8 and not any(picture.startswith("=") for picture in pictures)
+    assert len(set(pictures)) == 8
+    assert not any(picture.startswith("=") for picture in pictures)
     assert all(Path("in/out", picture.lstrip("'")).is_file() for picture in pictures)
 
 
@@ -130,7 +137,7 @@ def test_a_weld_video_gives_a_table_a_film_and_a_plot(cli):
     table = rows("o/results.csv")
     assert [float(row["time"]) for row in table] == pytest.approx([0, 0.05, 0.1, 0.15])
     assert [(row["found"], bool(row["width"])) for row in table[1:3]] == [("True", True), ("False", False)]
-    assert len(list(read_video(Path("o/weld_overlay.mp4")))) == 4
+    assert frame_count(Path("o/weld_overlay.mp4")) == 4
     assert Path("o/weld_over_time.png").is_file()
 
 
@@ -152,7 +159,8 @@ def test_fit_from_scratch_then_test(cli):
     model = indzoo.load("a.safetensors")
     assert (model.scale, model.bit_depth, len(model.provenance.seen)) == (2, 12, 3)
     code, printed = cli("test a.safetensors --data tools")
-    assert code == 0 and "psnr" in printed
+    assert code == 0
+    assert "psnr" in printed
 
 
 @pytest.mark.parametrize(
@@ -207,6 +215,46 @@ def test_fit_resumes_after_a_kill_unless_the_data_has_changed():
     assert sorted(path.stem for path in Path().glob("*.safetensors")) == ["a", "a-earlier"]
 
 
+def test_a_killed_fit_does_not_resume_with_another_loss(capsys):
+    def kill(trainer, _):
+        if trainer.current_epoch == 1:
+            raise MemoryError
+
+    put("in/a.png", example("tool-sr"))
+    options = {"max_epochs": 2, "epoch_samples": 4, "accelerator": "cpu"}
+    for threshold, resumes in ((0.1, False), (0.15, False), (0.1, True)):
+        model = SMALL_MODELS["tool-sr"]()
+        model.loss = CannyEdgeL1(threshold)
+        with pytest.raises(MemoryError):
+            indzoo.fit(model, "in", "a.safetensors", callbacks=LambdaCallback(on_train_epoch_start=kill), **options)
+        assert ("Resuming" in capsys.readouterr().out) == resumes
+
+
+def weighted_l1(weight):
+    return lambda output, target: weight * (output - target).abs().mean()
+
+
+def loss_with_a_global(weight):
+    return eval("lambda output, target: WEIGHT * (output - target).abs().mean()", {"WEIGHT": weight})
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        CannyEdgeL1,
+        weighted_l1,
+        loss_with_a_global,
+        lambda value: partial(torch.nn.functional.huber_loss, delta=value),
+        lambda value: torch.nn.CrossEntropyLoss(torch.tensor([1, value])),
+        lambda value: {"unlabelled": Path(f"clips-{value}")},
+        lambda value: constructor_arguments([EarlyStopping("val_loss", min_delta=value)]),
+    ],
+)
+def test_settings_are_hashed_by_value(setting):
+    assert hash_settings(setting(0.1)) == hash_settings(setting(0.1))
+    assert hash_settings(setting(0.1)) != hash_settings(setting(0.15))
+
+
 def test_a_terminated_fit_fails_and_keeps_its_checkpoint(cli, monkeypatch):
     def terminate(model):
         if model.current_epoch == 1:
@@ -217,10 +265,12 @@ def test_a_terminated_fit_fails_and_keeps_its_checkpoint(cli, monkeypatch):
     before = signal.getsignal(signal.SIGTERM)
     with monkeypatch.context() as patch:
         patch.setattr(indzoo.FastToolSR, "on_train_epoch_start", terminate)
-        assert "again to resume" in cli(command)[0] and not Path("a.safetensors").exists()
+        assert "again to resume" in cli(command)[0]
+        assert not Path("a.safetensors").exists()
     signal.signal(signal.SIGTERM, before)
     code, printed = cli(command)
-    assert code == 0 and "Resuming" in printed
+    assert code == 0
+    assert "Resuming" in printed
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -235,26 +285,66 @@ def test_predict_reads_a_detectors_files_alike_and_names_what_it_cannot(cli, nam
     record("in/e.mkv", [deep], "ffv1", form="gray16le")
     put("in/large.png", np.tile(grey, (2, 2)))
     Path("in/photo.heic").write_bytes(bytes(40))
-    inspect = Predictor.inspect
+    pipeline = shipped(name).pipeline()
+    runner = type(pipeline.new_tracker() or pipeline)
+    run = runner.run
 
-    def with_little_memory(model, frames, camera):
+    def with_little_memory(self, network, frames, options):
         if any(frame.size != grey.shape for frame in frames):
             raise MemoryError
-        return inspect(model, frames, camera)
+        return run(self, network, frames, options)
 
-    monkeypatch.setattr(Predictor, "inspect", with_little_memory)
+    monkeypatch.setattr(runner, "run", with_little_memory)
     monkeypatch.setenv("HOME", str(Path.cwd()))
     for out in ("first", "second"):  # the first run's pictures lie in the second one's input
         error, _ = cli(f"predict {name} ~/in --out ~/in/{out}")
-        assert "2 of 8" in error and "photo.heic" in error and "large.png (160x128) is too large" in error
+        assert "2 of 8" in error
+        assert "photo.heic" in error
+        assert "large.png (160x128) is too large" in error
         assert len(rows(f"in/{out}/results.csv")) == 6
     first, *others = shipped(name).stream("in", on_error=[].append)
-    assert len(others) == 5 and all(np.abs(numbers(other) - numbers(first)).mean() < 0.01 for other in others)
+    assert len(others) == 5
+    assert all(np.abs(numbers(other) - numbers(first)).mean() < 0.01 for other in others)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "value"),
+    [
+        ("fit ToolWear --data d --land flank,chip", "land", ["flank", "chip"]),
+        ("fit ToolWear --data d --land flank", "land", "flank"),
+        ("fit ToolWear --data d --group T.{1,2}", "group", "T.{1,2}"),
+        ("fit ToolWear --data d --any-direction", "any_direction", True),
+        ("fit FastPoolHED --data d --sides 512,384", "sides", [512, 384]),
+        ("fit FastPoolHED --data d --sides 512", "sides", [512]),
+        ("fit FastPoolHED --data d --sides [512,384]", "sides", [512, 384]),
+        ("predict m s --width-limits ,2.4", "width_limits", (None, 2.4)),
+        ("predict m s --direction -90", "direction", -90),
+        ("predict m s --limits a,b.yaml", "limits", "a,b.yaml"),
+        ("predict m s --certificate camera.pem", "certificate", "camera.pem"),
+    ],
+)
+def test_an_options_type_says_how_it_is_read(command, name, value):
+    command_name, *words = command.split()
+    assert parse(command_name, [*words, "--out", "o"])["options"] == {name: value}
+
+
+@pytest.mark.parametrize("option", ["--roi none", "--config null.yaml", "--config empty.yaml"])
+def test_no_roi_drops_the_saved_one(cli, option):
+    put("a.png", example("tool-sr")[:20, :30])
+    Path("null.yaml").write_text("roi: null")
+    Path("empty.yaml").write_text("roi:")
+    model = SMALL_MODELS["tool-sr"]()
+    model.camera["roi"] = (0, 0, 10, 10)
+    model.save("a.safetensors")
+    assert cli(f"predict a.safetensors a.png --out o {option}")[0] == 0
+    [row] = rows("o/results.csv")
+    assert indzoo.read_image(Path("o", row["picture"])).shape[:2] == (20 * model.scale, 30 * model.scale)
 
 
 def test_a_models_options_have_help_and_can_stand_in_a_file(cli):
     code, printed = cli("fit pool-hed --help")
-    assert code == 0 and "--canny-low" not in printed
+    assert code == 0
+    assert "--canny-low" not in printed
     assert all(text in printed for text in ("--batch-norm", "--simulated-share", "--roi", "--max-epochs", "AdamW's"))
     put("in/a.png", example("tool-sr"))
     Path("a.yaml").write_text(
@@ -263,4 +353,4 @@ def test_a_models_options_have_help_and_can_stand_in_a_file(cli):
     assert cli("fit --config a.yaml FastToolSR --out a.safetensors --layers 2 --epoch_samples=4 --lpips")[0] == 0
     model = indzoo.load("a.safetensors")
     assert [model.hparams[key] for key in ("layers", "learning_rate", "lpips")] == [2, 1e-5, True]
-    assert model.camera == {"roi": [0, 0, 50, 60]}
+    assert model.camera == {"roi": [0, 0, 50, 60], "trained_sizes": [[64, 64], [64, 64]]}

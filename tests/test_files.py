@@ -41,7 +41,8 @@ def test_a_format_is_read_or_listed_as_a_failure():
     Image.new("L", (8, 8)).save("in/d.nef", "TIFF")  # a raw photo starts as the TIFF of its preview
     failures = predict("in", "out")
     assert len(column("out/results.csv", "source")) == 4
-    assert len(failures) == 2 and all("a format that indzoo doesn't read" in failure for failure in failures)
+    assert len(failures) == 2
+    assert all("a format that indzoo doesn't read" in failure for failure in failures)
     assert found("in") == ["a.png", "b.jp2", "c.gif", "d.jpg", "e.HEIC"]
 
 
@@ -86,12 +87,14 @@ def test_our_outputs_are_skipped_unless_they_are_asked_for():
     next(results("data")).save("data/saved")
     mark_as_output(Path("data/line.run"))
     put("data/line.run/samples.png")
-    assert found("data") == ["good/a.png", "scratch/b.png"] and find_files(Path("data"), {".csv"}) == []
+    assert found("data") == ["good/a.png", "scratch/b.png"]
+    assert find_files(Path("data"), {".csv"}) == []
     assert list_files("data") == list_files("data/**/*.png") == find_files(Path("data"))
-    assert len(found("data/out")) == len(list_files("data/out/*/*")) == 4 and found("data/line.run") == ["samples.png"]
+    assert len(found("data/out")) == len(list_files("data/out/*/*")) == 4
+    assert found("data/line.run") == ["samples.png"]
 
 
-def test_a_users_own_pictures_are_never_hidden():
+def test_a_users_pictures_are_never_hidden():
     put("data/a.png", "data/good/b.png")
     next(results("data")).save("data")
     next(results("data")).save("data/named.png")
@@ -107,14 +110,29 @@ def test_a_users_own_pictures_are_never_hidden():
     assert found("data/out") == ["a_mask.png", "later.png"]
 
 
-def test_unmarked_outputs_of_the_first_release_are_recognised():
-    put("data/good/a.png", "data/out/good/a_outline.png", "data/out/good/a_mask.png", "data/out/good/a_2.png")
-    Path("data/out/results.csv").write_text("source,index,time,picture\na.png,0,,good/a_outline.png", "utf-8-sig")
-    Path("data/line.run/logs/version_0").mkdir(parents=True)
-    Path("data/line.run/logs/version_0/metrics.csv").touch()
-    Path("data/results.csv").write_text("file,label\n")
-    assert found("data") == ["good/a.png", "out/good/a_2.png"]
-    assert find_files(Path("data"), {".csv"}) == [Path("data/results.csv")]
+def test_a_users_table_is_found_whatever_its_name():
+    put("data/a.png")
+    predict("data", "data/out")
+    Path("data/out/results.csv").replace("data/out/results-earlier.csv")
+    Path("data/out/results.csv").write_text("file,label\n")
+    assert find_files(Path("data"), {".csv"}) == [Path("data/out/results.csv")]
+
+
+def test_a_table_that_is_open_in_excel_gets_its_cause(monkeypatch):
+    put("in/a.png")
+    predict("in", "out")
+    before, replace = found("out"), Path.replace
+
+    def as_on_windows(path, target):
+        if path.name == "results.csv":
+            raise PermissionError(13, "The process cannot access the file", str(path))
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.raises(InputError, match=r"results\.csv is open in another program, such as Excel"):
+        predict("in", "out")
+    assert [path.name for path in Path("out").glob("*.csv")] == ["results.csv"]
+    assert found("out") == before
 
 
 def test_results_do_not_go_into_the_source_itself():
@@ -129,16 +147,19 @@ def test_runs_at_once_into_one_folder_lose_nothing():
     with ThreadPoolExecutor(4) as pool:
         assert not any(pool.map(lambda run: predict(f"in{run}", "out"), range(4)))
     greys = [{read_image(f"out/{name}").max() for name in column(t, "picture")} for t in Path("out").glob("*.csv")]
-    assert sorted(map(tuple, greys)) == [(0,), (1,), (2,), (3,)] and len(found("out")) == 80
+    assert sorted(map(tuple, greys)) == [(0,), (1,), (2,), (3,)]
+    assert len(found("out")) == 80
 
 
 def test_the_home_folder_is_expanded_once(monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(Path("home").absolute()))
     put("home/in/a.png")
-    assert predict("~/in/*.png", "~/out") == [] and read_image("~/in/a.png").shape == (8, 8)
+    assert predict("~/in/*.png", "~/out") == []
+    assert read_image("~/in/a.png").shape == (8, 8)
     next(results(["~/in/a.png"])).save("~/saved")
-    assert len(found("home/out")) == len(find_files(Path("~/saved"))) == 2 and not Path("~").exists()
+    assert len(found("home/out")) == len(find_files(Path("~/saved"))) == 2
+    assert not Path("~").exists()
     put("work/~/in/a.png", "work/~draft.png", grey=77)
     monkeypatch.chdir("work")
     assert [result.frame.pixels.max() for result in results(".")] == [77, 77]

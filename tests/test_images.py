@@ -13,6 +13,7 @@ import pydicom
 import pytest
 import tifffile
 import torch
+from camera_files import dicom
 from PIL import Image, ImageOps
 
 from indzoo import InputError, read_image
@@ -157,6 +158,7 @@ def test_other_tiffs_of_detectors():
     tifffile.imwrite("stated.tif", levels(12), extratags=[(281, "H", 1, 4095)])
     tifffile.imwrite("wide.tif", levels(16).astype(np.uint32))
     tifffile.imwrite("tiled.tif", levels(16), tile=(16, 16), bigtiff=True, compression="zlib", predictor=True)
+    tifffile.imwrite("zstd.tif", np.dstack([levels(16)] * 3), compression="zstd", predictor=True)
     cv2.imwrite("lzw.tif", np.dstack([levels(16)] * 3))
     with tifffile.TiffWriter("preview.tif") as file:
         file.write(levels(8)[::4, ::4], subfiletype=1)
@@ -175,15 +177,6 @@ def test_pgm_and_ppm_state_their_white(kind, channels, white):
     Path("a.pnm").write_bytes(f"{kind} 64 48 {white}\n".encode() + pixels.tobytes())
     for bit_depth in (None, 12) if white < 65535 else (None,):
         assert_shows_ramp("a.pnm", int(np.log2(white)), bit_depth=bit_depth)
-
-
-def dicom(path, pixels, bits, photometric="MONOCHROME2", **tags):
-    data = pydicom.Dataset()
-    data.SOPClassUID = "1.2.840.10008.5.1.4.1.1.1.1"
-    data.set_pixel_data(pixels, photometric, bits)
-    data.update(tags)
-    data.save_as(path, enforce_file_format=True)
-    return path
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
@@ -207,6 +200,13 @@ def test_dicom_in_lossless_jpeg():
     data.PixelData = pydicom.encaps.encapsulate([bytes(packet)])
     data.save_as("a.dcm")
     assert_shows_ramp("a.dcm", 12)
+
+
+def test_dicom_in_12_bit_jpeg():
+    scan = Path(pydicom.__file__).parent / "data/test_files/JPGExtended.dcm"
+    pixels = np.rint(read_image(scan) / 65535 * 4095)
+    assert pixels.shape == (1024, 256)
+    assert (pixels[420, 140], pixels[230, 120]) == pytest.approx((244, 95), abs=1)  # as libjpeg decodes them
 
 
 def test_dicom_is_shown_through_its_window():
@@ -254,9 +254,11 @@ def test_a_see_through_colour_becomes_alpha():
 def test_a_bright_16_bit_image_does_not_darken_later_12_bit_ones():
     failures = []
     frames = list(read_frames([levels(16), levels(12)], Camera(), failures.append))
-    assert [frame.index for frame in frames] == [0] and "bit_depth" in str(failures[0])
+    assert [frame.index for frame in frames] == [0]
+    assert "bit_depth" in str(failures[0])
     frames = list(read_frames([levels(16), levels(12)], Camera(bit_depth=12), failures.append))
-    assert [frame.white for frame in frames] == [4095] and "more than 12 bits" in str(failures[1])
+    assert [frame.white for frame in frames] == [4095]
+    assert "more than 12 bits" in str(failures[1])
 
 
 @pytest.mark.parametrize(
@@ -295,7 +297,8 @@ for frame in read_frames(".", Camera(), print):
     print(frame.source)
 """
     imported, first, failure, last = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert (imported, first, last) == ("[]", "a.png", "c.png") and "b.png is too large for the free memory" in failure
+    assert (imported, first, last) == ("[]", "a.png", "c.png")
+    assert "b.png is too large for the free memory" in failure
 
 
 def test_results_keep_their_frame_when_a_camera_reuses_its_buffer():

@@ -1,6 +1,7 @@
 """The package's shape: imports run one way, and the half that inspects needs no PyTorch."""
 
 import ast
+import importlib
 import os
 import subprocess
 import sys
@@ -15,7 +16,9 @@ PACKAGE = Path(indzoo.__file__).parent
 # A module may import from its own part and from lower levels. So models and data never import each other.
 LEVELS = [
     ["errors", "geometry", "memory"],
-    ["io", "images", "camera"],
+    ["io"],
+    ["images"],
+    ["camera"],
     ["lesson", "good_class"],
     ["defects", "exchange", "weights"],
     ["results", "networks"],
@@ -29,47 +32,62 @@ LEVELS = [
     ["__main__"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LEVELS) for part in parts}
-MAY_ALSO = {("io", "images"), ("io", "camera"), ("images", "io"), ("camera", "io"), ("camera", "images")}
-MAY_ALSO |= {("training", "__init__")}  # for the DataModule of a name in the catalogue
 WITH_PYTORCH = {"networks", "losses", "metrics", "simulate", "export", "models", "data", "training"}
 HEAVY = ["torch", "torchvision", "lightning", "torchmetrics", "timm", "kornia", "albumentations", "scipy", "onnx"]
-PARTS = sorted({path.stem for path in PACKAGE.iterdir()} - {"py", "__pycache__"})
 
 
-def imported_parts(source):
-    """By `import a.b`, `from a.b import c` or `from a import b`, anywhere in the source."""
-    modules = []
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+
+
+def part_of(module):
+    return "__init__" if module == "indzoo" else module.split(".")[1]
+
+
+def imported_modules(source):
+    """Returns our modules that the source imports anywhere: at its top, in a function, or for type checking."""
+    names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             assert node.level == 0, "relative imports would pass unseen"
-            modules += [f"{node.module}.{alias.name}" for alias in node.names]
-    ours = [[*module.split("."), ""][1] for module in modules if module.split(".")[0] == "indzoo"]
-    return {part if part in PARTS else "__init__" for part in ours}
+            submodules = [f"{node.module}.{alias.name}" for alias in node.names]
+            names += [name if name in MODULES else node.module for name in submodules]
+    return {name for name in names if name in MODULES}
 
 
-def files_of(part):
-    return [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+IMPORTS = {module: imported_modules(path.read_text("utf-8")) for module, path in MODULES.items()}
 
 
-def test_every_form_of_import_is_seen():
-    forms = {"import indzoo.cli": "cli", "from indzoo import fit": "__init__", "import indzoo as z": "__init__"}
-    for source, part in (forms | {"from indzoo import data": "data", "from indzoo.io.files import x": "io"}).items():
-        assert imported_parts(f"def f():\n    {source}") == {part}
+@pytest.mark.parametrize(
+    ("statement", "module"),
+    [
+        ("import indzoo.cli", "indzoo.cli"),
+        ("from indzoo import fit", "indzoo"),
+        ("import indzoo as z", "indzoo"),
+        ("from indzoo import data", "indzoo.data"),
+        ("from indzoo.io.files import x", "indzoo.io.files"),
+    ],
+)
+def test_every_form_of_import_is_seen(statement, module):
+    assert imported_modules(f"def f():\n    {statement}") == {module}
 
 
-@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("part", sorted(set(map(part_of, MODULES))))
 def test_imports_run_one_way(part):
-    for path in files_of(part):
-        for other in imported_parts(path.read_text("utf-8")) - {part}:
-            assert LEVEL[other] < LEVEL[part] or (part, other) in MAY_ALSO, f"{path} imports {other}"
-            assert other not in WITH_PYTORCH or part in WITH_PYTORCH | {"__init__", "loading", "cli"}
+    for module in [module for module in MODULES if part_of(module) == part]:
+        for other in set(map(part_of, IMPORTS[module])) - {part}:
+            assert LEVEL[other] < LEVEL[part], f"{module} imports {other}"
+            if other in WITH_PYTORCH:
+                assert part in WITH_PYTORCH | {"__init__", "loading", "cli"}, f"{module} imports {other}"
 
 
 def test_the_inspecting_half_imports_without_pytorch_and_with_telemetry_off():
-    files = [path for part in set(PARTS) - WITH_PYTORCH for path in files_of(part) if path.stem != "demo"]
-    modules = [".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) for path in files]
+    modules = [module for module in MODULES if part_of(module) not in WITH_PYTORCH and module != "indzoo.cli.demo"]
     script = f"""
 import importlib, os, sys
 sys.modules.update(dict.fromkeys({HEAVY}))
@@ -87,7 +105,7 @@ assert seen == ["1"], seen"""
     subprocess.run([sys.executable, "-c", script], env=others, check=True)
 
 
-def test_the_line_computers_requirements_are_among_the_packages_own():
+def test_the_line_computers_requirements_are_among_the_packages():
     root = Path(__file__).parents[1]
     declared = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     assert set((root / "requirements-line.txt").read_text("utf-8").splitlines()[1:]) < set(declared)
@@ -118,4 +136,4 @@ def test_the_import_paths_of_the_first_release_still_work():
         "defects": "Defect",
     }
     for module, names in homes.items():
-        assert set(names.split()) <= set(dir(__import__(f"indzoo.{module}", fromlist=["*"])))
+        assert set(names.split()) <= set(dir(importlib.import_module(f"indzoo.{module}")))

@@ -33,7 +33,7 @@ def data(seeded_and_offline):
 
 
 def start(*words, **environment):
-    """This file again, in a process group of its own, so that no rank outlives the test."""
+    """Runs this file again, in a process group of its own, so that no rank outlives the test."""
     return subprocess.Popen([sys.executable, __file__, *words], env=os.environ | environment, start_new_session=True)
 
 
@@ -88,19 +88,19 @@ def test_two_nodes_end_with_equal_weights():
     torch.testing.assert_close(ranks, [saved, saved], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("told", [[0], [1]])
+@pytest.mark.parametrize("told", [0, 1])
 def test_sigterm_to_any_rank_stops_them_all_and_keeps_the_checkpoint(told):
     process, deadline = start("on_a_cluster", "1", "100000"), time.monotonic() + 200
     while not list(Path().glob("a.run/*/last.ckpt")) and process.poll() is None and time.monotonic() < deadline:
         time.sleep(0.1)
     ranks = [int(Path(f"rank-{rank}").read_text()) for rank in (0, 1)]
-    for rank in told:
-        os.kill(ranks[rank], signal.SIGTERM)
+    os.kill(ranks[told], signal.SIGTERM)
     assert finished(process) != 0
     while (status := Path(f"/proc/{ranks[1]}/status")).exists() and "zombie" not in status.read_text():
         assert time.monotonic() < deadline
         time.sleep(0.1)
-    assert not Path("a.safetensors").exists() and indzoo.load(next(Path().glob("a.run/*/last.ckpt"))).classes
+    assert not Path("a.safetensors").exists()
+    assert indzoo.load(next(Path().glob("a.run/*/last.ckpt"))).classes
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A camera's set-up, and the frames that it delivers."""
 
-from indzoo.camera.decoder import Camera, uses_16_bits
+from indzoo.camera.decoder import Camera
 from indzoo.camera.frame import Box, Frame, Slices
 from indzoo.camera.options import (
     SAVED_OPTIONS,
@@ -24,5 +24,4 @@ __all__ = [
     "check_limits",
     "merge_options",
     "split_options",
-    "uses_16_bits",
 ]

@@ -30,7 +30,7 @@ class Frame:
 
     @property
     def size(self) -> tuple[int, int]:
-        """Height and width."""
+        """The height and the width."""
         return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
@@ -38,22 +38,24 @@ class Frame:
         return slice(0, self.size[0]), slice(0, self.size[1])
 
     def grey(self, part: Slices = _WHOLE) -> np.ndarray:
-        """HxW float32 in [0, 1]."""
+        """Returns HxW float32 in [0, 1]."""
         return to_float(to_grey(self.pixels[part]), self.white)
 
     def rgb(self, part: Slices = _WHOLE) -> np.ndarray:
-        """HxWx3 float32 in [0, 1]."""
+        """Returns HxWx3 float32 in [0, 1]."""
         pixels = np.atleast_3d(self.pixels[part])
         return to_float(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]], self.white)
 
     def box_of(self, part: Slices) -> Box:
-        """A part of `pixels` as a box in the whole image."""
+        """Returns a part of `pixels` as a box in the whole image."""
         (rows, columns), (x, y) = part, self.origin
         return x + columns.start, y + rows.start, x + columns.stop, y + rows.stop
 
     def part_of(self, box: Box) -> Slices:
+        """Returns a box in the whole image as a part of `pixels`."""
         x, y = self.origin
         return slice(box[1] - y, box[3] - y), slice(box[0] - x, box[2] - x)
 
     def display(self) -> np.ndarray:
+        """Returns an 8-bit RGB copy, to show or draw on."""
         return to_display(self.pixels, self.white)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from indzoo.camera import Frame
+from indzoo.camera.frame import Frame
 from indzoo.images import to_float, to_grey
 
 BLOCK = 16
@@ -16,7 +16,7 @@ _CLIPPED = 0.02  # this near to black or white, part of the noise is cut off
 
 
 def noise_level(grey: Any) -> Any:
-    """The noise's standard deviation in each of N x H x W arrays or tensors in [0, 1], or more if none of it is calm.
+    """Returns the noise's standard deviation in each image of an NxHxW array or tensor, or more if no part is calm.
 
     It is a soft minimum, over blocks, of the finest diagonal detail, where a lens lets almost nothing through.
     """
@@ -35,7 +35,7 @@ def noise_level(grey: Any) -> Any:
 
 
 def noise_of(frame: Frame) -> float:
-    """`noise_level` of a frame of any size, in bounded time and memory."""
+    """Returns the `noise_level` of a frame of any size, in bounded time and memory."""
     picked = []
     for side in frame.size:
         blocks = np.linspace(0, side // BLOCK - 1, min(side // BLOCK, _MOST_BLOCKS)).round().astype(int)

@@ -9,7 +9,7 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageOps
 
 from indzoo.errors import InputError
-from indzoo.images.pixels import Picture, narrowed, swap_red_and_blue, upright, widened
+from indzoo.images.pixels import Picture, narrow, swap_red_and_blue, upright, widen
 from indzoo.images.tiff import WHITE_IS_ZERO, stated_white
 
 _JPEG_LOSSES = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
@@ -26,13 +26,14 @@ def read_common(opened: Image.Image, path: Path, for_labels: bool) -> Picture:
     if opened.format == "PPM" and tiles[0].codec_name != "raw" and opened.mode != "1":
         white = tiles[0].args[-1]
         if 255 < white < 65535:
-            return widened(_read_with_opencv(path), white)
+            return widen(_read_with_opencv(path), white)
         if white == 65535:
             return Picture(_read_with_opencv(path))
     if opened.format == "PNG" and opened.mode in ("RGB", "RGBA") and ";16B" in str(tiles[0].args):
         return Picture(upright(_read_with_opencv(path), _orientation(opened)))
     if opened.format == "JPEG2000" and opened.mode in ("RGB", "RGBA") and (bits := _jpeg2000_bits(path)) > 8:
-        return widened(_read_with_opencv(path), 2**bits - 1) if bits < 16 else Picture(_read_with_opencv(path))
+        pixels = _read_with_opencv(path)
+        return widen(pixels, 2**bits - 1) if bits < 16 else Picture(pixels)
     if not for_labels and opened.mode in ("L", "RGB") and "transparency" in opened.info:  # one colour is see-through
         opened = opened.convert(f"{opened.mode}A")
     return from_pillow(opened, str(path))
@@ -49,7 +50,7 @@ def from_pillow(image: Image.Image, name: str) -> Picture:
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     pixels = np.array(image)
     if image.mode == "I":  # Pillow widens some 16-bit files to 32 bits
-        pixels = narrowed(pixels, name)
+        pixels = narrow(pixels, name)
     # Pillow itself inverts 8 bits and fewer.
     negative = tags.get(ExifTags.Base.PhotometricInterpretation) == WHITE_IS_ZERO and pixels.itemsize > 1
     return Picture(pixels, stated_white(tags.get(ExifTags.Base.MaxSampleValue), pixels), negative)
@@ -72,7 +73,7 @@ def _read_with_opencv(path: Path) -> np.ndarray:
 
 
 def _read_jpeg(opened: Image.Image, path: Path) -> Picture:
-    """Pillow would paint the missing part of a JPEG grey, without a word."""
+    """Reads a JPEG whole or not at all. Pillow would paint a missing part grey, without a word."""
     try:
         pixels = simplejpeg.decode_jpeg(path.read_bytes(), "GRAY" if opened.mode == "L" else "RGB", strict=True)
     except ValueError as complaint:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from indzoo.errors import InputError
-from indzoo.images.pixels import Picture, check_shape, narrowed, widened
+from indzoo.images.pixels import Picture, check_shape, narrow, widen
 
 # pydicom has no decoder of its own for these transfer syntaxes, which X-ray software favours. FFmpeg has.
-_LOSSLESS_JPEG_CODECS = {
+_JPEG_CODECS = {
+    "1.2.840.10008.1.2.4.51": "mjpeg",  # of this one, it decodes only the 8-bit form
     "1.2.840.10008.1.2.4.57": "mjpeg",
     "1.2.840.10008.1.2.4.70": "mjpeg",
     "1.2.840.10008.1.2.4.80": "jpegls",
@@ -27,9 +28,10 @@ def read_dicom(path: Path) -> Picture:
     if int(data.get("NumberOfFrames") or 1) > 1:
         raise InputError(f"{path} holds several frames. Save each frame as an image of its own.")
     syntax = data.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
-    if pixels.get_decoder(syntax).is_available:
+    is_deep_jpeg = syntax == uid.JPEGExtended12Bit and data.BitsStored > 8
+    if pixels.get_decoder(syntax).is_available and not is_deep_jpeg:
         stored = data.pixel_array
-    elif (decoded := _decode_lossless_jpeg(data, _LOSSLESS_JPEG_CODECS.get(syntax))) is not None:
+    elif (decoded := _decode_jpeg(data, _JPEG_CODECS.get(syntax))) is not None:
         stored = decoded
     else:
         form = f"{data.BitsStored}-bit {syntax.name}"
@@ -39,14 +41,14 @@ def read_dicom(path: Path) -> Picture:
     negative = data.PhotometricInterpretation == "MONOCHROME1" or data.get("PresentationLUTShape") == "INVERSE"
     if stored.ndim == 2 and data.get("VOILUTSequence"):
         shown = pixels.apply_voi(pixels.apply_modality_lut(stored, data).round().astype(np.int32), data)
-        return widened(shown, 2 ** data.VOILUTSequence[0].LUTDescriptor[2] - 1, negative)
+        return widen(shown, 2 ** data.VOILUTSequence[0].LUTDescriptor[2] - 1, negative)
     if stored.ndim == 2 and data.get("WindowWidth") and data.get("WindowCenter") is not None:
-        return widened(_windowed(pixels.apply_modality_lut(stored, data), data), 1, negative)
+        return widen(_apply_window(pixels.apply_modality_lut(stored, data), data), 1, negative)
     negative ^= float(data.get("RescaleSlope") or 1) < 0
     return _whole_range(stored, data.BitsStored, negative, path)
 
 
-def _decode_lossless_jpeg(data: Any, codec: str | None) -> np.ndarray | None:
+def _decode_jpeg(data: Any, codec: str | None) -> np.ndarray | None:
     import av
     from pydicom.encaps import get_frame
 
@@ -67,15 +69,15 @@ def _decode_lossless_jpeg(data: Any, codec: str | None) -> np.ndarray | None:
 
 
 def _precision(jpeg: bytes) -> int:
-    """The bits of a sample, from the header of a lossless JPEG or JPEG-LS."""
+    """Returns the bits of a sample, from the header of a JPEG or JPEG-LS."""
     place = 2
-    while jpeg[place + 1] not in (0xC3, 0xF7):
+    while jpeg[place + 1] not in (0xC0, 0xC1, 0xC3, 0xF7):
         place += 2 + int.from_bytes(jpeg[place + 2 : place + 4])
     return jpeg[place + 4]
 
 
-def _windowed(values: np.ndarray, data: Any) -> np.ndarray:
-    """The file's first window, from 0 to 1 (DICOM part 3, C.11.2.1.2)."""
+def _apply_window(values: np.ndarray, data: Any) -> np.ndarray:
+    """Maps the file's first window to the range from 0 to 1 (DICOM part 3, C.11.2.1.2)."""
     centre, width = (float(np.ravel(value)[0]) for value in (data.WindowCenter, data.WindowWidth))
     values, function = values.astype(np.float32), data.get("VOILUTFunction")
     if function == "SIGMOID":
@@ -86,13 +88,13 @@ def _windowed(values: np.ndarray, data: Any) -> np.ndarray:
 
 
 def _whole_range(stored: np.ndarray, bits: int, negative: bool, path: Path) -> Picture:
-    """With no window, a viewer shows all that the stored bits can hold."""
+    """Returns all that the stored bits can hold, as a viewer shows a file with no window."""
     if stored.dtype.kind == "i" and stored.min() < 0 and bits <= 16:
         if int(stored.max()) - int(stored.min()) < 2**bits / 4:
             raise InputError(f"{path} holds signed values and no window to show them in. Export it with a window.")
-        return widened(stored.astype(np.int32) + 2 ** (bits - 1), 2**bits - 1, negative)
+        return widen(stored.astype(np.int32) + 2 ** (bits - 1), 2**bits - 1, negative)
     if stored.dtype == np.uint8 and bits == 8:
         return Picture(stored, negative=negative)
     if bits < 16:
-        return widened(stored, 2**bits - 1, negative)
-    return Picture(narrowed(stored, str(path)), negative=negative)  # 16 stored bits often hold 12 or 14
+        return widen(stored, 2**bits - 1, negative)
+    return Picture(narrow(stored, str(path)), negative=negative)  # 16 stored bits often hold 12 or 14

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from indzoo.errors import InputError
+from indzoo.io.formats import check_pixel_count
 
-MAX_PIXELS = 150_000_000
 _OVERSHOOT = 0.25  # resampling leaves float images a little outside [0, 1]
 
 
@@ -26,21 +26,21 @@ def full_scale(pixels: np.ndarray) -> int:
     return 1 if pixels.dtype.kind == "f" else int(np.iinfo(pixels.dtype).max)
 
 
-def widened(pixels: np.ndarray, white: int, negative: bool = False) -> Picture:
-    """Values from 0 to `white`, spread over 16 bits as a viewer shows them."""
+def widen(pixels: np.ndarray, white: int, negative: bool = False) -> Picture:
+    """Spreads values from 0 to `white` over 16 bits, as a viewer shows them."""
     spread = np.rint(pixels.clip(0, white) / white * 65535)
     return Picture(spread.astype(np.uint16), 65535, negative)
 
 
-def narrowed(pixels: np.ndarray, name: str) -> np.ndarray:
-    """Signed or 32-bit whole numbers as uint16, if they fit."""
+def narrow(pixels: np.ndarray, name: str) -> np.ndarray:
+    """Returns signed or 32-bit whole numbers as uint16, if they fit."""
     if pixels.itemsize == 1 or pixels.min() < 0 or pixels.max() > 65535:
         raise InputError(f"{name} holds signed or 32-bit values. Save it as unsigned 8 or 16-bit.")
     return pixels.astype(np.uint16)
 
 
 def colours_of(pixels: np.ndarray) -> np.ndarray:
-    """An HxWxC view without alpha."""
+    """Returns an HxWxC view without alpha."""
     channels = np.atleast_3d(pixels)
     return channels[..., : 3 if channels.shape[2] >= 3 else 1]
 
@@ -61,11 +61,11 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) not in (2, 3) or 0 in shape or (len(shape) == 3 and shape[2] > 4):
         raise InputError(f"{name} has shape {shape}. An array must be HxW, or HxWxC with up to 4 channels.")
-    if shape[0] * shape[1] > MAX_PIXELS:
-        raise InputError(f"{name} has {shape[0] * shape[1]:,} pixels, more than the limit of {MAX_PIXELS:,}.")
+    check_pixel_count(shape[0], shape[1], name)
 
 
 def check_values(pixels: np.ndarray, name: str) -> np.ndarray:
+    """Returns the pixels as uint8, uint16 or floats in [0, 1], and refuses those whose white is unknown."""
     if pixels.dtype == bool:
         return pixels.astype(np.uint8) * 255
     if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
@@ -84,7 +84,7 @@ def check_values(pixels: np.ndarray, name: str) -> np.ndarray:
 
 
 def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
-    """RGB(A) to OpenCV's BGR(A), or back. Grey passes through."""
+    """Converts RGB(A) to OpenCV's BGR(A), or back. Grey passes through."""
     if pixels.ndim == 2 or pixels.shape[2] < 3:
         return pixels
     if pixels.dtype in (np.float16, np.float64):
@@ -93,7 +93,7 @@ def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
-    """HxW BT.601 luma at the image's own depth. Alpha is ignored."""
+    """Returns HxW BT.601 luma at the image's own depth. Alpha is ignored."""
     if pixels.ndim == 2 or pixels.shape[2] < 3:
         return pixels if pixels.ndim == 2 else pixels[..., 0]
     pixels = pixels.astype(np.float32, copy=False) if pixels.dtype.kind == "f" else pixels
@@ -101,23 +101,23 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
 
 
 def to_float(pixels: np.ndarray, white: int) -> np.ndarray:
-    """float32 in [0, 1], where `white` is the camera's full scale."""
+    """Returns float32 in [0, 1], where `white` is the camera's full scale."""
     return np.divide(pixels, white, dtype=np.float32)
 
 
 def to_bytes(image: np.ndarray) -> np.ndarray:
-    """uint8 from floats in [0, 1]."""
+    """Returns uint8 from floats in [0, 1]."""
     return np.rint(image.clip(0, 1) * 255).astype(np.uint8)
 
 
 def to_shown(pixels: np.ndarray, white: int = 1) -> np.ndarray:
-    """8-bit grey or RGB, which may be the input itself."""
+    """Returns 8-bit grey or RGB, which may be the input itself."""
     pixels = np.atleast_3d(pixels)
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     return pixels if pixels.dtype == np.uint8 else to_bytes(to_float(pixels, white))
 
 
 def to_display(pixels: np.ndarray, white: int = 1) -> np.ndarray:
-    """A new 8-bit RGB copy, to show or draw on."""
+    """Returns a new 8-bit RGB copy, to show or draw on."""
     pixels = to_shown(pixels, white)
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels.copy()

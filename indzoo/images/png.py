@@ -13,10 +13,10 @@ _STRIP_BYTES = 2**18  # stays in the processor's cache
 
 
 def write_png(file: BinaryIO, pixels: np.ndarray) -> None:
-    """From uint8 or uint16, HxW or HxWxC with up to four channels in RGB order."""
+    """Writes uint8 or uint16, HxW or HxWxC with up to four channels in RGB order."""
     height, width, channels = np.atleast_3d(pixels).shape
     file.write(_SIGNATURE)
-    _chunk(file, b"IHDR", struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[channels]))
+    _write_chunk(file, b"IHDR", struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[channels]))
     above = np.zeros(width * channels * pixels.itemsize, np.uint8)
     compressor, step = zlib.compressobj(1), max(1, _STRIP_BYTES // len(above))
     for top in range(0, height, step):
@@ -28,10 +28,10 @@ def write_png(file: BinaryIO, pixels: np.ndarray) -> None:
         np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
         above = rows[-1]
         if data := compressor.compress(filtered):
-            _chunk(file, b"IDAT", data)
-    _chunk(file, b"IDAT", compressor.flush())
-    _chunk(file, b"IEND", b"")
+            _write_chunk(file, b"IDAT", data)
+    _write_chunk(file, b"IDAT", compressor.flush())
+    _write_chunk(file, b"IEND", b"")
 
 
-def _chunk(file: BinaryIO, kind: bytes, data: bytes) -> None:
+def _write_chunk(file: BinaryIO, kind: bytes, data: bytes) -> None:
     file.writelines([struct.pack(">I", len(data)), kind, data, struct.pack(">I", zlib.crc32(data, zlib.crc32(kind)))])

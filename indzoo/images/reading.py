@@ -2,28 +2,28 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Union
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from indzoo.errors import InputError
+from indzoo.errors import InputError, too_large
 from indzoo.images.common import from_pillow, read_common
 from indzoo.images.dicom import read_dicom
-from indzoo.images.pixels import MAX_PIXELS, Picture, check_shape, check_values, full_scale, invert
+from indzoo.images.pixels import Picture, check_shape, check_values, full_scale, invert
 from indzoo.images.tiff import TIFF_SIGNATURES, is_plain_tiff, read_tiff
 from indzoo.io.files import PathLike, is_url, public_name, user_path
-from indzoo.io.formats import DICOM_SUFFIXES, UNREAD_SUFFIXES, has_dicom_signature
+from indzoo.io.formats import DICOM_SUFFIXES, MAX_PIXELS, UNREAD_SUFFIXES, has_dicom_signature
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-ImageLike = Union[PathLike, np.ndarray, Image.Image, "Tensor"]
+type ImageLike = PathLike | np.ndarray | Image.Image | Tensor
 
 
 def read_image(image: ImageLike) -> np.ndarray:
-    """The upright pixels of a file, PIL image, array or CHW tensor, at their own depth, with zero as black.
+    """Returns the upright pixels of a file, PIL image, array or CHW tensor, at their own depth, with zero as black.
 
     The result is HxW (grey) or HxWxC: grey and alpha, RGB, or RGBA. It is uint8, uint16, or float in [0, 1].
     DICOM, PGM and packed TIFF of 9 to 15 bits are spread over the range of uint16.
@@ -32,12 +32,12 @@ def read_image(image: ImageLike) -> np.ndarray:
 
 
 def read_labels(path: Path) -> np.ndarray:
-    """Like `read_image`, for a mask: a palette image gives its indices, whatever colours they are shown in."""
+    """Returns a mask's pixels. A palette image gives its indices, whatever colours they are shown in."""
     return _positive(_read_file(user_path(path), for_labels=True))
 
 
 def read_picture(image: ImageLike) -> Picture:
-    """Like `read_image`, but leaves what depends on the bit depth to a `Camera`."""
+    """Returns an image's checked pixels, and leaves all that depends on the bit depth to a `Camera`."""
     name = name_of(image)
     if is_url(image):
         raise InputError(f"{name} is an address, not an image file. Give a camera's stream to `stream`.")
@@ -69,7 +69,7 @@ def _positive(picture: Picture) -> np.ndarray:
 
 
 def _is_better_read_again(image: Image.Image) -> bool:
-    """Whether this is a file that Pillow has only opened, in a format of which it would misread some forms."""
+    """Says whether Pillow has only opened this file, in a format of which it would misread some forms."""
     untouched = bool(getattr(image, "tile", None)) and getattr(image, "n_frames", 1) == 1
     return image.format in ("PNG", "PPM", "TIFF") and untouched and Path(name_of(image)).is_file()
 
@@ -95,10 +95,6 @@ def _read_file(path: Path, for_labels: bool = False) -> Picture:
 
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or (isinstance(error, cv2.error) and error.code == cv2.Error.StsNoMem)
-
-
-def too_large(name: object) -> InputError:
-    return InputError(f"{name} is too large for the free memory. Cut it into parts, or use a computer with more.")
 
 
 def _decode(path: Path, for_labels: bool) -> Picture:

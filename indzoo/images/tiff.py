@@ -8,17 +8,17 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from indzoo.errors import InputError
-from indzoo.images.pixels import Picture, check_shape, narrowed, swap_red_and_blue, upright, widened
+from indzoo.images.pixels import Picture, check_shape, narrow, swap_red_and_blue, upright, widen
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 WHITE_IS_ZERO = 0
 _SIGNED = 2
 _PACKED_BITS = (10, 12, 14)
-_TIFFFILE_DECODES = ("NONE", "ADOBE_DEFLATE", "DEFLATE", "LZMA", "PACKBITS")  # the rest need the 80 MB of imagecodecs
+_TIFFFILE_DECODES = ("NONE", "ADOBE_DEFLATE", "DEFLATE", "LZMA", "PACKBITS", "ZSTD")  # the rest need imagecodecs
 
 
 def is_plain_tiff(opened: Any) -> bool:
-    """Whether Pillow reads this opened file rightly."""
+    """Says whether Pillow reads this opened file rightly."""
     tags, tag = opened.tag_v2, ExifTags.Base
     bits = max(tags.get(tag.BitsPerSample, (1,)))
     if opened.n_frames > 1:
@@ -31,7 +31,7 @@ def is_plain_tiff(opened: Any) -> bool:
 
 
 def stated_white(max_sample_value: Any, pixels: np.ndarray) -> int | None:
-    """The full scale in a MaxSampleValue tag. Some writers put the image's own maximum there, or always 65535."""
+    """Returns the full scale in a MaxSampleValue tag. Some writers put the image's maximum there, or always 65535."""
     if max_sample_value is None or pixels.dtype.kind != "u" or pixels.itemsize != 2:
         return None
     white = int(np.max(max_sample_value))
@@ -54,14 +54,14 @@ def read_tiff(path: Path) -> Picture:
             negative = negative and bits > 8  # OpenCV itself inverts 8 bits
         max_sample_value = page.tags.valueof("MaxSampleValue")
     if bits in _PACKED_BITS:
-        return widened(pixels >> (16 - bits), 2**bits - 1, negative)  # OpenCV puts them in the top bits
+        return widen(pixels >> (16 - bits), 2**bits - 1, negative)  # OpenCV puts them in the top bits
     if pixels.dtype.kind == "i" or (pixels.dtype.kind == "u" and bits > 16):
-        pixels = narrowed(pixels, str(path))
+        pixels = narrow(pixels, str(path))
     return Picture(pixels, stated_white(max_sample_value, pixels), negative)
 
 
 def _only_page(file: Any, path: Path) -> Any:
-    """The picture itself, without its previews."""
+    """Returns the picture itself, without its previews."""
     if not file.pages:
         raise OSError("its table of contents is missing")
     full_size = (page for page in file.pages if not page.is_reduced and not page.is_mask)
@@ -76,7 +76,7 @@ def _only_page(file: Any, path: Path) -> Any:
 
 
 def _read_with_opencv(page: Any, path: Path, form: str) -> np.ndarray:
-    """The first page, upright."""
+    """Returns the first page, upright."""
     remedy = "Save it uncompressed with 8 or 16 bits, or as PNG."
     if page.axes.startswith("S") and page.bitspersample > 8:  # OpenCV scrambles these
         raise InputError(f"{path} is a {form}, with its colours in separate planes. {remedy}")

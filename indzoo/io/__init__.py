@@ -1,1 +1,1 @@
-"""Finding, reading and writing files and video. Imports no PyTorch."""
+"""Finding, reading and writing files and video. `images` and `camera` are built on this."""

@@ -14,7 +14,7 @@ _LONGEST_OGG_PAGE = 65307
 
 
 def is_incomplete(path: Path, container: str) -> bool:
-    """Whether a file, in the container that FFmpeg calls so, is shorter than it says or has holes."""
+    """Says whether a file is shorter than it claims, or has holes. `container` is FFmpeg's name for its format."""
     size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(4096)
@@ -39,9 +39,9 @@ def is_incomplete(path: Path, container: str) -> bool:
 
 
 def _matroska_end(file: BinaryIO, size: int) -> int:
-    """Where the last element claims to end. A recorder that was killed left lengths open, and those are entered."""
+    """Returns where the last element claims to end. Elements whose length a killed recorder left open are entered."""
 
-    def number() -> int | None:
+    def read_number() -> int | None:
         first = file.read(1) or b"\x80"
         width = 9 - first[0].bit_length()  # the first set bit tells how many bytes the number takes
         left_open = 2 ** (7 * width) - 1
@@ -51,7 +51,7 @@ def _matroska_end(file: BinaryIO, size: int) -> int:
     place = 0
     while place < size:
         file.seek(place)
-        kind, length = number(), number()
+        kind, length = read_number(), read_number()
         place = file.tell() + (length or 0)
         if kind == _MATROSKA_SEGMENT and length:
             break
@@ -59,7 +59,7 @@ def _matroska_end(file: BinaryIO, size: int) -> int:
 
 
 def _is_closing_ogg_page(page: bytes) -> bool:
-    """Whether a page, given without its signature, is whole and flagged as the end of its stream."""
+    """Says whether a page, given without its signature, is whole and flagged as the end of its stream."""
     if len(page) < 22:
         return False
     segments = page[22 : 22 + page[21]]
@@ -67,7 +67,7 @@ def _is_closing_ogg_page(page: bytes) -> bool:
 
 
 def mp4_boxes(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
-    """The kind of each top-level box, and where it claims to end."""
+    """Yields the kind of each top-level box, and where it claims to end."""
     size, place = file.seek(0, os.SEEK_END), 0
     while place + 8 <= size:
         file.seek(place)

@@ -20,10 +20,11 @@ class Decoder:
     def __init__(self, container: Any, live: bool) -> None:
         self.container, self.format, self.live = container, container.format.name, live
         self.stream = container.streams.best("video")
-        rates = (self.stream.average_rate, self.stream.guessed_rate)
-        self.rate = float(next(filter(None, rates[::-1] if self.format == "avi" else rates), _USUAL_RATE))
+        average, guessed = self.stream.average_rate, self.stream.guessed_rate
+        stated = (guessed or average) if self.format == "avi" else (average or guessed)
+        self.rate = float(stated or _USUAL_RATE)
         self.time = 0.0
-        """Of the latest frame, in seconds from the first."""
+        """The latest frame's time, in seconds from the first."""
         self.damaged_at: float | None = None
         self._origin: float | None = None
         self._awaits_key_frame = False
@@ -35,8 +36,8 @@ class Decoder:
             codec.options = {"err_detect": "crccheck+explode"}
 
     def frames(self) -> Iterator[Any]:
-        """Each frame to be shown. `time` follows."""
-        for frame in self._decoded():
+        """Yields each frame to be shown, and sets `time` to its time."""
+        for frame in self._decode():
             if frame.is_corrupt or self._follows_a_loss(frame):
                 self._note_damage()
             if not frame.is_corrupt and (frame.key_frame or not self._awaits_key_frame):
@@ -44,7 +45,7 @@ class Decoder:
                 self._advance_clock(frame)
                 yield frame
 
-    def _decoded(self) -> Iterator[Any]:
+    def _decode(self) -> Iterator[Any]:
         codec = self.stream.codec_context
         # A broadcast, or a piece of one, may start between key frames.
         started = not self.live and self.format not in ("mpegts", "mpeg")
@@ -64,7 +65,7 @@ class Decoder:
         yield from self._held_back()
 
     def _held_back(self) -> list[Any]:
-        """The frames that the decoder still holds for reordering."""
+        """Returns the frames that the decoder still holds for reordering."""
         codec = self.stream.codec_context
         try:
             frames = codec.decode(None)
@@ -76,7 +77,7 @@ class Decoder:
         return frames
 
     def _packets(self) -> Iterator[Any]:
-        """The picture's packets. Those of the sound are followed too, as its bytes and seconds are no loss."""
+        """Yields the picture's packets. The sound's are followed too, as its bytes and seconds are no loss."""
         count, last_tick, read_to, seconds = 0, 0, None, 0.0
         try:
             for packet in self.container.demux():
@@ -101,7 +102,7 @@ class Decoder:
             self._note_loss()
 
     def _ends_early(self, packets: int, last_tick: int, read_to: int, seconds: float) -> bool:
-        """Whether the file's index or header promises more than was read."""
+        """Says whether the file's index or header promises more than was read."""
         if self.format == "avi" or "mp4" in self.format:
             if packets < len(self.stream.index_entries):
                 return True
@@ -118,7 +119,7 @@ class Decoder:
         return None if tick is None else float(tick * self.stream.time_base)
 
     def _follows_a_loss(self, frame: Any) -> bool:
-        """A pause alone is a camera's own doing. With unread bytes before it, frames are lost."""
+        """Says whether a pause with unread bytes precedes the frame. A pause alone is a camera's own doing."""
         if not self._frames_in_doubt:
             return False
         self._frames_in_doubt -= 1
@@ -137,7 +138,7 @@ class Decoder:
             self.time = expected
 
     def _note_damage(self) -> None:
-        """The frames up to the next key frame are built on a damaged one."""
+        """Notes a loss, and drops the frames up to the next key frame, as they are built on a damaged one."""
         self._awaits_key_frame = True
         self._note_loss()
 

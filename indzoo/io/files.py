@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from indzoo.errors import InputError, raise_all
@@ -24,7 +23,7 @@ _URL = re.compile(r"([a-z][a-z0-9+]+)://(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def user_path(path: PathLike) -> Path:
-    """A path as a user gave it, with `~` expanded. Every public function passes its paths through here."""
+    """Returns a user's path with `~` expanded. Every public function passes its paths through here."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as "~draft.png")
 
 
@@ -33,7 +32,7 @@ def is_url(source: object) -> bool:
 
 
 def public_name(source: PathLike) -> str:
-    """A name for messages. Of a URL it keeps only the host, as cameras take passwords in every other part."""
+    """Returns a name for messages. A URL keeps only its host, as cameras take passwords in every other part."""
     url = _URL.match(str(source))
     if url is None:
         return str(source)
@@ -43,18 +42,18 @@ def public_name(source: PathLike) -> str:
 
 
 def fingerprint(path: Path) -> str:
-    """Tells a file from another of the same name."""
+    """Returns a short hash that tells a file from another of the same name."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def is_clutter(name: str) -> bool:
-    """Whether a file or folder was left by an operating system or an editor."""
+    """Says whether a file or folder was left by an operating system or an editor."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 def natural_key(path: Path) -> list[list[str | int]]:
-    """Sorts frame2 before frame10."""
+    """Returns a key that sorts frame2 before frame10."""
     return [
         [int(piece) if place % 2 else piece.casefold() for place, piece in enumerate(re.split(r"(\d+)", part))]
         for part in path.parts
@@ -74,19 +73,19 @@ class Listing:
 
 def walk(folder: Path, depth: int | None = None) -> Listing:
     """Lists `folder`, down to `depth` levels of subfolders."""
-    listing, written = Listing(), marks.Written()
+    listing = Listing()
 
     def note_locked(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError | NotADirectoryError):
             listing.locked.append(Path(error.filename))
 
-    for name, folders, names in os.walk(folder, onerror=note_locked, followlinks=True):
-        parent = Path(name)
+    for parent_name, folders, names in os.walk(folder, onerror=note_locked, followlinks=True):
+        parent = Path(parent_name)
         deepest = depth is not None and len(parent.relative_to(folder).parts) >= depth
-        folders[:] = [] if deepest else [f for f in folders if _is_worth_entering(parent, f)]
-        ours = written.among(parent, names)
-        listing.users += [parent / n for n in sorted(names) if n not in ours and not is_clutter(n)]
-        listing.ours += [parent / n for n in sorted(ours) if Path(n).suffix.lower() in PICTURE_SUFFIXES]
+        folders[:] = [] if deepest else [child for child in folders if _is_worth_entering(parent, child)]
+        ours = marks.outputs_among(parent, names)
+        listing.users += [parent / name for name in sorted(names) if name not in ours and not is_clutter(name)]
+        listing.ours += [parent / name for name in sorted(ours) if Path(name).suffix.lower() in PICTURE_SUFFIXES]
     return listing
 
 
@@ -96,13 +95,13 @@ def _is_worth_entering(parent: Path, name: str) -> bool:
 
 
 def readable(listing: Listing) -> list[Path]:
-    """The user's files. Our own pictures are read only where the folder that was asked for has no others."""
+    """Returns the user's files, and our own pictures too if the folder that was asked for has no others."""
     has_users_pictures = any(suffix_of(path) in PICTURE_SUFFIXES for path in listing.users)
     return listing.users if has_users_pictures else listing.users + listing.ours
 
 
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Every file below `folder` with one of the suffixes, in number order, less our own outputs.
+    """Returns every file below `folder` with one of the suffixes, in number order, less our own outputs.
 
     A search for images also finds those in formats that we don't read, so that they fail by name and aren't missed.
     """
@@ -118,7 +117,7 @@ def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list
 
 
 def in_order(paths: list[Path]) -> list[Path]:
-    """Found paths in number order. One whose own name starts with `~` is made absolute, so it is never expanded."""
+    """Sorts found paths in number order. One that starts with `~` is made absolute, so that it is never expanded."""
     ordered = sorted(paths, key=natural_key)
     return [path.absolute() if str(path).startswith("~") else path for path in ordered]
 
@@ -128,7 +127,7 @@ def locked_folder(path: Path) -> InputError:
 
 
 def subfolder(folder: Path, *names: str) -> Path | None:
-    """The subfolder with one of these lower-case names, however the user capitalised it."""
+    """Returns the subfolder with one of these lower-case names, however the user capitalised it."""
     return next((p for p in sorted(folder.iterdir()) if p.name.lower() in names and p.is_dir()), None)
 
 
@@ -138,7 +137,7 @@ def mark_as_output(folder: Path) -> None:
 
 
 def free_paths(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:
-    """A path for each ending, numbered together where needed so that none of them exists yet.
+    """Returns a path for each ending, numbered together where needed so that none of them exists yet.
 
     A stem that is too long for a file name is shortened.
     """
@@ -146,13 +145,15 @@ def free_paths(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:
     room = _NAME_BYTES - len("-1000000") - max(len(os.fsencode(ending)) for ending in endings)
     while len(os.fsencode(stem)) > room:
         stem = stem[:-1]
-    stems = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
-    candidates = ([folder / f"{s}{ending}" for ending in endings] for s in stems)
-    return next(paths for paths in candidates if not any(map(os.path.lexists, paths)))
+    paths, number = [folder / f"{stem}{ending}" for ending in endings], 1
+    while any(map(os.path.lexists, paths)):
+        number += 1
+        paths = [folder / f"{stem}-{number}{ending}" for ending in endings]
+    return paths
 
 
 def _reserve(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:
-    """Free paths, created as empty files so that another run can't take them too."""
+    """Returns free paths, created as empty files so that another run can't take them too."""
     while True:
         taken = []
         try:
@@ -168,7 +169,8 @@ def _reserve(folder: Path, stem: str, endings: Collection[str]) -> list[Path]:
 @contextmanager
 def new_outputs(folder: Path, stem: str, endings: Collection[str]) -> Iterator[list[Path]]:
     """Gives free paths that are this run's alone, and marks them as ours. Those left unwritten are removed."""
-    marks.mark(folder := user_path(folder))
+    folder = user_path(folder)
+    marks.mark(folder)
     paths = _reserve(folder, stem, endings)
     try:
         marks.record(paths, finished=False)
@@ -201,6 +203,11 @@ def set_aside(path: Path) -> None:
         path.replace(aside)
     except OSError as error:
         aside.unlink()
+        if isinstance(error, PermissionError):  # Windows refuses to rename a file that a program has open
+            raise InputError(
+                f"{path} is open in another program, such as Excel, or is protected. "
+                "Close it, or write to another folder."
+            ) from None
         if not isinstance(error, FileNotFoundError):  # else another run has just moved it
             raise
 

@@ -1,7 +1,10 @@
-"""Telling pictures and videos from other files."""
+"""Telling pictures and videos from other files, and refusing those that are too large."""
 
 from pathlib import Path
 
+from indzoo.errors import InputError
+
+MAX_PIXELS = 150_000_000
 DICOM_SUFFIXES = frozenset({".dcm", ".dic", ".dicom", ".diconde"})
 IMAGE_SUFFIXES = DICOM_SUFFIXES | {
     *(".avif", ".bmp", ".dib", ".gif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pcx", ".pgm"),
@@ -21,12 +24,17 @@ UNREAD_SUFFIXES = frozenset({
 PICTURE_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | UNREAD_SUFFIXES
 
 
+def check_pixel_count(height: int, width: int, name: str) -> None:
+    if height * width > MAX_PIXELS:
+        raise InputError(f"{name} has {height * width:,} pixels, more than the limit of {MAX_PIXELS:,}.")
+
+
 def has_dicom_signature(start: bytes) -> bool:
     return start[128:132] == b"DICM"
 
 
 def suffix_of(path: Path) -> str:
-    """The suffix in lower case. Detectors name DICOM files `IM0001` or `1.2.840.7`, and those count as .dcm."""
+    """Returns the suffix in lower case. A DICOM file that a detector named `IM0001` or `1.2.840.7` counts as .dcm."""
     suffix = path.suffix.lower()
     if (suffix and not suffix[1:].isdigit()) or path.name.upper() == "DICOMDIR":
         return suffix

@@ -4,9 +4,7 @@ A hidden file in each output folder says what kind of folder it is, and lists ou
 else is there, or has been changed since, is the user's.
 """
 
-import csv
 import json
-import os
 import re
 from contextlib import suppress
 from enum import StrEnum
@@ -16,7 +14,6 @@ from indzoo.io.formats import PICTURE_SUFFIXES
 
 MARK = ".indzoo-output"
 _TABLE = re.compile(r"results(-earlier(-\d+)?)?\.csv")
-_ENDING = re.compile(r"_(outline|mask|evidence|defects|x\d|carcass|belt\w*|overlay|over_time)\.(png|mp4)$")
 
 
 class Kind(StrEnum):
@@ -53,51 +50,36 @@ def kind_of(folder: Path) -> str | None:
 def is_log_folder(folder: Path) -> bool:
     if kind_of(folder) == Kind.LOGS:
         return True
-    if folder.suffix == ".run":  # version 0.1.0 left no mark
-        return any(folder.glob("logs/version_*")) or any(folder.glob("checkpoints-*"))
     return folder.name == "lightning_logs" and any(folder.glob("version_*"))
 
 
 def holds_users_pictures(folder: Path) -> bool:
-    written = Written()
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".") and not is_log_folder(Path(parent, name))]
-        ours = written.among(Path(parent), names)
-        for name in names:
-            if name not in ours and not name.startswith(".") and Path(name).suffix.lower() in PICTURE_SUFFIXES:
+    for parent, folders, names in folder.walk():
+        folders[:] = [name for name in folders if not name.startswith(".") and not is_log_folder(parent / name)]
+        for name in set(names) - outputs_among(parent, names):
+            if not name.startswith(".") and Path(name).suffix.lower() in PICTURE_SUFFIXES:
                 return True
     return False
 
 
-class Written:
-    """Picks out our files during a walk, which must visit a folder before its subfolders."""
-
-    def __init__(self) -> None:
-        self.tabled: set[Path] = set()
-        """The pictures that tables name, less their endings. This finds the outputs of 0.1.0, which left no marks."""
-
-    def among(self, folder: Path, names: list[str]) -> set[str]:
-        sizes = _recorded_sizes(folder) if MARK in names else {}
-        ours = {name for name in names if _TABLE.fullmatch(name) and self._read_table(folder / name)}
-        for name in names:
-            if name in sizes:
-                with suppress(OSError):
-                    if sizes[name] in (None, (folder / name).stat().st_size):
-                        ours.add(name)
-            elif self.tabled and _ENDING.search(name) and folder / _ENDING.sub("", name) in self.tabled:
+def outputs_among(folder: Path, names: list[str]) -> set[str]:
+    """Returns those of a folder's file names that we wrote: our tables, and the listed files that are unchanged."""
+    if MARK not in names:
+        return set()
+    ours = {name for name in names if _TABLE.fullmatch(name) and _is_our_table(folder / name)}
+    sizes = _recorded_sizes(folder)
+    for name in sizes.keys() & names:
+        with suppress(OSError):
+            if sizes[name] in (None, (folder / name).stat().st_size):
                 ours.add(name)
-        return ours
+    return ours
 
-    def _read_table(self, table: Path) -> bool:
-        """Notes the pictures that a table names, and says whether it is one of ours."""
-        with suppress(OSError, csv.Error), table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = csv.reader(file)
-            header = next(rows, [])
-            if header[:3] == ["source", "index", "time"] and header[-1] == "picture":
-                pictures = {row[-1].removeprefix("'") for row in rows if row}
-                self.tabled |= {table.parent / _ENDING.sub("", picture) for picture in pictures}
-                return True
-        return False
+
+def _is_our_table(table: Path) -> bool:
+    """Says whether a table starts as ours do. It is renamed and saved again by Excel, so its size can't tell."""
+    with suppress(OSError), table.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline().startswith("source,index,time,")
+    return False
 
 
 def _recorded_sizes(folder: Path) -> dict[str, int | None]:

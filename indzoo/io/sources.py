@@ -1,27 +1,36 @@
 """What `stream` accepts: a file, folder, glob, video, camera, stream's URL, list or any iterator of images."""
 
 import glob
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sized
-from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from PIL import Image
 
-from indzoo.camera import Camera, Frame, uses_16_bits
 from indzoo.errors import InputError
-from indzoo.images import ImageLike
 from indzoo.io.files import Listing, PathLike, in_order, is_url, locked_folder, public_name, readable, user_path, walk
 from indzoo.io.formats import PICTURE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
-from indzoo.io.video import VideoFrame, camera_frames, frame_count, video_frames
+from indzoo.io.video import frame_count
 
-Source = ImageLike | int | Iterable[ImageLike | Frame | tuple[ImageLike, float]]
-ErrorHandler = Callable[[InputError], None]
+type Source = PathLike | int | Image.Image | Iterable[Any]  # arrays and tensors are iterable
+type ErrorHandler = Callable[[InputError], None]
 
 _BATCH_PIXELS = 2**22  # keeps a batch's memory bounded when the images are large
+
+
+class FrameLike(Protocol):
+    @property
+    def size(self) -> tuple[int, int]: ...
+
+
+class FrameReader[FrameT](Protocol):
+    """What turns a source's items into frames: an `indzoo.camera.Camera`."""
+
+    def read_device(self, number: int) -> Iterator[FrameT]: ...
+    def read_video(self, source: Path | str) -> Iterator[FrameT]: ...
+    def read_still(self, item: Any, place: int) -> FrameT: ...
 
 
 def is_video(path: Path) -> bool:
@@ -29,21 +38,21 @@ def is_video(path: Path) -> bool:
 
 
 def is_live(source: Source) -> bool:
-    """Whether the next frame may be slow to come, so that nothing should wait for it."""
+    """Says whether the next frame may be slow to come, so that nothing should wait for it."""
     return is_url(source) or not isinstance(source, Sized | os.PathLike)
 
 
 def list_files(source: PathLike) -> list[Path]:
-    """The images and videos that a file name, folder or glob stands for, in number order.
+    """Returns the images and videos that a file name, folder or glob stands for, in number order.
 
     Locked folders and pictures in formats that we don't read are listed too, so that reading reports them.
     """
     if is_url(source):
-        raise InputError(f"{public_name(source)} is an address, not a file or folder. Give it to `stream` in Python.")
+        raise InputError(f"{public_name(source)} is an address, not a file or folder. Only inspecting takes one.")
     path = user_path(source)
-    if os.path.isdir(path):  # noqa: PTH112 (Path's own tests raise below a locked folder)
+    if path.is_dir():
         listing = walk(path)
-    elif os.path.exists(path):  # noqa: PTH110
+    elif path.exists():
         return [path]
     elif glob.has_magic(str(path)):
         listing = _matches(path)
@@ -65,13 +74,17 @@ def _matches(pattern: Path) -> Listing:
 
     listing = walk(root, depth=None if "**" in parts else len(parts) - 1)
     files = matching(len(parts))
-    folders = {root}.union(*map(matching, range(1, len(parts) + (parts[-1] == "**"))))
-    users, ours = ([path for path in paths if path in files] for paths in (listing.users, listing.ours))
-    return Listing(users, ours, [path for path in listing.locked if path in folders])
+    folder_levels = len(parts) if parts[-1] == "**" else len(parts) - 1
+    folders = {root}.union(*(matching(level) for level in range(1, folder_levels + 1)))
+    return Listing(
+        users=[path for path in listing.users if path in files],
+        ours=[path for path in listing.ours if path in files],
+        locked=[path for path in listing.locked if path in folders],
+    )
 
 
 def list_inputs(source: PathLike, outputs: Path) -> list[Path]:
-    """Like `list_files`, for a run that writes to `outputs`. It never reads what earlier runs wrote there."""
+    """Returns `list_files` for a run that writes to `outputs`, less what earlier runs wrote there."""
     files, outputs = list_files(source), user_path(outputs).resolve()
     named = user_path(source).resolve()
     if named.is_file() or (named.is_dir() and outputs in named.parents):  # a subfolder may be named on purpose
@@ -86,26 +99,27 @@ def list_inputs(source: PathLike, outputs: Path) -> list[Path]:
 
 
 def count_frames(files: list[Path]) -> int:
-    """About how many frames the files hold, for a progress bar."""
+    """Estimates how many frames the files hold, for a progress bar."""
     return sum(frame_count(file) if is_video(file) else 1 for file in files)
 
 
-def read_frames(source: Source, camera: Camera, on_error: ErrorHandler | None = None) -> Iterator[Frame]:
-    """Frames in order. An image's index is its place in the source; a video frame's is its place in the video."""
-    frames: Iterable[Frame]
+def read_frames[FrameT](
+    source: Source, camera: FrameReader[FrameT], on_error: ErrorHandler | None = None
+) -> Iterator[FrameT]:
+    """Yields frames in order. An image's index is its place in the source, and a video frame's in the video."""
     for place, item in enumerate(_items(source)):
         try:
-            if isinstance(item, Frame):
-                frames = [item]
-            elif isinstance(source, Integral):
-                frames = _developed(camera_frames(int(item)), camera, f"camera {item}")
+            is_path = isinstance(item, str | os.PathLike)
+            if isinstance(source, Integral):
+                yield from camera.read_device(int(source))
             elif is_url(item):
-                frames = _developed(video_frames(item, camera.certificate), camera, public_name(item))
-            elif isinstance(item, str | os.PathLike) and is_video(path := user_path(item)):
-                frames = _developed(video_frames(path), camera, str(path), path)
+                yield from camera.read_video(item)
+            elif is_path and is_video(user_path(item)):
+                yield from camera.read_video(user_path(item))
+            elif is_path and _is_locked_folder(Path(item)):
+                raise locked_folder(Path(item))
             else:
-                frames = [_still(item, place, camera)]
-            yield from frames
+                yield camera.read_still(item, place)
         except InputError as error:
             if on_error is None:
                 raise
@@ -120,36 +134,13 @@ def _items(source: Source) -> Iterable[Any]:
     return source
 
 
-def _still(item: Any, place: int, camera: Camera) -> Frame:
-    """The frame of an image, or of a pair of image and time."""
-    time = place / camera.fps if camera.fps else None
-    if isinstance(item, tuple | list) and len(item) == 2:
-        item, seconds = item
-        if not isinstance(seconds, Real) or not math.isfinite(seconds):
-            raise InputError(f"Item {place} must be a pair of an image and its time in seconds, in that order.")
-        time = float(seconds)
-    if isinstance(item, str | os.PathLike) and os.path.isdir(item) and _is_locked(Path(item)):  # noqa: PTH112
-        raise locked_folder(Path(item))
-    return replace(camera.capture(item), index=place, time=time, rate=camera.fps)
+def _is_locked_folder(path: Path) -> bool:
+    return path.is_dir() and bool(walk(path, depth=0).locked)
 
 
-def _is_locked(folder: Path) -> bool:
-    return bool(walk(folder, depth=0).locked)
-
-
-def _developed(shots: Iterator[VideoFrame], camera: Camera, name: str, source: Path | None = None) -> Iterator[Frame]:
-    for index, shot in enumerate(shots):
-        frame = camera.to_frame(shot.pixels, name, shot.white)
-        if camera.bit_depth is None and uses_16_bits(frame.pixels):
-            camera = replace(camera, bit_depth=16)  # one video has one depth, so its later frames may be dark
-        frame.source, frame.index, frame.rate = source, index, camera.fps or shot.rate
-        frame.time = index / camera.fps if camera.fps else shot.time
-        yield frame
-
-
-def batch_frames(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
-    """Groups of up to `size` frames. The frames before a bad file still come out before its error."""
-    batch: list[Frame] = []
+def batch_frames[FrameT: FrameLike](frames: Iterable[FrameT], size: int) -> Iterator[list[FrameT]]:
+    """Yields groups of up to `size` frames. The frames before a bad file still come out before its error."""
+    batch: list[FrameT] = []
     pixels = 0
     try:
         for frame in frames:

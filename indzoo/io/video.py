@@ -1,7 +1,7 @@
 """Reading video files, streams and cameras, a frame at a time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from indzoo.errors import InputError
-from indzoo.images.pixels import check_shape, upright
-from indzoo.images.reading import too_large
+from indzoo.errors import InputError, too_large
 from indzoo.io.containers import is_incomplete
 from indzoo.io.files import is_url, public_name, user_path
-from indzoo.io.video_writer import video_writer
-
-__all__ = ["VideoFrame", "camera_frames", "frame_count", "read_video", "video_frames", "video_writer"]
+from indzoo.io.formats import check_pixel_count
+from indzoo.io.live import keep_up
 
 _STREAM_TIMEOUT_SECONDS = 10
 _STREAM_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}  # start without delay
-_ENCRYPTED = ("https:", "rtsps:", "rtmps:")
 _UNTIMED_STREAMS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
 
 
 class VideoFrame(NamedTuple):
+    """A frame as a player shows it. Its pixels are RGB; deep ones are uint16, and may be grey."""
+
     pixels: np.ndarray
+    number: int
+    """Its place in the video, which counts the frames of a live source that were skipped."""
     time: float
     """Seconds from the first frame."""
     rate: float | None
@@ -34,15 +34,16 @@ class VideoFrame(NamedTuple):
 
 
 def read_video(path: Path) -> Iterator[tuple[np.ndarray, float]]:
-    """Each frame as a player shows it, with its time in seconds. Frames are RGB; deep ones are uint16, and may be grey.
+    """Yields each frame's pixels with its time in seconds."""
+    return ((frame.pixels, frame.time) for frame in video_frames(user_path(path)))
 
-    A cut or damaged video raises after the frames that could be read.
-    """
-    return ((shot.pixels, shot.time) for shot in video_frames(user_path(path)))
+
+def is_encrypted(source: Path | str) -> bool:
+    return str(source).lower().startswith(("https:", "rtsps:", "rtmps:"))
 
 
 def frame_count(path: Path) -> int:
-    """The number of frames that the file's header suggests, or 0."""
+    """Returns the number of frames that the file's header suggests, or 0."""
     try:
         with _open(user_path(path)) as container:
             stream = container.streams.best("video")
@@ -51,26 +52,45 @@ def frame_count(path: Path) -> int:
         return 0
 
 
-def video_frames(source: Path | str, certificate: Path | None = None) -> Iterator[VideoFrame]:
-    """The frames of a file, or of a stream's URL. `certificate` is a PEM file that an encrypted stream may show."""
+def video_frames(source: Path | str, certificate: Path | None = None) -> Generator[VideoFrame]:
+    """Yields the frames of a file or a URL. A cut or damaged video raises after those that could be read.
+
+    `certificate` is a PEM file that an encrypted stream may show.
+    """
+    container = _open(source, certificate)
+    # A recording waits for its reader. Some cameras give their endless MJPEG a made-up length.
+    has_an_end = bool(container.size or container.duration) and container.format.name != "mpjpeg"
+    is_recording = not is_url(source) or has_an_end
+    frames = _decode(container, source, is_recording)
+    yield from frames if is_recording else keep_up(frames, public_name(source))
+
+
+def camera_frames(index: int, size: tuple[int, int] | None = None) -> Generator[VideoFrame]:
+    """Yields the frames of a camera that is plugged into this computer, after asking it for a width and height."""
+    return keep_up(_capture(index, size), f"Camera {index}")
+
+
+def _decode(container: Any, source: Path | str, is_recording: bool) -> Generator[VideoFrame]:
+    """Yields the frames of an open container, and closes it."""
     from av.video.reformatter import VideoReformatter
 
     from indzoo.io.decoding import Decoder
 
     name, read = public_name(source), 0
-    with _open(source, certificate) as container:
+    with container:
         decoder, reformatter = Decoder(container, is_url(source)), VideoReformatter()
-        by_clock = decoder.live and decoder.format in _UNTIMED_STREAMS
+        by_clock = not is_recording and decoder.format in _UNTIMED_STREAMS
         aspect = float(decoder.stream.sample_aspect_ratio or 1)
         try:
             for read, frame in enumerate(decoder.frames(), 1):
+                now = time.perf_counter()
                 if read == 1:
-                    orientation, start = _orientation(frame), time.perf_counter()
+                    matrix, start = _display_matrix(frame), now
                 width = max(1, round(frame.width * aspect))
-                check_shape((frame.height, width), name)
+                check_pixel_count(frame.height, width, name)
                 pixels, white = _pixels(frame, width, reformatter)
-                seconds = time.perf_counter() - start if by_clock and read > 1 else decoder.time
-                yield VideoFrame(upright(pixels, orientation), seconds, decoder.rate, white)
+                seconds = now - start if by_clock else decoder.time
+                yield VideoFrame(_turn(pixels, matrix), read - 1, seconds, decoder.rate, white)
         except MemoryError:
             raise too_large(name) from None
     if read == 0:
@@ -81,20 +101,23 @@ def video_frames(source: Path | str, certificate: Path | None = None) -> Iterato
         raise InputError(f"{name} ends early or is damaged{where}; {read} frames could be read. {remedy}")
 
 
-def camera_frames(index: int) -> Iterator[VideoFrame]:
-    """The frames of a camera that is plugged into this computer, timed as they arrive."""
+def _capture(index: int, size: tuple[int, int] | None) -> Generator[VideoFrame]:
+    """Yields a camera's frames, timed as they arrive."""
     device = cv2.VideoCapture(index)
     try:
-        device.set(cv2.CAP_PROP_BUFFERSIZE, 1)  # a slow model then skips frames, and doesn't fall behind
+        if size is not None:  # a driver takes the nearest size that it has, so `Camera` checks the frames
+            device.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
+            device.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
         rate = device.get(cv2.CAP_PROP_FPS)
         for read in count():
-            pixels, now = device.read()[1], time.perf_counter()
+            _, pixels = device.read()
+            now = time.perf_counter()
             if pixels is None:
                 trouble = f"stopped after {read} frames" if read else "won't open"
                 raise InputError(f"Camera {index} {trouble}. Check that it is plugged in, and not in use elsewhere.")
             if read == 0:
                 start = now
-            yield VideoFrame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), now - start, rate if rate > 0 else None)
+            yield VideoFrame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), read, now - start, rate if rate > 0 else None)
     finally:
         device.release()
 
@@ -118,8 +141,8 @@ def _open(source: Path | str, certificate: Path | None = None) -> Any:
         container.close()
         cause = "it has no picture in a known codec"
     doubts = "Check its address and login." if is_url(source) else "It may be empty, cut off or in an unknown format."
-    if str(source).lower().startswith(_ENCRYPTED):
-        doubts += " If the camera's certificate is self-signed, it is refused until you give its file: certificate=."
+    if is_encrypted(source):
+        doubts += " If the camera's certificate is self-signed, it is refused until you give its file as certificate."
     raise InputError(f"{name} won't open as a video ({cause}). {doubts}")
 
 
@@ -133,7 +156,7 @@ def _stream_options(url: str, certificate: Path | None) -> dict[str, str]:
 
 
 def _pixels(frame: Any, width: int, reformatter: Any) -> tuple[np.ndarray, int | None]:
-    """The frame with square pixels, and its white if the format states it. Deep frames are spread over 16 bits."""
+    """Returns square pixels, and their white if the format states it. Deep frames are spread over 16 bits."""
     form = frame.format
     bits = form.bits_per_pixel if form.is_bayer else form.components[0].bits
     deep_form = "gray16le" if len(form.components) < 3 else "rgb48le"
@@ -146,12 +169,19 @@ def _pixels(frame: Any, width: int, reformatter: Any) -> tuple[np.ndarray, int |
     return pixels, 65535 if bits > 8 and bits != 16 else None  # 16 stored bits often hold 10 or 12
 
 
-def _orientation(frame: Any) -> int:
-    """The EXIF orientation that does what the video's display matrix asks for."""
+def _display_matrix(frame: Any) -> np.ndarray:
+    """Returns the 2x2 matrix by which the video asks to be turned and mirrored."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return 1
-    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-    if abs(b) > abs(a):
-        return {(False, False): 5, (True, False): 6, (True, True): 7, (False, True): 8}[c < 0, b < 0]
-    return {(False, False): 1, (True, False): 2, (True, True): 3, (False, True): 4}[a < 0, d < 0]
+    return np.eye(2) if matrix is None else np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+
+
+def _turn(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Applies a display matrix, to the nearest quarter turn."""
+    (across, x_to_y), (y_to_x, down) = matrix.tolist()
+    if abs(x_to_y) > abs(across):
+        pixels, across, down = pixels.swapaxes(0, 1), y_to_x, x_to_y
+    if across < 0:
+        pixels = pixels[:, ::-1]
+    if down < 0:
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
