@@ -26,7 +26,7 @@ class FrameLike(Protocol):
 
 
 class FrameReader[FrameT](Protocol):
-    """What turns a source's items into frames: an `indzoo.camera.Camera`."""
+    """Turns a source's items into frames, as `indzoo.camera.Camera` does."""
 
     def read_device(self, number: int) -> Iterator[FrameT]: ...
     def read_video(self, source: Path | str) -> Iterator[FrameT]: ...

@@ -1,7 +1,7 @@
 """Reading video files, streams and cameras, a frame at a time."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,11 +31,6 @@ class VideoFrame(NamedTuple):
     rate: float | None
     white: int | None = None
     """The full scale of 16-bit pixels, if the video states it."""
-
-
-def read_video(path: Path) -> Iterator[tuple[np.ndarray, float]]:
-    """Yields each frame's pixels with its time in seconds."""
-    return ((frame.pixels, frame.time) for frame in video_frames(user_path(path)))
 
 
 def is_encrypted(source: Path | str) -> bool:
