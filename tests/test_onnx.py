@@ -13,7 +13,6 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from test_layout import HEAVY
 from zoo import NAMES, example, numbers, shipped
 
 import indzoo
@@ -21,6 +20,8 @@ from indzoo.cli import run
 from indzoo.io.video_writer import video_writer
 
 every_model = pytest.mark.parametrize("name", NAMES)
+# A line computer has none of these.
+ABSENT = ["torch", "torchvision", "lightning", "torchmetrics", "timm", "kornia", "albumentations", "scipy", "onnx"]
 FIRST_OUTPUTS = {
     "tool-sr": ["enlarged"],
     "sheet-defect-net": ["probabilities", "strangeness", "plain", "clutter"],
@@ -109,7 +110,7 @@ def test_the_command_writes_the_same_without_pytorch(exported, monkeypatch):
                 add_frame(np.dstack([frame] * 3))
         run(["predict", name, name, "--out", f"weights/{name}"])
     commands = [["predict", str(exported(name)), name, "--out", f"line/{name}"] for name in NAMES]
-    script = f"import sys; sys.modules.update(dict.fromkeys({HEAVY}))\nfrom indzoo.cli import run\n"
+    script = f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))\nfrom indzoo.cli import run\n"
     subprocess.run([sys.executable, "-c", script + f"for words in {commands}: run(words)"], check=True)
     for name in NAMES:
         ours, theirs = (table(f"{folder}/{name}/results.csv") for folder in ("line", "weights"))

@@ -8,9 +8,10 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from indzoo.camera import Frame, Slices
 from indzoo.data.augment import ColorJitter, color_jitter
 from indzoo.data.store import StoredImage
-from indzoo.networks.pixels import resize
+from indzoo.pipelines.resizing import resize_frame
 
 _JITTER = ColorJitter(
     gain=(0.7, 1.3),
@@ -40,20 +41,24 @@ class CropTransform:
             height, width = (max(1, round(side * zoom)) for side in frame.size)
             top, left = rng.integers(frame.size[0] - height + 1), rng.integers(frame.size[1] - width + 1)
             part = slice(top, top + height), slice(left, left + width)
-        return self.of_pixels(frame.rgb(part) if image.is_colour else frame.grey(part), rng)
+        return self._to_tensor(_resize(frame, part, self.side, image.is_colour), rng)
 
     def of_pixels(self, pixels: np.ndarray, rng: Generator | None = None) -> Tensor:
-        crop = _resize(pixels, self.side)
+        frame = Frame(pixels, white=1)
+        is_colour = np.atleast_3d(pixels).shape[2] == 3
+        return self._to_tensor(_resize(frame, frame.whole, self.side, is_colour), rng)
+
+    def _to_tensor(self, crop: np.ndarray, rng: Generator | None) -> Tensor:
         if rng is not None:
             crop = augment_crop(crop, rng, self.quarter_turns)
         return torch.from_numpy(crop).permute(2, 0, 1).expand(3, -1, -1)
 
 
-def _resize(pixels: np.ndarray, side: int) -> np.ndarray:
-    if max(pixels.shape[:2]) <= side:  # with nothing to antialias, OpenCV gives the same in a quarter of the time
-        return np.atleast_3d(cv2.resize(pixels, (side, side)))
-    image = resize(torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)[None], (side, side))
-    return image[0].permute(1, 2, 0).contiguous().numpy()
+def _resize(frame: Frame, part: Slices, side: int, is_colour: bool) -> np.ndarray:
+    if max(frame.pixels[part].shape[:2]) > side:
+        return np.atleast_3d(resize_frame(frame, part, (side, side), is_colour))
+    # With nothing to antialias, OpenCV gives the same in less time.
+    return np.atleast_3d(cv2.resize(frame.rgb(part) if is_colour else frame.grey(part), (side, side)))
 
 
 def augment_crop(crop: np.ndarray, rng: Generator, quarter_turns: bool) -> np.ndarray:
