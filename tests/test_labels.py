@@ -7,68 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from label_files import CORNER, MASK, POINTS, SIZE, WHITE, X, Y, coco, cvat, labelme, photos, runs, shape, voc, write
 from PIL import Image, ImageOps
 from pycocotools import mask as coco_masks
 from scipy.ndimage import binary_erosion
-from skimage.draw import polygon2mask
 
-from indzoo.data.labels import pool_regions, read_labelled
+from indzoo.data.labels import label_notes, pool_regions, read_labelled
+from indzoo.data.labels.wear import wear_lands
 from indzoo.errors import InputError
 from indzoo.images import read_image
-
-SIZE = (90, 120)
-TURN = np.linspace(0, 2 * np.pi, 40, endpoint=False)
-POINTS = np.round(np.stack([60.7 + 40 * np.cos(TURN), 45.2 + 22 * np.sin(TURN)], 1), 2)
-MASK = polygon2mask(SIZE, POINTS[:, ::-1] - 0.5)
-WHITE = MASK * np.uint8(255)
-CORNER = [[0, 0], [20, 0], [0, 20]]
-Y, X = np.indices(SIZE) + 0.5
-
-
-def write(name, content, **options):
-    path = Path(name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, np.ndarray | Image.Image):
-        (content if isinstance(content, Image.Image) else Image.fromarray(content)).save(path, **options)
-    elif isinstance(content, bytes):
-        path.write_bytes(content)
-    else:
-        path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8", newline="")
-
-
-def photos(*names):
-    for seed, name in enumerate(names):
-        write(name, (MASK * 150 + np.random.default_rng(seed).integers(30, 90, SIZE)).astype(np.uint8))
-
-
-def shape(label="pool", points=POINTS, kind="polygon", **more):
-    return {"label": label, "points": np.asarray(points).tolist(), "shape_type": kind} | more
-
-
-def labelme(*shapes, **more):
-    return {"shapes": list(shapes or [shape()]), "imageHeight": SIZE[0], "imageWidth": SIZE[1]} | more
-
-
-def coco(name, segmentation=None, category=1, **more):
-    outline = [POINTS.ravel().tolist()] if segmentation is None else segmentation
-    return {
-        "images": [{"id": 7, "file_name": name, "height": SIZE[0], "width": SIZE[1]}],
-        "categories": [{"id": 0, "name": "all"}, {"id": category, "name": "pool"}],
-        "annotations": [{"id": 1, "image_id": 7, "category_id": category, "segmentation": outline} | more],
-    }
-
-
-def cvat(name, shapes, more=""):
-    return f'<annotations><image name="{name}" width="120" height="90" {more}>{shapes}</image></annotations>'
-
-
-def voc(objects):
-    return f"<annotation><size><width>120</width><height>90</height></size>{objects}</annotation>"
-
-
-def runs(marked):
-    changes = np.flatnonzero(np.diff(marked.ravel(), prepend=False))
-    return np.diff([0, *changes, marked.size]).tolist()
 
 
 def encoded(pixels):
@@ -110,6 +57,7 @@ VOC_POLYGON = "".join(f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enume
 VOC_BOX = (
     "<object><name>pool</name><bndbox><xmin>11</xmin><ymin>21</ymin><xmax>50</xmax><ymax>40</ymax></bndbox></object>"
 )
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]\n" for n in range(9))
 VOID = np.where(cv2.dilate(WHITE, np.ones((5, 5))) > WHITE, 255, MASK)
 
 # The image, and then the files that label it.
@@ -375,6 +323,12 @@ def test_a_soft_edge_is_not_a_class(soften):
         ({"x_mask.jpg": MASK.astype(np.uint8)}, "JPEG can't keep"),
         ({"x_mask.jpg": np.where(X < 60, WHITE // 3, WHITE)}, "several classes"),
         ({"x_mask.png": with_speck(0, 1, 2), "classes.txt": "background\npool"}, "value 2, which has no name"),
+        ({"x_mask.png": cv2.blur(np.where(X < 60, WHITE // 2, WHITE), (2, 1))}, "several classes with blurred"),
+        ({"x.json": '{"shapes":' + "[" * 200_000 + "]" * 200_000 + "}"}, r"x\.json is nested too deeply"),
+        ({"data.yaml": "names: " + "[" * 1000 + "]" * 1000}, r"data\.yaml: it is nested too deeply"),
+        ({"data.yaml": ALIASES + "names: [*a9]"}, r"data\.yaml: .* too many aliases"),
+        ({"x.txt": YOLO, "data.yaml": "names: [[a], [b]]"}, "must be a list of the classes"),
+        ({"x.xml": voc("<object>" * 50_000 + "</object>" * 50_000)}, r"x\.xml"),
         ({"_annotations.createml.json": []}, "Export as COCO"),
     ],
 )
@@ -430,6 +384,32 @@ def test_a_frame_without_a_label_is_not_an_empty_one(files):
     with pytest.raises(InputError, match=r"x\.png has no label") as error:
         targets()
     assert "empty" not in str(error.value)
+
+
+@pytest.mark.parametrize(("masks_of", "name"), [(pool_regions, "pool"), (wear_lands, "wear")])
+@pytest.mark.parametrize(("folder", "flag"), [("b", "{}"), ("b", "NG"), ("{}", None), ("rejects", None)])
+def test_an_image_that_is_said_to_need_an_outline_is_not_an_empty_one(masks_of, name, folder, flag):
+    folder = folder.format(name)
+    photos("a/0.png", f"{folder}/1.png")
+    write("a/0.json", labelme(shape(name)))
+    write(f"{folder}/1.json", labelme(shapes=[], flags={flag.format(name): True} if flag else {}))
+    with pytest.raises(InputError, match=r"1\.png: it has no outline"):
+        masks_of(read())
+
+
+def test_a_stray_click_is_left_out_and_counted():
+    photos("x.png", "y.png", "z.png", "empty.png")
+    write("x.json", labelme(shape(), shape(points=CORNER[:2])))
+    write("y.json", labelme(shape(points=[[5, 5], [5, 5]], kind="rectangle")))
+    write("z.json", labelme())
+    write("empty.json", labelme(shapes=[]))
+    empty, x, y, _ = records = read()
+    np.testing.assert_array_equal(list(pool_regions([x, empty])), [MASK, np.zeros(SIZE)])
+    assert y.passed_over
+    assert not y.annotated
+    slivers, assumed = label_notes(records, "having no pool")
+    assert "2 shapes with no area. The first is in x.json, x.png" in slivers
+    assert "having no pool only because no label marks anything: 1 image, such as empty.png" in assumed
 
 
 def test_an_edge_is_closed_by_the_border_or_refused():

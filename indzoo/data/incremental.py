@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from indzoo.data.examples import Example
+from indzoo.data.labels.corrections import undone_saves
 from indzoo.data.labels.layout import spelling_clashes
 from indzoo.errors import InputError, counted, raise_all
 
@@ -21,11 +22,13 @@ def merge_roots[ExampleT: Example](
     """
     every = [example for root in given for examples in root.values() for example in examples]
     corrected = sorted((e for e in every if e.image.corrected), key=lambda example: str(example.image.corrected))
-    latest = {example.image.digest: example for example in corrected}
+    undone = undone_saves((str(example.image.corrected), example.image.digest) for example in corrected)
+    latest = {example.image.digest: example for example in corrected if example.image.corrected not in undone}
     splits: dict[str, list[ExampleT]] = {}
     added, held_out = [], set()
     for place, root in enumerate(given):
-        for split, examples in root.items():
+        for split, read in root.items():
+            examples = [example for example in read if example.image.corrected not in undone]
             if split in ("val", "test"):
                 held_out |= {example.image.digest for example in examples}
                 splits.setdefault(split, []).extend(latest.get(e.image.digest, e) for e in examples)

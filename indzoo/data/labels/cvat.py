@@ -5,7 +5,16 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from indzoo.data.labels.layout import split_in_name
-from indzoo.data.labels.parsing import class_name, collect_errors, drawn, ellipse, from_runs, stated_size, turned_box
+from indzoo.data.labels.parsing import (
+    IGNORE_NAME,
+    class_name,
+    collect_errors,
+    drawn,
+    ellipse,
+    from_runs,
+    stated_size,
+    turned_box,
+)
 from indzoo.data.labels.records import Annotation, Shape, Size
 from indzoo.data.splits import split_named
 from indzoo.errors import InputError
@@ -18,10 +27,10 @@ def read_cvat(file: Path, root: Element, problems: list[str]) -> list[Annotation
         split = split_named(image.get("subset", "")) or split_in_name(file)
         annotation = Annotation(file, [], image.attrib["name"], size, split, listed=True)
         with collect_errors(problems, file, annotation.image):
-            tags = {class_name(tag.get("label")) for tag in image.findall("tag")}
-            annotation.label = tags.pop() if len(tags) == 1 else None
-            for element in image:
-                if element.tag != "tag":
+            for element in sorted(image, key=lambda element: int(element.get("z_order", 0))):
+                if element.tag == "tag":
+                    annotation.tags.append(class_name(element.get("label")))
+                else:
                     annotation.shapes += _shapes(class_name(element.get("label")), element, size)
         annotations.append(annotation)
     return annotations + _tracked(file, root, problems)
@@ -30,14 +39,16 @@ def read_cvat(file: Path, root: Element, problems: list[str]) -> list[Annotation
 def _tracked(file: Path, root: Element, problems: list[str]) -> list[Annotation]:
     """Return the frames of a video that a track passes through, under the names that CVAT saves them by."""
     size = stated_size(root.findtext(".//original_size/height"), root.findtext(".//original_size/width"))
+    tracks = root.findall("track")
+    if len({track.get("task_id") for track in tracks}) > 1:
+        raise InputError('it has tracks of several videos. Export it as "CVAT for images".')
     frames: dict[str, Annotation] = {}
-    for track in root.findall("track"):
-        for element in track:
-            if element.get("outside") != "1":
-                name = f"frame_{int(element.attrib['frame']):06d}.png"
-                frame = frames.setdefault(name, Annotation(file, [], name, size, split_in_name(file), listed=True))
-                with collect_errors(problems, file, name):
-                    frame.shapes += _shapes(class_name(track.get("label")), element, size)
+    shown = [(track, element) for track in tracks for element in track if element.get("outside") != "1"]
+    for track, element in sorted(shown, key=lambda pair: int(pair[1].get("z_order", 0))):
+        name = f"frame_{int(element.attrib['frame']):06d}.png"
+        frame = frames.setdefault(name, Annotation(file, [], name, size, split_in_name(file), listed=True))
+        with collect_errors(problems, file, name):
+            frame.shapes += _shapes(class_name(track.get("label")), element, size)
     return list(frames.values())
 
 
@@ -45,6 +56,8 @@ def _shapes(name: str, element: Element, size: Size | None) -> list[Shape]:
     def numbers(*keys: str) -> list[float]:
         return [float(number) for key in keys for number in re.split("[,;]", element.attrib[key].strip("; "))]
 
+    if element.findtext("attribute[@name='ignore']") == "true":
+        name = IGNORE_NAME
     degrees = float(element.get("rotation", 0))
     match element.tag:
         case "polygon":

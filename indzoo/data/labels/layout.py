@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from indzoo.data.splits import split_named
-from indzoo.good_class import usual_good_class
+from indzoo.good_class import means_good
 
 # A folder whose name is made of these words and split names, as `train_masks` is, belongs to the layout.
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "pngimages", "frames", "photos", "pictures"}
@@ -73,10 +73,6 @@ def is_label_folder(folder: str) -> bool:
     return bool(_layout_words(folder) & _LABEL_WORDS)
 
 
-def is_good(label: str | None) -> bool:
-    return label is not None and usual_good_class([label]) is not None
-
-
 def mask_ending(path: Path) -> str | None:
     match = _MASK_ENDING.search(path.stem)
     return match[1].lower() if match else None
@@ -118,15 +114,15 @@ class Layout:
     def split(self, path: Path) -> str | None:
         return next(filter(None, map(split_of_folder, self.folders(path))), None)
 
-    def label(self, image: Path) -> str | None:
-        """Return the first folder that the user named: below the split's folder, or else above it."""
+    def named_folders(self, image: Path) -> tuple[str, ...]:
+        """Return the folders that the user named: first those below the split's folder, and then those above it."""
         depths = [
             len(split.parts) - len(self.root.parts) for split in self.split_folders if image.is_relative_to(split)
         ]
         folders = self.folders(image)[max([self.wrappers, *depths]) :]
         start = next((depth for depth, name in enumerate(folders) if split_of_folder(name)), 0)
         names = [name for name in folders[start:] + folders[:start] if not _layout_words(name)]
-        return unicodedata.normalize("NFC", names[0]) if names else None
+        return tuple(unicodedata.normalize("NFC", name) for name in names)
 
     def mask_class(self, mask: Path, image: Path) -> str | None:
         """Return the folder that names a mask's class: MVTec's `ground_truth/crack`, or one its image is not in."""
@@ -150,7 +146,7 @@ def _count_wrappers(folders: set[tuple[str, ...]]) -> int:
     """Count the folders that only wrap the data, as the `line3` of an unpacked `line3/images` does."""
     depth = 0
     while len({names[: depth + 1] for names in folders}) == 1:
-        if not all(any(map(_layout_words, names[depth + 1 :])) and not is_good(names[depth]) for names in folders):
+        if not all(any(map(_layout_words, names[depth + 1 :])) and not means_good(names[depth]) for names in folders):
             break
         depth += 1
     return depth

@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 
 from indzoo.data.labels.mask_files import is_lossy
-from indzoo.data.labels.parsing import class_name, collect_errors, read_lines
+from indzoo.data.labels.parsing import BACKGROUND, IGNORED, collect_errors, merge_class_lists, read_lines
 from indzoo.data.labels.records import Annotation, Shape
 from indzoo.errors import InputError
 from indzoo.images import read_labels
 
-_BACKGROUND = re.compile(r"_*(background|bg|unlabell?ed|ignore|void)_*|背景", re.I)
 _WHITES = {"1", "255", "65535"}  # a data set may mix these, and mean one thing by them
-_VOID = "255"  # VOC's border round each object
+_VOID = "255"  # VOC's value for a rim round each object, and for areas to ignore
+_WIDEST_RIM = 10  # pixels
 _HIGHEST_INDEX = 63  # values up to this are class numbers, and never the soft edge of a brush
 _MOST_COLOURS = 32  # more come from a soft brush or from JPEG
 _MOST_THIN_CLASSES = 3
@@ -26,7 +26,7 @@ Legend = dict[str, str]  # class names, by a pixel's value ("2") or colour ("#ff
 
 def read_masks(paths: list[Path], files: list[Path], problems: list[str]) -> list[Annotation]:
     """Return each mask with a shape for each class, unnamed where the data set's masks have one class only."""
-    legend = _read_legend(files, problems) if paths else {}
+    legend = merge_class_lists(files, _legend_of, problems) if paths else {}
     annotations, inverted = [], []
     for path in paths:
         with collect_errors(problems, path):
@@ -95,10 +95,8 @@ def _classes(pixels: np.ndarray, path: Path, legend: Legend) -> list[tuple[str |
         meant = _meant(codes, marks, colours)
         if meant.sum() < 2:
             return [(None, _thresholded(pixels, path))]
-        # A blend at the edge of a class goes to the class, or the ground, whose colour is nearest.
-        choices = np.vstack([colours[meant], np.zeros_like(colours[0])])
-        nearest = np.linalg.norm(colours[:, None] - choices, axis=2).argmin(1)
-        return [(names[at], np.isin(codes, marks[nearest == n])) for n, at in enumerate(np.flatnonzero(meant))]
+        if not meant.all():
+            raise _blurred(path)
     return [(name, codes == mark) for name, mark in zip(names, marks, strict=True)]
 
 
@@ -112,6 +110,13 @@ def _meant(codes: np.ndarray, marks: np.ndarray, colours: np.ndarray) -> np.ndar
     near = cv2.dilate(np.isin(codes, marks[solid]).view(np.uint8), np.ones((5, 5), np.uint8))
     thin = np.isin(marks, codes[near == 0])
     return solid | thin if thin.sum() <= _MOST_THIN_CLASSES else solid
+
+
+def _blurred(path: Path) -> InputError:
+    return InputError(
+        f"{path} is a photo, or has several classes with blurred values. "
+        "Save a mask as PNG, with one exact value for each class."
+    )
 
 
 def _fills_an_area(marked: np.ndarray, side: int = 3) -> bool:
@@ -130,24 +135,27 @@ def _thresholded(pixels: np.ndarray, path: Path) -> np.ndarray:
         if side.any():
             usual = np.median(pixels[side], axis=0).astype(np.float32)
             if _fills_an_area(side & (np.abs(pixels - usual).max(2) > top / 4)):
-                raise InputError(
-                    f"{path} is a photo, or has several classes with blurred values. "
-                    "Save a mask as PNG, with one exact value for each class."
-                )
+                raise _blurred(path)
     return marked
 
 
 def _named(
     classes: list[tuple[str | None, np.ndarray]], legend: Legend, path: Path
 ) -> list[tuple[str | None, np.ndarray]]:
-    in_voc = path.parent.name.lower().startswith("segmentationclass")
-    known = {name for name in legend.values() if not _BACKGROUND.fullmatch(name)}
+    """Return the classes under the legend's names, without the background and the rims to ignore."""
+    known = {name for name in legend.values() if not BACKGROUND.fullmatch(name) and not IGNORED.fullmatch(name)}
+    known -= {legend.get("0")}
+    is_numbered = any(str(value).isdigit() and int(str(value)) <= _HIGHEST_INDEX for value, _ in classes)
     named: list[tuple[str | None, np.ndarray]] = []
+    ignored = []
     for value, marked in classes:
-        if value in legend:
-            if legend[value] in known:
-                named.append((legend[value], marked))
-        elif value == _VOID and len(classes) > 1 and (legend or in_voc):
+        name = legend.get(str(value))
+        is_void = value == _VOID and name in (None, "void") and len(classes) > 1 and (bool(legend) or is_numbered)
+        if is_void or (name and name != legend.get("0") and IGNORED.fullmatch(name)):
+            ignored.append(marked)
+        elif name in known:
+            named.append((name, marked))
+        elif name:
             continue
         elif not legend:
             named.append((value, marked))
@@ -155,18 +163,12 @@ def _named(
             named.append((min(known) if len(known) == 1 else None, marked))
         else:
             raise InputError(f"{path} has the value {value}, which has no name. Add it to the class list.")
+    for marked in ignored:
+        objects = np.any([np.zeros_like(marked), *(pixels for _, pixels in named)], axis=0)
+        near = cv2.dilate(objects.view(np.uint8), np.ones((2 * _WIDEST_RIM + 1,) * 2, np.uint8))
+        if not near[marked].all():
+            raise InputError(f"{path} has an area to ignore, which is not read. Label it, or give it a class's value.")
     return named
-
-
-def _read_legend(files: list[Path], problems: list[str]) -> Legend:
-    first: dict[str, tuple[str, Path]] = {}
-    for file in files:
-        with collect_errors(problems, file):
-            for value, text in _legend_of(file).items():
-                name, source = first.setdefault(value, (class_name(text), file))
-                if name != class_name(text):
-                    raise InputError(f"class {value} is {text!r}, but {name!r} in {source}. Number the classes alike.")
-    return {value: name for value, (name, _) in first.items()}
 
 
 def _legend_of(file: Path) -> Legend:
@@ -182,4 +184,6 @@ def _legend_of(file: Path) -> Legend:
         by_number = {str(number): name for number, (name, _) in enumerate(entries)}
         return by_number | {_value_name(colour): name for name, colour in entries}
     # Without the background at its head, a list doesn't say whether it counts from 0 or from 1.
-    return {str(n): name for n, name in enumerate(lines)} if lines and _BACKGROUND.fullmatch(lines[0]) else {}
+    first = lines[0] if lines else ""
+    has_ground = BACKGROUND.fullmatch(first) or IGNORED.fullmatch(first) or first.lower() == "void"
+    return {str(n): name for n, name in enumerate(lines)} if has_ground else {}

@@ -1,7 +1,8 @@
 """What the formats share: making shapes, checking their points, and naming a file that can't be read."""
 
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,11 @@ import numpy as np
 from indzoo.data.labels.records import Kind, Shape, Size
 from indzoo.errors import InputError
 
-_FEWEST_POINTS = {"polygon": 3, "line": 2, "box": 2, "point": 1}
+BACKGROUND = re.compile(r"_*(background|bg)_*|背景", re.I)
+IGNORED = re.compile(r"_*(ignored?([-_ ]?(area|region)s?)?|don'?t[-_ ]?care|unlabell?ed)_*|忽略", re.I)
+IGNORE_NAME = "__ignore__"  # for a shape that an attribute marks as an area to ignore
+
+_FEWEST_POINTS = {"polygon": 3, "line": 2, "box": 2, "point": 1, "mask": 2}
 _ELLIPSE_POINTS = 360
 _START_LENGTH = 10_000
 # Tools let a shape that leaves the picture end a little outside it: by this share of the side, and these pixels.
@@ -27,6 +32,8 @@ def collect_errors(problems: list[str], file: Path, entry: str = "") -> Iterator
         yield
     except InputError as error:
         problems.append(str(error) if str(file) in str(error) else f"{where}: {error}")
+    except RecursionError:
+        problems.append(f"{where} is nested too deeply to be a label file. Export it again, or remove it.")
     except UnicodeError:
         problems.append(f"{where} is not UTF-8 text. Open it in an editor, and save it as UTF-8.")
     except OSError as error:
@@ -54,6 +61,18 @@ def class_name(name: object) -> str:
     return text
 
 
+def merge_class_lists(files: list[Path], read: Callable[[Path], dict[str, str]], problems: list[str]) -> dict[str, str]:
+    """Return the class names by number from all `files`, which must agree."""
+    first: dict[str, tuple[str, Path]] = {}
+    for file in files:
+        with collect_errors(problems, file):
+            for number, text in read(file).items():
+                name, source = first.setdefault(number, (class_name(text), file))
+                if name != class_name(text):
+                    raise InputError(f"class {number} is {text!r}, but {name!r} in {source}. Number the classes alike.")
+    return {number: name for number, (name, _) in first.items()}
+
+
 def stated_size(height: Any, width: Any) -> Size | None:
     """Return the size, or None where a tool left the size out, or wrote zeros."""
     size = int(float(height or 0)), int(float(width or 0))
@@ -68,9 +87,9 @@ def drawn(name: object, kind: Kind, coordinates: Any) -> Shape:
     points = points.reshape(-1, 2)
     if not np.isfinite(points).all():
         raise InputError(f"{label!r} has a point that is NaN or missing. Draw it again.")
-    if len(points) < _FEWEST_POINTS[kind]:
-        raise InputError(f"the {kind} {label!r} has only {len(points)} points. Draw it again.")
-    return Shape(label, kind, np.array([points.min(0), points.max(0)]) if kind == "box" else points)
+    if kind == "box" and len(points) > 1:
+        points = np.array([points.min(0), points.max(0)])
+    return Shape(label, kind, points)
 
 
 def turned_box(name: object, corners: list[float], degrees: float) -> Shape:
@@ -78,7 +97,8 @@ def turned_box(name: object, corners: list[float], degrees: float) -> Shape:
     if degrees % 180 == 0:
         return drawn(name, "box", corners)
     x0, y0, x1, y1 = corners
-    return drawn(name, "polygon", cv2.boxPoints((((x0 + x1) / 2, (y0 + y1) / 2), (x1 - x0, y1 - y0), degrees)))
+    middle = (x0 + x1) / 2, (y0 + y1) / 2
+    return drawn(name, "polygon" if degrees % 90 else "box", cv2.boxPoints((middle, (x1 - x0, y1 - y0), degrees)))
 
 
 def ellipse(name: object, centre: Any, radii: Any, degrees: float, size: Size | None) -> Shape:
@@ -110,6 +130,13 @@ def check_points(shape: Shape, size: Size) -> None:
         )
     if shape.kind != "mask" and points.max() <= 1 < sides.min():
         raise InputError(f"{what} has points between 0 and 1. Give them in pixels.")
-    flat = shape.kind == "polygon" and cv2.contourArea(cv2.convexHull(points.astype(np.float32))) == 0
-    if flat or (shape.kind in ("box", "mask") and not np.ptp(points, axis=0).any()):
-        raise InputError(f"{what} encloses nothing. Draw it again.")
+
+
+def sliver_fault(shape: Shape) -> str | None:
+    """Return why a shape marks nothing, as after a stray click; None for a sound one."""
+    what, points = f"the {shape.kind} {shape.name!r}", shape.points
+    if len(points) < _FEWEST_POINTS[shape.kind]:
+        return f"{what} has only {len(points)} points"
+    is_flat = shape.kind == "polygon" and cv2.contourArea(cv2.convexHull(points.astype(np.float32))) == 0
+    is_dot = shape.kind in ("box", "mask") and not np.ptp(points, axis=0).any()
+    return f"{what} encloses nothing" if is_flat or is_dot else None

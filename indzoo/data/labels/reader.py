@@ -15,11 +15,11 @@ from indzoo.data.labels.documents import (
     read_document,
     stated_splits,
 )
-from indzoo.data.labels.layout import Layout, is_good, is_label_folder, spelling_clashes
+from indzoo.data.labels.layout import Layout, is_label_folder, spelling_clashes
 from indzoo.data.labels.mask_files import find_masks
 from indzoo.data.labels.masks import read_masks
 from indzoo.data.labels.pairing import Images
-from indzoo.data.labels.parsing import collect_errors
+from indzoo.data.labels.parsing import IGNORED, collect_errors
 from indzoo.data.labels.pool import POOL_NAMES
 from indzoo.data.labels.records import Annotation, Labelled, Shape, Size
 from indzoo.data.labels.sizes import fit_shapes, read_size
@@ -27,7 +27,8 @@ from indzoo.data.labels.table import Row, read_label_table
 from indzoo.data.labels.voc import is_box_table
 from indzoo.data.labels.yolo import SETTINGS_SUFFIXES, data_folder, read_yolo
 from indzoo.data.splits import SPLITS
-from indzoo.errors import InputError, raise_all
+from indzoo.errors import InputError, counted, raise_all
+from indzoo.good_class import means_good, usual_good_class
 from indzoo.io.files import IMAGE_SUFFIXES, find_files, natural_key, user_path
 
 _SAME_OUTLINE = 0.8  # the IoU from which two annotations of an image are one, converted to another format
@@ -44,12 +45,34 @@ def read_labelled(root: Path) -> list[Labelled]:
     problems: list[str] = []
     records, corrections = ([], [root]) if is_corrections(root) else _read_folder(root, problems)
     records = with_corrections(records, corrections, problems)
+    slivers = [message for record in records for message in record.slivers]
+    if len(slivers) > sum(len(record.shapes) for record in records):  # no stray clicks, but a broken export
+        problems += [f"{message} Draw it again, or export in another format." for message in slivers]
     raise_all(f"The labels in {root} can't be used:", list(dict.fromkeys(problems)) + _misspelt(records))
     if not records and root.is_file() and root.suffix.lower() not in SETTINGS_SUFFIXES:
         raise InputError(f"{root} is not a LabelMe, COCO, CVAT or VOC file, or names no images. Give its folder.")
     if not records:
         raise InputError(f"No images found in {root}.")
     return records
+
+
+def label_notes(records: list[Labelled], empty_means: str | None = None) -> list[str]:
+    """Return sentences that count the shapes left out and, given what that means, the images with no shapes."""
+    notes = []
+    slivers = [message for record in records for message in record.slivers]
+    if slivers:
+        notes.append(f"Left out: {counted(len(slivers), 'shape')} with no area. The first is in {slivers[0]}")
+    empty = [record for record in records if record.annotated and not record.shapes and not record.corrected]
+    if empty and empty_means:
+        notes.append(assumed_note(empty, empty_means))
+    return notes
+
+
+def assumed_note(empty: list[Labelled], meaning: str) -> str:
+    return (
+        f"Taken as {meaning} only because no label marks anything: {counted(len(empty), 'image')}, such as "
+        f"{empty[0].path}. Move out any that nobody has checked, or whose shapes the export dropped."
+    )
 
 
 def _read_folder(root: Path, problems: list[str]) -> tuple[list[Labelled], list[Path]]:
@@ -84,7 +107,7 @@ def _read_folder(root: Path, problems: list[str]) -> tuple[list[Labelled], list[
     for path in chosen:
         found = paired.get(path, [])
         record = _unannotated(path, found, splits.get(path, set()), rows.get(path), layout)
-        records.append(_with_shapes(record, found, layout, problems) if found else record)
+        records.append(_with_shapes(record, found, layout, problems) if found and not record.passed_over else record)
     records = _with_backgrounds(records, yolo={path.parent for path, found in paired.items() if found[0].fractions})
     return records, corrections if root.is_dir() else []
 
@@ -133,13 +156,20 @@ def _unannotated(
         split = min(stated, key=SPLITS.index)  # an image that is learnt from must not also be scored
     for annotation in annotations:
         split = split or layout.split(annotation.file)
+    tags = tuple(dict.fromkeys(tag for annotation in annotations for tag in annotation.tags))
+    if any(map(IGNORED.fullmatch, tags)):
+        return Labelled(path, split, passed_over=True)
     if row:
-        return Labelled(path, row.split or split, row.label, row.group)
-    label = next((annotation.label for annotation in annotations if annotation.label), layout.label(path))
-    return Labelled(path, split, label, embedded=any(annotation.file == path for annotation in annotations))
+        return Labelled(path, row.split or split, row.label, row.group, tags=tags)
+    folders = layout.named_folders(path)
+    label = tags[0] if len(tags) == 1 else next(iter(folders), None)
+    embedded = any(annotation.file == path for annotation in annotations)
+    return Labelled(path, split, label, embedded=embedded, folders=folders, tags=tags)
 
 
 def _with_shapes(record: Labelled, annotations: list[Annotation], layout: Layout, problems: list[str]) -> Labelled:
+    if any(annotation.shapes for annotation in annotations):  # tags may come in a file of their own
+        annotations = [annotation for annotation in annotations if annotation.shapes or not annotation.tags]
     versions: dict[Path, list[Shape]] = {}
     by_class: dict[str, Path] = {}
     size = None
@@ -147,7 +177,8 @@ def _with_shapes(record: Labelled, annotations: list[Annotation], layout: Layout
         file = annotation.file
         with collect_errors(problems, file, annotation.image if annotation.listed else ""):
             size, orientation = read_size(record.path, record.embedded)
-            shapes = fit_shapes(annotation, record.path, size, orientation)
+            shapes, slivers = fit_shapes(annotation, record.path, size, orientation)
+            record.slivers.extend(slivers)
             name = layout.mask_class(file, record.path) if file.suffix.lower() in IMAGE_SUFFIXES else None
             if name:
                 shapes = [replace(shape, name=name) for shape in shapes]
@@ -157,6 +188,8 @@ def _with_shapes(record: Labelled, annotations: list[Annotation], layout: Layout
             versions.setdefault(file, []).extend(shapes)
     if not versions or size is None:
         return record
+    if record.slivers and not any(versions.values()):  # somebody saw something there, so it is not empty
+        return replace(record, passed_over=True)
     if any(shape.kind != "box" for shapes in versions.values() for shape in shapes):
         versions = {file: shapes for file, shapes in versions.items() if not _only_boxes(file, shapes)}
     (file, shapes), *others = versions.items()
@@ -181,7 +214,7 @@ def _alike(shapes: list[Shape], others: list[Shape], size: Size) -> bool:
 
 
 def _misspelt(records: list[Labelled]) -> list[str]:
-    """Return a problem for each class with two spellings. All the names of a weld pool mean one thing."""
+    """Return a problem for each class with two spellings. A pool, and good parts, may have many names."""
     places: dict[str, Path] = {}
     for record in records:
         if record.label:
@@ -189,17 +222,17 @@ def _misspelt(records: list[Labelled]) -> list[str]:
         for shape in record.shapes:
             if shape.name and not POOL_NAMES.fullmatch(shape.name):
                 places.setdefault(shape.name, record.annotation or record.path)
-    return spelling_clashes(places)
+    return spelling_clashes({name: place for name, place in places.items() if not means_good(name)})
 
 
 def _with_backgrounds(records: list[Labelled], yolo: set[Path]) -> list[Labelled]:
     """Mark the images that need no file to say that they show nothing: MVTec's good parts, and YOLO's backgrounds."""
     outlined = [record for record in records if record.shapes]
-    good_is_empty = bool(outlined) and not any(is_good(record.label) for record in outlined)
+    good_is_empty = bool(outlined) and not any(means_good(record.label) for record in outlined)
 
     def is_background(record: Labelled) -> bool:
         if record.label is None:
-            return record.path.parent in yolo
-        return good_is_empty and is_good(record.label)
+            return record.path.parent in yolo and not record.passed_over
+        return good_is_empty and usual_good_class([record.label]) is not None
 
     return [replace(record, annotated=True) if is_background(record) else record for record in records]

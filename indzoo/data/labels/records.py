@@ -87,19 +87,32 @@ class Labelled:
 
     path: Path  # the image file; if `embedded`, the LabelMe file that holds the picture
     split: str | None = None  # "train", "val" or "test"
-    label: str | None = None  # the class of the whole image, from its folder or a CSV
+    label: str | None = None  # the class of the whole image, from a CSV, its only tag, or its folder
     group: str | None = None  # its source, from a CSV
     shapes: list[Shape] = field(default_factory=list)
     annotated: bool = False  # whether `shapes` is all there is: if so, none means "nothing here"
     annotation: Path | None = None  # the file that the shapes came from, for messages
     size: Size | None = None  # of the upright image; known wherever there is an `annotation`
     embedded: bool = False
-    corrected: str | None = None  # when an inspector saved this label from a report page
-    passed_over: bool = False  # it lies among corrected images, and has no label
+    corrected: str | None = None  # when an inspector saved this label from a report page; see `undone_saves`
+    passed_over: bool = False  # it has no label, and is to be left out without an error
+    folders: tuple[str, ...] = ()  # those above it that the user named, the class's first; none if a CSV lists it
+    tags: tuple[str, ...] = ()  # what its label files say of the whole image
+    slivers: list[str] = field(default_factory=list)  # a message for each shape that was left out for having no area
+    correction: Correction | None = None
 
     def picture(self) -> Path | Image.Image:
         """Return what to give `read_image`."""
         return embedded_picture(self.path) if self.embedded else self.path
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The circumstances of an inspector's label."""
+
+    inspected_in: set[str]  # the names of the folders above the image when it was inspected
+    offered: set[str]  # the classes that the page offered
+    replaced: Labelled | None = None  # what the data folder itself says of the image
 
 
 @dataclass(eq=False)
@@ -111,7 +124,7 @@ class Annotation:
     image: str = ""  # the image's name or path, as the file gives it
     size: Size | None = None  # as the file gives it
     split: str | None = None
-    label: str | None = None
+    tags: list[str] = field(default_factory=list)
     listed: bool = False  # one of many in its file, whose own name then says nothing of the image
     fractions: bool = False  # the points are shares of the image's sides
     has_picture: bool = False

@@ -1,4 +1,4 @@
-"""Fitting an annotation to its image: the same size, the same way up, and every point inside."""
+"""Fitting an annotation to its image: the same size, the same way up, every point inside, and holes cut out."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
-from indzoo.data.labels.parsing import check_points
+from indzoo.data.labels.parsing import BACKGROUND, IGNORED, check_points, sliver_fault
 from indzoo.data.labels.records import Annotation, Shape, Size, embedded_picture
 from indzoo.data.labels.yolo import in_pixels
 from indzoo.errors import InputError
@@ -31,23 +31,42 @@ def read_size(image: Path, embedded: bool) -> tuple[Size, int]:
     return (pixels.shape[0], pixels.shape[1]), 1
 
 
-def fit_shapes(annotation: Annotation, image: Path, size: Size, orientation: int) -> list[Shape]:
-    """Return the annotation's shapes, in the pixels of the upright image."""
+def fit_shapes(annotation: Annotation, image: Path, size: Size, orientation: int) -> tuple[list[Shape], list[str]]:
+    """Return the annotation's shapes in the pixels of the upright image, and a message for each sliver left out."""
     shapes, stated = annotation.shapes, annotation.size or size
     if stated != size:
         sideways = orientation in _SIDEWAYS and stated == size[::-1]
         if sideways and annotation.file.suffix.lower() in IMAGE_SUFFIXES:  # a mask of the photo as it is stored
-            return [Shape.of_mask(shape.name, upright(shape.mask(stated), orientation)) for shape in shapes]
+            return [Shape.of_mask(shape.name, upright(shape.mask(stated), orientation)) for shape in shapes], []
         remedy = "The photo has an EXIF rotation: label it upright." if sideways else "Label the image at this size."
         raise InputError(
             f"{annotation.file} is for {stated[1]}x{stated[0]}, but {image} is {size[1]}x{size[0]}. {remedy}"
         )
-    if annotation.fractions:
-        shapes = [in_pixels(shape, size) for shape in shapes]
+    fitted: list[Shape] = []
+    slivers = []
     for shape in shapes:
+        shape = in_pixels(shape, size) if annotation.fractions else shape
+        if fault := sliver_fault(shape):
+            slivers.append(f"{annotation.file}, {image.name}: {fault}.")
+            continue
         check_points(shape, size)
-    return [_within(shape, size) for shape in shapes]
+        if IGNORED.fullmatch(shape.name or ""):
+            raise InputError("it has an area to ignore, which is not read. Label that area, or leave it out with roi.")
+        if BACKGROUND.fullmatch(shape.name or ""):
+            hole = shape.mask(size)
+            fitted = [_cut_out(below, hole) for below in fitted]
+        elif shape.kind == "box":
+            fitted.append(replace(shape, points=np.clip(shape.points, 0, size[::-1])))
+        else:
+            fitted.append(shape)
+    return fitted, slivers
 
 
-def _within(shape: Shape, size: Size) -> Shape:
-    return replace(shape, points=np.clip(shape.points, 0, size[::-1])) if shape.kind == "box" else shape
+def _cut_out(shape: Shape, hole: np.ndarray) -> Shape:
+    """Return an outline less the background that is drawn over it, which is how LabelMe and CVAT make a hole."""
+    inside = shape.mask((hole.shape[0], hole.shape[1]))
+    if shape.kind not in ("polygon", "mask") or not (inside & hole).any():
+        return shape
+    if not (inside & ~hole).any():
+        raise InputError(f"a background shape covers all of {shape.name!r}. Delete one of them.")
+    return Shape.of_mask(shape.name, inside & ~hole)

@@ -13,6 +13,7 @@ from indzoo.data.labels.parsing import collect_errors
 from indzoo.data.labels.records import Labelled, Shape, Size
 from indzoo.errors import InputError, raise_all, suggest
 from indzoo.geometry import fill
+from indzoo.good_class import means_reject
 from indzoo.io.files import IMAGE_SUFFIXES
 
 
@@ -42,6 +43,7 @@ def target_masks(records: list[Labelled], target: Target, wanted: Sequence[str] 
     uncorrected = [record for record in records if not record.corrected]
     names = _target_names(uncorrected, target, wanted) if uncorrected else []
     companions = _companions(uncorrected, names)
+    is_sorted = len({record.label for record in records}) > 1
     packed = []
     problems: list[str] = []
     for record in records:
@@ -50,6 +52,8 @@ def target_masks(records: list[Labelled], target: Target, wanted: Sequence[str] 
             shapes = [shape for shape in record.shapes if shape.name is None or shape.name in chosen]
             if record.corrected or not wanted:
                 _check_other_shapes(record, shapes, chosen, companions[record.split], target)
+            if not shapes:
+                _check_is_empty([*record.tags, *record.folders] if is_sorted else list(record.tags), names, target)
             if _has_mask_file(record) and len(shapes) > len({shape.name for shape in shapes}):
                 raise InputError(f"it has several classes. Save a mask of the {target.noun} alone.")
             size = record.size or (1, 1)
@@ -121,6 +125,16 @@ def _check_other_shapes(
             raise InputError(
                 f"the label {name!r} is not the {target.noun}'s, {names[0]!r}. If it is the {target.noun}, rename it. "
                 f"If not, {remedy}. {target.how_to_name}"
+            )
+
+
+def _check_is_empty(tags_and_folders: list[str], names: list[str], target: Target) -> None:
+    """Refuse an image with no outline whose tag or folder says that it needs one."""
+    for name in tags_and_folders:
+        if name in names or target.usual_names.fullmatch(name) or means_reject(name):
+            raise InputError(
+                f"it has no outline, but its tag or folder is {name!r}. "
+                f"Outline the {target.noun} or, if there is none, take the image out of {name!r}."
             )
 
 

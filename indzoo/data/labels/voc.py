@@ -1,10 +1,11 @@
 """Pascal VOC's boxes: as XML, a file an image, or as one CSV with the same fields (Roboflow's "Tensorflow" export)."""
 
+import math
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from indzoo.data.labels.layout import split_in_name
-from indzoo.data.labels.parsing import collect_errors, drawn, read_start, stated_size
+from indzoo.data.labels.parsing import collect_errors, drawn, read_start, stated_size, turned_box
 from indzoo.data.labels.records import Annotation, Shape
 from indzoo.data.labels.table import read_cells
 
@@ -14,7 +15,7 @@ _HEADINGS = {"file": ("filename",)} | {key: (key,) for key in ("class", *_CORNER
 
 def read_voc(file: Path, root: Element) -> Annotation:
     size = stated_size(root.findtext("size/height"), root.findtext("size/width"))
-    shapes = [_shape(element) for element in root.findall("object")]
+    shapes = [_shape(element) for element in root.findall("object") if element.findtext("deleted") != "1"]
     return Annotation(file, shapes, (root.findtext("filename") or "").strip(), size)
 
 
@@ -23,11 +24,20 @@ def _shape(element: Element) -> Shape:
     outline = [float(number.text or "nan") for number in element.findall("polygon//*") if number.tag[0] in "xy"]
     if outline:
         return drawn(name, "polygon", outline)
-    x0, y0, x1, y1 = (float(element.findtext(f"bndbox/{corner}") or "nan") for corner in _CORNERS)
-    (left, top), (right, bottom) = drawn(name, "box", [x0, y0, x1, y1]).points
+    if element.find("robndbox") is not None:  # roLabelImg's
+        x, y, width, height, angle = _numbers(element, "robndbox", ("cx", "cy", "w", "h", "angle"))
+        return turned_box(name, [x - width / 2, y - height / 2, x + width / 2, y + height / 2], math.degrees(angle))
+    corners = _numbers(element, "bndbox", _CORNERS)
+    if degrees := float(element.findtext("attributes/attribute[name='rotation']/value") or 0):  # CVAT's
+        return turned_box(name, corners, degrees)
+    (left, top), (right, bottom) = drawn(name, "box", corners).points
     if max(right, bottom) > 1:  # else they are fractions, which are refused later
         left, top = max(left - 1, 0), max(top - 1, 0)  # VOC names the first and last pixel, and counts from 1
     return drawn(name, "box", [left, top, right, bottom])
+
+
+def _numbers(element: Element, parent: str, tags: tuple[str, ...]) -> list[float]:
+    return [float(element.findtext(f"{parent}/{tag}") or "nan") for tag in tags]
 
 
 def is_box_table(file: Path) -> bool:

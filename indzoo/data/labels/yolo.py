@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 
 from indzoo.data.labels.layout import is_label_folder, split_of_folder, written_path
-from indzoo.data.labels.parsing import class_name, collect_errors, drawn, read_lines, read_start
+from indzoo.data.labels.parsing import collect_errors, drawn, merge_class_lists, read_lines, read_start
 from indzoo.data.labels.records import Annotation, Shape, Size
 from indzoo.data.splits import split_named
 from indzoo.errors import InputError
@@ -19,6 +19,7 @@ from indzoo.errors import InputError
 SETTINGS_SUFFIXES = (".yaml", ".yml")
 _FIRST_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+(-?\.?\d[\d.,e+-]*|nan)){4,}[ \t]*(\n|$)", re.I)
 _PRECISION = 1e-6  # tools write six decimals
+_MOST_DEPTH, _MOST_ALIASES = 10, 10  # aliases of aliases can fill the memory
 
 
 def read_settings(file: Path) -> dict[str, Any]:
@@ -26,10 +27,24 @@ def read_settings(file: Path) -> dict[str, Any]:
     if not re.search(r"^\W*names\W*:", read_start(file), re.M):
         return {}
     try:
+        _check_plain(file)
         settings = yaml.load(file.read_bytes(), yaml.BaseLoader)  # all as text, or a class `no` would be False
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
-    return settings if isinstance(settings, dict) and "names" in settings else {}
+    if not isinstance(settings, dict) or "names" not in settings:
+        return {}
+    if "kpt_shape" in settings:
+        raise InputError("it is for key points, which are not read. Export boxes or polygons.")
+    return settings
+
+
+def _check_plain(file: Path) -> None:
+    depth = aliases = 0
+    for event in yaml.parse(file.read_bytes(), yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > _MOST_DEPTH or aliases > _MOST_ALIASES:
+            raise InputError("it is nested too deeply, or has too many aliases. Write its lists out plainly.")
 
 
 def data_folder(file: Path, settings: dict[str, Any]) -> Path:
@@ -82,39 +97,35 @@ def read_yolo(
     return annotations
 
 
-def _class_names(files: list[Path], settings: dict[Path, dict[str, Any]], problems: list[str]) -> dict[int, str]:
+def _class_names(files: list[Path], settings: dict[Path, dict[str, Any]], problems: list[str]) -> dict[str, str]:
+    def read(file: Path) -> dict[str, str]:
+        names = settings[file]["names"] if file in settings else read_lines(file)
+        by_number = dict(enumerate(names)) if isinstance(names, list) else names
+        if isinstance(by_number, str) or not all(isinstance(name, str) for name in by_number.values()):
+            raise InputError("`names` must be a list of the classes.")
+        return {str(int(number)): name for number, name in by_number.items() if name}
+
     lists = [f for f in files if f.name.lower() == "classes.txt" or f.suffix.lower() in (".names", ".labels")]
-    first: dict[int, tuple[str, Path]] = {}
-    for file in [*settings, *lists]:
-        with collect_errors(problems, file):
-            names = settings[file]["names"] if file in settings else read_lines(file)
-            if isinstance(names, str):
-                raise InputError("`names` must be a list of the classes.")
-            for key, text in names.items() if isinstance(names, dict) else enumerate(names):
-                if not text:
-                    continue
-                name, source = first.setdefault(int(key), (class_name(text), file))
-                if name != class_name(text):
-                    raise InputError(f"class {key} is {text!r}, but {name!r} in {source}. Number the classes alike.")
-    return {number: name for number, (name, _) in first.items()}
+    return merge_class_lists([*settings, *lists], read, problems)
 
 
-def _shape(line: str, line_number: int, names: dict[int, str]) -> Shape:
+def _shape(line: str, line_number: int, names: dict[str, str]) -> Shape:
     try:
         number, *values = map(float, line.split())
     except ValueError:
         number, values = -1, []
-    if len(values) < 4 or len(values) % 2 or number < 0 or not number.is_integer():
+    if not values or len(values) % 2 or number < 0 or not number.is_integer():
         raise InputError(
             f"line {line_number} is {line[:40]!r}. It must be a class number, and then x, y, width and height, "
             "or the x and y of each corner."
         )
-    if names and number not in names:
+    key = str(int(number))
+    if names and key not in names:
         raise InputError(f"line {line_number} has class {number:g}, which has no name. Add it to the class list.")
-    if max(values) > 2:
-        raise InputError(f"line {line_number} has the number {max(values):g}. YOLO's lie between 0 and 1.")
-    name = names.get(int(number), str(int(number)))
-    if len(values) > 4:
+    if max(values) >= 2:  # a key point's visibility, or pixels
+        raise InputError(f"line {line_number} has the number {max(values):g}. Boxes and polygons lie between 0 and 1.")
+    name = names.get(key, key)
+    if len(values) != 4:
         return drawn(name, "polygon", values)
     x, y, width, height = values
     return drawn(name, "box", [x - width / 2, y - height / 2, x + width / 2, y + height / 2])
