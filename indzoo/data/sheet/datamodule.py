@@ -17,7 +17,7 @@ from indzoo.data.image_set import Roots
 from indzoo.data.sampling import shuffled_place
 from indzoo.data.sheet.calibration import CalibrationDataset
 from indzoo.data.sheet.crops import Lessons
-from indzoo.data.sheet.examples import SheetExample, read_examples
+from indzoo.data.sheet.examples import SheetExample, SheetLabels, describe_classes, good_among
 from indzoo.data.sheet.segmentation import (
     Line,
     choose_shrink,
@@ -91,8 +91,7 @@ class SheetDataModule(DataModule[SheetExample]):
         self.line: Line | None = None
         self.good: str | None = None
         """The class of good parts, whether named or usual."""
-        self.unlabelled: dict[Path, int] = {}
-        """How many images of each root have no label."""
+        self.sheet_labels: SheetLabels | None = None
         self.set_aside: tuple[list[SheetExample], list[SheetExample]] | None = None
         """The training and validation images, while a line learns from both."""
         self.early_good: list[SheetExample] = []
@@ -124,13 +123,12 @@ class SheetDataModule(DataModule[SheetExample]):
         return 64, 1024 if self.unless_in_paper(self.balance) else len(self.splits["train"])
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
-        otherwise = self.normal_class or self.needs.normal_class or GOOD_NAMES[0]
-        examples, self.unlabelled[root] = read_examples(root, store, self._good_among, otherwise)
-        return examples
+        if self.sheet_labels is None or root == self.roots[0]:  # all roots' labels are read with the first
+            self.sheet_labels = SheetLabels(self.roots, self.normal_class, self.needs.normal_class, self.needs.classes)
+        return self.sheet_labels.examples(root, store)
 
     def _good_among(self, names: Iterable[str]) -> str | None:
-        names = sorted(names)
-        return next((n for n in (self.normal_class, self.needs.normal_class) if n in names), usual_good_class(names))
+        return good_among(names, self.normal_class, self.needs.normal_class)
 
     def stratum(self, example: SheetExample) -> str:
         return example.label
@@ -235,10 +233,9 @@ class SheetDataModule(DataModule[SheetExample]):
         if stage == "fit" and self.early_good:
             waiting = counted(len(self.early_good), "good part")
             lines.append(f"Left out: {waiting}. Once there are {_ENOUGH_GOOD}, the model learns to pass good parts.")
-        if unlabelled := sum(self.unlabelled.values()):
-            lines.append(
-                f"Left out: {counted(unlabelled, 'image')} with no label. Put good parts in a folder named good."
-            )
+        if stage == "fit":
+            lines.append(describe_classes(self.splits["train"] + self.splits["val"], self.good))
+        lines += self.sheet_labels.notes if self.sheet_labels else []
         return "\n".join(lines)
 
     def _workers(self, device: torch.device) -> int:
