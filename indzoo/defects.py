@@ -24,12 +24,14 @@ _PITCHES_OUT_OF_LINE, _PITCHES_BETWEEN_PIECES = 3, 20
 
 @dataclass(unsafe_hash=True)  # not frozen: Trainer.predict copies results field by field
 class Defect:
+    """One finding in a tyre."""
+
     layer: str
     box: Box
     """(x0, y0, x1, y1) in the whole image. A defect that crosses several panels of a scan spans them all."""
     score: float
     length: float = 0.0
-    """Of the marked region, along its own long axis: in pixels, or in millimetres given `mm_per_pixel`."""
+    """The marked region's length along its long axis: in pixels, or in millimetres given `mm_per_pixel`."""
     width: float = 0.0
     """The region's mean width."""
     kind: str | None = None
@@ -55,19 +57,33 @@ def find_defects(
         if not marked.any():
             continue
         _, pieces, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(marked.view(np.uint8), _BRIDGE))
-        for number, (x, y, width, height, _) in enumerate(boxes[1:], 1):
+        for number, (x, y, width, height, _) in enumerate(boxes[1:].tolist(), 1):
             part = slice(y, y + height), slice(x, x + width)
-            own = (pieces[part] == number) & marked[part]
-            score = defect_score(probability[part][own])
-            if score >= threshold:
-                spot = cv2.minMaxLoc(cv2.blur(probability[part] * own, _SPOT), own.view(np.uint8))[3]
-                plainest = int(x + spot[0]) * STRIDE, int(y + spot[1]) * STRIDE
-                dx, dy, width, height = cv2.boundingRect(own.view(np.uint8))
-                x0, y0 = int(x + dx) * STRIDE, int(y + dy) * STRIDE
-                box = (x0, y0, min(size[1], x0 + width * STRIDE), min(size[0], y0 + height * STRIDE))
-                length = (max(cv2.minAreaRect(cv2.findNonZero(own.view(np.uint8)))[1]) + 1) * STRIDE
-                found.append(Defect(layer, box, score, length, float(own.sum()) * STRIDE**2 / length, spot=plainest))
+            cells = (pieces[part] == number) & marked[part]
+            if defect_score(probability[part][cells]) >= threshold:
+                found.append(_describe_defect(layer, probability[part], cells, (x, y), size))
     return sorted(found, key=surest_first)
+
+
+def _describe_defect(
+    layer: str, probability: np.ndarray, cells: np.ndarray, corner: tuple[int, int], size: tuple[int, int]
+) -> Defect:
+    """Measures the marked `cells` in a part of a map, whose first cell is at `corner` (x, y)."""
+    left, top = corner
+    mask = cells.view(np.uint8)
+    *_, (spot_x, spot_y) = cv2.minMaxLoc(cv2.blur(probability * cells, _SPOT), mask)
+    x, y, width, height = cv2.boundingRect(mask)
+    x0, y0 = (left + x) * STRIDE, (top + y) * STRIDE
+    _, sides, _ = cv2.minAreaRect(cv2.findNonZero(mask))
+    length = (max(sides) + 1) * STRIDE
+    return Defect(
+        layer,
+        box=(x0, y0, min(size[1], x0 + width * STRIDE), min(size[0], y0 + height * STRIDE)),
+        score=defect_score(probability[cells]),
+        length=length,
+        width=float(cells.sum()) * STRIDE**2 / length,
+        spot=((left + spot_x) * STRIDE, (top + spot_y) * STRIDE),
+    )
 
 
 def join_across_panels(defects: list[Defect], in_view: np.ndarray, pitch: float) -> list[Defect]:

@@ -22,7 +22,7 @@ class OutlineSizes(NamedTuple):
 
 
 def trace_region(field: np.ndarray) -> np.ndarray | None:
-    """The sub-pixel outline of the largest region where `field` is positive. The frame's border closes a cut one."""
+    """Returns the sub-pixel outline of the largest region where `field` is positive. The border closes a cut one."""
     # Mirrored values put the outline of a cut region half a pixel out, on the frame's border itself.
     padded = -np.abs(np.pad(field, 1, mode="edge"))
     padded[1:-1, 1:-1] = field
@@ -31,7 +31,7 @@ def trace_region(field: np.ndarray) -> np.ndarray | None:
 
 
 def trace_ridge(probability: np.ndarray, rays: int = 180) -> tuple[np.ndarray, float]:
-    """The strongest closed path round the middle of a map of thick edges, and how strong its weak parts are."""
+    """Returns the strongest closed path round the middle of a map of thick edges, and its weak parts' strength."""
     weights = probability**8 + 1e-12
     rows, columns = np.indices(probability.shape)
     centre = np.array([np.average(columns, weights=weights), np.average(rows, weights=weights)])
@@ -50,21 +50,23 @@ def trace_ridge(probability: np.ndarray, rays: int = 180) -> tuple[np.ndarray, f
     for ray in range(3 * rays):
         scores[ray + 1] = (before_jump[ray] - jumps).max(0) + polar[ray % rays]
     path = [scores[-1].argmax()]
-    for options in before_jump[-2:0:-1]:
-        path.append(path[-1] + steps[(options[:, path[-1]] - jumps[:, path[-1]]).argmax()])
-    lap = (np.arange(rays), np.array(path[::-1][rays : 2 * rays]))
+    for earlier in reversed(before_jump[1:-1]):
+        radius = path[-1]
+        path.append(radius + steps[(earlier[:, radius] - jumps[:, radius]).argmax()])
+    path.reverse()
+    lap = (np.arange(rays), np.array(path[rays : 2 * rays]))
     contour = points[lap]
     strength = float(min(polar[lap].mean(), np.percentile(polar[lap], 10)))
     return (np.roll(contour, 1, 0) + contour + np.roll(contour, -1, 0)) / 3, strength
 
 
 def rescale_outline(contour: np.ndarray, size: tuple[int, ...], new_size: tuple[int, int]) -> np.ndarray:
-    """The same outline in an image resized from `size` to `new_size`, both (height, width)."""
+    """Returns the same outline in an image resized from `size` to `new_size`, both (height, width)."""
     return ((contour + 0.5) * np.divide(new_size, size)[::-1] - 0.5).astype(np.float32)
 
 
 def fill(contour: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The pixels whose centres lie inside the outline. OpenCV's fillPoly adds those that the line touches."""
+    """Marks the pixels whose centres lie inside the outline. OpenCV's fillPoly adds those that the line touches."""
     start, end = contour.astype(np.float64), np.roll(contour, -1, 0).astype(np.float64)
     rows = np.arange(size[0])[:, None]
     row, edge = np.nonzero((start[:, 1] <= rows) != (end[:, 1] <= rows))
@@ -77,20 +79,29 @@ def fill(contour: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return mask
 
 
+def mask_iou(first: np.ndarray, second: np.ndarray, if_empty: float = 1.0) -> float:
+    """Returns the intersection over union of two masks of one size."""
+    union = np.count_nonzero(first | second)
+    return float(np.count_nonzero(first & second) / union) if union else if_empty
+
+
 def outline_iou(first: np.ndarray | None, second: np.ndarray | None) -> float:
-    """The IoU of two outlines, to about 0.01; 0 if either is missing."""
+    """Returns the IoU of two outlines, to about 0.01; 0 if either is missing."""
     if first is None or second is None:
         return 0.0
     points = np.concatenate([first, second])
     corner, cell = points.min(0), np.ptp(points, axis=0).clip(1e-3) / _OVERLAP_CELLS
     one, other = np.zeros((2, _OVERLAP_CELLS + 1, _OVERLAP_CELLS + 1), np.uint8)
-    for mask, own in ((one, first), (other, second)):
-        cv2.fillPoly(mask, [np.rint((own - corner) / cell).astype(np.int32)], 1)
-    return cv2.countNonZero(one & other) / cv2.countNonZero(one | other)
+    for mask, outline in ((one, first), (other, second)):
+        cv2.fillPoly(mask, [np.rint((outline - corner) / cell).astype(np.int32)], 1)
+    return mask_iou(one, other)
 
 
 def measure_outline(contour: np.ndarray, direction: float | None = None) -> OutlineSizes:
-    """Length along `direction` (degrees; 0 is right, 90 is up) and width across it; by default along the long axis."""
+    """Measures the length along `direction` and the width across it; by default along the long axis.
+
+    The direction is in degrees: 0 is right, 90 is up.
+    """
     middle = contour.mean(0)
     moments = cv2.moments(contour - middle)
     if direction is None:
@@ -102,8 +113,11 @@ def measure_outline(contour: np.ndarray, direction: float | None = None) -> Outl
 
 
 def signed_distance(cover: np.ndarray) -> np.ndarray:
-    """To the outline in pixels, positive inside and cut off at FAR, from the share of each pixel that lies inside."""
+    """Returns each pixel's distance to the outline, positive inside and cut off at FAR.
+
+    `cover` is the share of each pixel that lies inside.
+    """
     mask = (cover > 0.5).astype(np.uint8)
-    within, without = (cv2.distanceTransform(m, cv2.DIST_L2, 5) for m in (mask, 1 - mask))
+    within, without = cv2.distanceTransform(mask, cv2.DIST_L2, 5), cv2.distanceTransform(1 - mask, cv2.DIST_L2, 5)
     distance = np.where(mask, within - 0.5, 0.5 - without).clip(-FAR, FAR)
     return np.where(np.abs(distance) < 1, cover - 0.5, distance)

@@ -23,7 +23,7 @@ from indzoo.io.files import find_files
 from indzoo.results.checking import Expected
 from indzoo.results.classified import Classified, Region
 from indzoo.results.page import Page
-from indzoo.results.page.curves import Series
+from indzoo.results.page.curves import Curves
 from indzoo.results.pool import Pool
 from indzoo.results.report import write_report
 from indzoo.results.separated import Separated
@@ -284,10 +284,10 @@ def test_a_welds_curve_follows_its_film_and_a_frame_can_be_outlined(show):
 
 
 def test_a_long_curve_keeps_its_spikes():
-    series = Series("", True, None)
+    curves = Curves("", True, None)
     for number in range(9001):
-        series.add(number, number, [Reading("width", {7001: 99, 333: 1}.get(number, 50), "px", (10, 60))])
-    [curve] = series.data()["curves"]
+        curves.add(number, number, [Reading("width", {7001: 99, 333: 1}.get(number, 50), "px", (10, 60))])
+    [curve] = curves.data()["curves"]
     _, _, lows, highs = np.transpose(curve["points"])
     assert len(lows) <= 2000 and (lows.min(), highs.max()) == (1, 99)
     assert [(span["start"], span["state"]) for span in curve["spans"]] == [(333, "too small"), (7001, "too large")]

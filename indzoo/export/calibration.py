@@ -16,12 +16,15 @@ from indzoo.io.files import PathLike
 from indzoo.io.sources import count_frames, is_video, list_files, read_frames
 from indzoo.pipelines.base import MAIN, Tracker, as_batch
 from indzoo.pipelines.predictor import Predictor
+from indzoo.pipelines.tiling import center_crop
 from indzoo.results.base import Result
 
 _MOST_FRAMES = 100
 _MOST_VALUES = 100_000_000  # of each stage's inputs, which are held in memory
-_LEAST_TELLING, _BLANK = 0.25, 2 / 255  # a share of the frames; the spread of a blank one
-_CROP, _SPOILT_PATCHES = 512, 24
+_LEAST_USUAL = 0.25  # a share of the frames
+_BLANK = 2 / 255  # the spread of a blank frame
+_CROP = 512
+_FLAWS = 24  # that are added to a frame
 
 
 class Calibration:
@@ -38,7 +41,7 @@ class Calibration:
         return Camera(self.model.camera.get("roi"), self.model.bit_depth)
 
     def options(self) -> JobOptions:
-        """Without a scale or limits, so that sizes are compared in pixels."""
+        """Returns options without a scale or limits, so that sizes are compared in pixels."""
         return JobOptions(direction=self.model.camera.get("direction"))
 
     def frames(self) -> Iterator[Frame]:
@@ -49,26 +52,26 @@ class Calibration:
         self.unreadable.add(str(error))
 
     def batches(self, original: Predictor[Any]) -> dict[str, list[np.ndarray]]:
-        """What each stage of the network is given."""
-        usual, spoilt, pipeline = _Recorder(original.run_network), _Recorder(original.run_network), original.pipeline()
-        run, options, telling = _new_runner(original).run, self.options(), list[bool]()
+        """Returns what each stage of the network is given, by stage."""
+        usual, flawed = _Recorder(original.run_network), _Recorder(original.run_network)
+        pipeline, run, options = original.pipeline(), _new_runner(original).run, self.options()
+        are_usual: list[bool] = []
         for frame in self.frames():
-            telling += map(_is_telling, run(usual, [frame], options))
+            are_usual += map(_is_usual, run(usual, [frame], options))
             if pipeline.looks_for_flaws:
-                list(pipeline.run(spoilt, [_spoilt(frame, spoilt.rng)], self.options()))
-        if len(self.unreadable) > len(telling):  # such as with a wrong roi or bit depth
+                list(pipeline.run(flawed, [_add_flaws(frame, flawed.rng)], options))
+        if len(self.unreadable) > len(are_usual):  # such as with a wrong roi or bit depth
             raise_all("Most of the images for int8 can't be read:", sorted(self.unreadable))
-        if not telling or np.mean(telling) < _LEAST_TELLING:
+        if not are_usual or np.mean(are_usual) < _LEAST_USUAL:
             raise InputError(
-                f"The model can inspect only {sum(telling)} of the {len(telling)} images for int8. The others are "
+                f"The model can inspect only {sum(are_usual)} of the {len(are_usual)} images for int8. The others are "
                 "blank, or lack what it looks at. Give usual ones from its own camera."
             )
         if MAIN not in usual.batches and not pipeline.looks_for_flaws:  # other programs still run that stage
             for frame in self.frames():
-                top, left = (max(0, side - _CROP) // 2 for side in frame.size)
-                usual(as_batch([frame.grey((slice(top, top + _CROP), slice(left, left + _CROP)))]))
-        stages = {*usual.batches, *spoilt.batches}
-        return {stage: usual.batches[stage] + spoilt.batches[stage] for stage in sorted(stages)}
+                usual(as_batch([frame.grey(center_crop((_CROP, _CROP), frame.size))]))
+        stages = {*usual.batches, *flawed.batches}
+        return {stage: usual.batches[stage] + flawed.batches[stage] for stage in sorted(stages)}
 
     def drift(self, original: Predictor[Any], copy: Predictor[Any]) -> Drift:
         drift, options = Drift(), self.options()
@@ -86,8 +89,8 @@ def _new_runner(model: Predictor[Any]) -> Tracker[Any]:
     return pipeline.new_tracker() or pipeline
 
 
-def _is_telling(result: Result) -> bool:
-    """Two models agree on a blank or foreign image, however far they differ on a usual one."""
+def _is_usual(result: Result) -> bool:
+    """Whether the image is a usual one. Two models agree on a blank or foreign one, however far they differ."""
     has_answer = result.view().verdict != "review" or any(size is not None for size in result.sizes().values())
     return has_answer and bool(result.frame.grey().std() > _BLANK)
 
@@ -107,11 +110,13 @@ class _Recorder:
         return self.network(images, stage)
 
 
-def _spoilt(frame: Frame, rng: np.random.Generator) -> Frame:
-    """With patches wiped, shifted, darkened or lit. A defect drives a network far past the values of sound parts, so
-    levels that spanned only those would cut it off."""
+def _add_flaws(frame: Frame, rng: np.random.Generator) -> Frame:
+    """Returns the frame with patches blurred, shifted, darkened or lit.
+
+    A defect drives a network far past the values of sound parts, so levels that spanned only those would cut it off.
+    """
     pixels, size = frame.pixels.copy(), np.array(frame.size)
-    for number in range(_SPOILT_PATCHES):
+    for number in range(_FLAWS):
         extent = rng.permutation([rng.integers(4, 16), rng.integers(8, 120)]).clip(max=size // 4 + 1)
         top, left = rng.integers(size - extent + 1)
         patch = pixels[top : top + extent[0], left : left + extent[1]]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import cv2
-import numpy as np
 
 from indzoo.defects import boxes_overlap
 from indzoo.errors import counted
@@ -21,22 +20,23 @@ _MOST_LISTED = 10
 class Drift:
     images: int = 0
     moved: list[str] = field(default_factory=list)
-    """In words, each change that would matter."""
+    """Each change that would matter, in words."""
     largest: dict[str, float] = field(default_factory=dict)
     """Each kind of change, with the largest of it."""
 
     def add(self, original: Result, copy: Result) -> None:
-        """Sizes must be in pixels."""
+        """Compares two results of one image. Their sizes must be in pixels."""
         self.images += 1
         before, after = original.view(), copy.view()
-        changes = _verdicts(before, after) + _defects(before, after)
-        changes += self._sizes(original.sizes(), copy.sizes()) + self._pictures(before, after)
+        changes = _verdict_changes(before, after) + _defect_changes(before, after)
+        changes += self._size_changes(original.sizes(), copy.sizes()) + self._picture_changes(before, after)
         if before.score is not None and after.score is not None:
             self._note("a score", abs(after.score - before.score))
         name = str(original.source or "an image") + ("" if original.time is None else f" at {original.time:.2f} s")
-        self.moved += [f"{name}: {change}" for change in changes[:1]]
+        if changes:
+            self.moved.append(f"{name}: {changes[0]}")
 
-    def _sizes(self, before: dict[str, float | None], after: dict[str, float | None]) -> list[str]:
+    def _size_changes(self, before: dict[str, float | None], after: dict[str, float | None]) -> list[str]:
         changes = []
         for name, old in before.items():
             new = after[name]
@@ -48,7 +48,7 @@ class Drift:
                 changes.append(f"{name} is measured by only one of them")
         return changes
 
-    def _pictures(self, before: View, after: View) -> list[str]:
+    def _picture_changes(self, before: View, after: View) -> list[str]:
         if before.verdict is not None:  # they then only explain it
             return []
         changes = []
@@ -65,10 +65,11 @@ class Drift:
     def __str__(self) -> str:
         lines = [f"Results move too far on {len(self.moved) or 'none'} of {counted(self.images, 'image')}."]
         lines += [f"  {change}" for change in self.moved[:_MOST_LISTED]]
-        return "\n".join(lines + [f"The largest change of {kind}: {own:.3f}" for kind, own in self.largest.items()])
+        lines += [f"The largest change of {kind}: {change:.3f}" for kind, change in self.largest.items()]
+        return "\n".join(lines)
 
 
-def _verdicts(before: View, after: View) -> list[str]:
+def _verdict_changes(before: View, after: View) -> list[str]:
     if before.verdict != after.verdict:
         return [f"the verdict goes from {before.verdict or 'measured'} to {after.verdict or 'measured'}"]
     if before.verdict != "review" and before.label != after.label:
@@ -76,20 +77,20 @@ def _verdicts(before: View, after: View) -> list[str]:
     return []
 
 
-def _defects(before: View, after: View) -> list[str]:
-    """A defect may pass for a place to review, as that is looked at too. It may not be lost, made up or resized."""
-    return [
-        f"the {own.label} at {own.box} is {what}, or has another size"
-        for one, other, what in ((before, after, "lost"), (after, before, "new"))
-        for own in one.markings
-        if own.verdict == "defect" and not any(_is_same(own, theirs) for theirs in other.markings)
-    ]
+def _defect_changes(before: View, after: View) -> list[str]:
+    """Lists the defects that are lost, new or resized. One may become a place to review, as that is looked at too."""
+    changes = []
+    for view, other, what in ((before, after, "lost"), (after, before, "new")):
+        for defect in view.markings:
+            if defect.verdict == "defect" and not any(_is_same(defect, marking) for marking in other.markings):
+                changes.append(f"the {defect.label} at {defect.box} is {what}, or has another size")
+    return changes
 
 
 def _is_same(defect: Marking, other: Marking) -> bool:
+    if not boxes_overlap(defect.box, other.box):
+        return False
     if other.verdict != "defect":
-        return boxes_overlap(defect.box, other.box)
-    shorter, longer = sorted(max(np.subtract(own.box[2:], own.box[:2])) for own in (defect, other))
-    return (
-        defect.label == other.label and boxes_overlap(defect.box, other.box) and bool(longer <= _BOX_FACTOR * shorter)
-    )
+        return True
+    shorter, longer = sorted(max(x1 - x0, y1 - y0) for x0, y0, x1, y1 in (defect.box, other.box))
+    return defect.label == other.label and longer <= _BOX_FACTOR * shorter

@@ -15,7 +15,7 @@ class ClassScores(MulticlassConfusionMatrix):
         self.classes = list(classes)
 
     def figures(self) -> dict[str, Tensor]:
-        """Accuracy over images, macro F1, and each class's own figures. Classes with no images are left out."""
+        """Returns accuracy over images, macro F1, and each class's figures. Classes with no images are left out."""
         matrix = self.compute().float()
         right, true, predicted = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
         by_class = {

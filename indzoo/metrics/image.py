@@ -20,7 +20,7 @@ class PairMetric(MeanScore):
     higher_is_better = True
 
     def score(self, output: Tensor, target: Tensor) -> Tensor:
-        """One figure an image."""
+        """Returns one figure an image."""
         raise NotImplementedError
 
     def update(self, output: Tensor, target: Tensor) -> None:
@@ -87,11 +87,11 @@ def _lpips_network(device: torch.device) -> nn.Module:
         network = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
     # Its heads predate the format that PyTorch can read safely. They are part of the lpips package, like its code.
     heads = torch.load(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth", "cpu", weights_only=False)
-    network.load_state_dict(network.state_dict() | heads | {_in_list(key): value for key, value in heads.items()})
+    network.load_state_dict(network.state_dict() | heads | {_key_in_list(key): value for key, value in heads.items()})
     network.net.load_state_dict({key: vgg[key.split(".", 1)[1]] for key in network.net.state_dict()})
     return network.requires_grad_(False).eval().to(device)
 
 
-def _in_list(key: str) -> str:
-    """lpips holds each head twice, as `lin0` and as `lins.0`."""
+def _key_in_list(key: str) -> str:
+    """Returns a head's second name: lpips holds each twice, as `lin0` and as `lins.0`."""
     return key.replace("lin", "lins.", 1)

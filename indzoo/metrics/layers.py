@@ -39,7 +39,7 @@ class DefectScores(Metric):
     def update(
         self, defects: Sequence[Defect], masks: Tensor, layers: Sequence[str] = LAYERS, kinds: Tensor | None = None
     ) -> None:
-        """One image: its defects, and its true masks and their places in KINDS, one HxW for each of `layers`."""
+        """Scores one image's defects. Its true masks, and their places in KINDS, are one HxW for each of `layers`."""
         found = true = false = named = rightly_named = 0
         for place, (layer, mask) in enumerate(zip(layers, masks.bool().cpu().numpy(), strict=True)):
             _, parts, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
@@ -52,8 +52,10 @@ class DefectScores(Metric):
                 false += not mask[box].any()
                 if kinds is not None and defect.kind and mask[box].any():
                     commonest = np.bincount(kinds[place][box].cpu().numpy()[mask[box]]).argmax()
-                    named, rightly_named = named + 1, rightly_named + (defect.kind == KINDS[commonest])
-            found, true = found + len(wanted & touched), true + len(wanted)
+                    named += 1
+                    rightly_named += defect.kind == KINDS[commonest]
+            found += len(wanted & touched)
+            true += len(wanted)
         counts = [found, true, false, masks[0].numel(), named, rightly_named]
         self.counts += torch.tensor(counts, device=self.counts.device)
 

@@ -33,8 +33,9 @@ class EdgeScores(Metric):
         self.counts += torch.stack([torch.bincount(group, minlength=self.LEVELS) for group in groups])
 
     def _nearby(self, values: Tensor) -> Tensor:
-        """The largest value within the tolerance of each pixel."""
-        r, (height, width) = self.tolerance, values.shape[-2:]
+        """Returns the largest value within the tolerance of each pixel."""
+        r = self.tolerance
+        height, width = values.shape[-2:]
         padded = F.pad(values, (r, r, r, r))
         for y in range(2 * r + 1):
             for x in range(2 * r + 1):

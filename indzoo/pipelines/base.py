@@ -1,6 +1,6 @@
 """What a job's pipeline is: plain settings, and a way from frames to results through any network."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
 from types import UnionType
 from typing import Any, ClassVar, Protocol, get_args, get_origin, get_type_hints
@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Protocol, get_args, get_origin, get_type_hints
 import numpy as np
 
 from indzoo.camera import Frame, JobOptions
+from indzoo.camera.options import JOB_OPTIONS
+from indzoo.errors import InputError, suggest
 from indzoo.results.base import Result
 
 MAIN = "outputs"  # the stage that every model has, and that is an exported file's own graph
@@ -33,10 +35,34 @@ class Pipeline[ResultT: Result]:
     """How many frames `stream` gives to `run` at a time."""
     looks_for_flaws: ClassVar[bool] = False
     """What matters most is then rare among a user's images, and an export in 8 bits must leave room for it."""
+    takes: ClassVar[tuple[str, ...]] = ("mm_per_pixel", "threshold")
+    """The fields of `JobOptions` that it uses. `predict` refuses the others."""
+
+    def size_names(self) -> Sequence[str]:
+        """Returns the names of the sizes that `limits` may name, if it takes those."""
+        return ()
+
+    def check_options(self, given: Iterable[str], options: JobOptions) -> None:
+        """Refuses a keyword among those `given`, or a limit, that this job would not use."""
+        for name in given:
+            if name in JOB_OPTIONS and name not in self.takes:
+                raise InputError(
+                    f"{name} belongs to another job, and this model would not use it. It takes {', '.join(self.takes)}."
+                )
+        for name in options.tolerances:
+            if name not in self.size_names():
+                raise InputError(f"limits: this model has no measure {name!r}. {suggest(name, self.size_names())}")
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterable[ResultT]:
         """Returns one result a frame. The frames may differ in size."""
         raise NotImplementedError
+
+    def refuse(self, frame: Frame, reason: str, options: JobOptions) -> ResultT:
+        """Returns the result for a frame that can't be inspected: never ok, with no sizes, and with the reason.
+
+        A job whose results can't say so raises InputError.
+        """
+        raise InputError(f"{frame.source or 'The image'} can't be used. {reason}")
 
     def new_tracker(self) -> Tracker[ResultT] | None:
         """Returns a tracker for one stream, if a video's earlier frames help with the next."""

@@ -24,6 +24,8 @@ class SuperResolutionPipeline(Pipeline[Sharpened]):
     tile: int
     reads_noise: bool = False
 
+    takes = ("mm_per_pixel",)
+
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Sharpened]:
         pixel_size = options.mm_per_pixel and options.mm_per_pixel / self.scale
         for frame in frames:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-import cv2
 import numpy as np
 
 from indzoo.camera import Frame
@@ -12,7 +11,8 @@ from indzoo.errors import InputError
 from indzoo.images import write_image
 from indzoo.io.files import IMAGE_SUFFIXES, PathLike, named_output, new_outputs, user_path
 from indzoo.io.sources import is_video
-from indzoo.results.view import View
+from indzoo.results.legend import scale_down
+from indzoo.results.view import Reading, View
 
 if TYPE_CHECKING:
     from indzoo.results.figure import NotebookFigure
@@ -48,43 +48,47 @@ class Result:
 
     @property
     def time(self) -> float | None:
-        """Seconds from the start of the video."""
+        """The seconds from the start of the video."""
         return self.frame.time
 
     def figures(self) -> dict[str, Any]:
-        """This kind of result's own columns in results.csv."""
+        """Returns this kind of result's columns in results.csv."""
         raise NotImplementedError
 
     def pictures(self) -> dict[str, np.ndarray]:
-        """What `save` writes, by the ending of its file name. The first is the main one."""
+        """Returns what `save` writes, by the ending of its file name. The first is the main one."""
         raise NotImplementedError
 
     def panels(self) -> dict[str, np.ndarray]:
-        """The 8-bit RGB pictures that `plot` shows, by title."""
+        """Returns the 8-bit RGB pictures that `plot` shows, by title."""
         raise NotImplementedError
 
     def view(self) -> View:
-        """What the report page shows of it: verdict, findings, further pictures, and sizes to follow as curves."""
+        """Returns what the report page shows of it: verdict, findings, further pictures, and sizes for curves."""
         return View(facts=self.figures())
 
+    def readings(self) -> dict[str, Reading]:
+        """Returns the sizes that a summary follows over a series, by the names of their attributes."""
+        return {}
+
     def sizes(self) -> dict[str, float | None]:
-        """What it measured of the whole image, by name."""
+        """Returns what it measured of the whole image, by name."""
         return {reading.name: reading.value for reading in self.view().readings}
 
     def new_summary(self) -> Summary | None:
-        """An empty summary, if the series that starts with this result has one. A video then gets a film too."""
+        """Returns an empty summary, if the series that starts here has one. A video then gets a film too."""
         return None
 
     def overlay(self) -> np.ndarray:
-        """The input in 8-bit RGB, with the findings drawn on it."""
+        """Returns the input in 8-bit RGB, with the findings drawn on it."""
         return self.frame.display()
 
     def findings(self) -> list[dict[str, Any]]:
-        """A row of findings.csv for each thing that was found, if this kind of result lists them."""
+        """Returns a row of findings.csv for each thing that was found, if this kind of result lists them."""
         return []
 
     def to_dict(self) -> dict[str, Any]:
-        """The result's row in results.csv."""
+        """Returns the result's row in results.csv."""
         source = str(self.source) if self.source else None
         return {"source": source, "index": self.index, "time": self.time, **self.figures()}
 
@@ -103,7 +107,7 @@ class Result:
         return [target]
 
     def save_into(self, folder: Path) -> list[Path]:
-        """Like `save`, for a folder of any name."""
+        """Writes the pictures as `save` does, into a folder of any name."""
         stem, pictures = self.source.stem if self.source else "image", self.pictures()
         if not self.source or is_video(self.source):
             stem += f"_{self.index:06d}"
@@ -113,10 +117,11 @@ class Result:
         return paths
 
     def plot(self) -> NotebookFigure:
-        """A Matplotlib figure of the input and the result. It needs no display."""
+        """Returns a Matplotlib figure of the input and the result. It needs no display."""
         from indzoo.results.figure import side_by_side
 
-        return side_by_side({title: _shrunk(picture) for title, picture in self.panels().items()})
+        panels = self.panels().items()
+        return side_by_side({title: scale_down(panel, _PLOT_PIXELS / max(panel.shape[:2])) for title, panel in panels})
 
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
@@ -124,9 +129,3 @@ class Result:
     def __repr__(self) -> str:
         known = (f"{name}={value!r}" for name, value in self.to_dict().items() if value is not None)
         return f"{type(self).__name__}({', '.join(known)})"
-
-
-def _shrunk(picture: np.ndarray) -> np.ndarray:
-    factor = _PLOT_PIXELS / max(picture.shape[:2])
-    size = [max(1, round(side * factor)) for side in picture.shape[1::-1]]
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA) if factor < 1 else picture

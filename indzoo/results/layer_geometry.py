@@ -24,12 +24,12 @@ class LayerGeometry:
 
     @property
     def pitch(self) -> float:
-        """From one cord to the next, square to the cords."""
+        """The distance from one cord to the next, square to the cords."""
         return float(np.median(self.pitches))
 
     @property
     def angle(self) -> float:
-        """Degrees from the running direction: 0 to 90 for either belt, and near 90 for the carcass."""
+        """The degrees from the running direction: 0 to 90 for either belt, and near 90 for the carcass."""
         return float(np.median(self.angles))
 
     @property
@@ -50,10 +50,9 @@ class LayerGeometry:
         return _wander(self.centre)
 
     def scaled(self, factor: float) -> LayerGeometry:
-        along, left, right, pitches = (
-            lengths * factor for lengths in (self.along, self.left, self.right, self.pitches)
-        )
-        return replace(self, along=along, left=left, right=right, pitches=pitches)
+        """Returns the geometry with each length multiplied by `factor`."""
+        lengths = {name: getattr(self, name) * factor for name in ("along", "left", "right", "pitches")}
+        return replace(self, **lengths)
 
     def figures(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in FIGURES}
@@ -63,7 +62,7 @@ class LayerGeometry:
 
 
 def belt_steps(rising: LayerGeometry, falling: LayerGeometry) -> dict[str, float]:
-    """How far one belt reaches past the other, on each side."""
+    """Returns how far one belt reaches past the other, on each side."""
     return {
         "step_left": abs(_usual(rising.left - falling.left)),
         "step_right": abs(_usual(rising.right - falling.right)),
@@ -75,7 +74,7 @@ def _usual(values: np.ndarray) -> float:
 
 
 def _wander(places: np.ndarray) -> float:
-    """Of each three neighbours the middle one counts, so that a single cord's end is no wander."""
+    """Returns the places' range after a median of three, so that a single cord's end is no wander."""
     places = places[np.isfinite(places)]
     if len(places) < 3:
         return 0.0 if len(places) else np.nan

@@ -47,12 +47,13 @@ def write_report(
     root = Path(os.path.commonpath(parents)) if parents else None
     failures: list[InputError] = []
     on_error = on_error or failures.append
-    page = Page(folder, title, failures if listed is None else listed, lambda e: on_error(_unwritten("The page", e)))
+    shown_failures = failures if listed is None else listed
+    page = Page(folder, title, shown_failures, lambda error: on_error(_write_error("The page", error)))
     with closing(_Table(folder)) as table, page, closing(_Summaries(on_error)) as summaries:
         add_row = partial(_add_row, table, page.section(), on_error)
-        for source, own in groupby(results, lambda result: result.source):
-            first, place = next(own), _mirrored(source, root, folder)
-            every = summaries.taking_in(chain([first], own), place)  # noqa: B031
+        for source, of_source in groupby(results, lambda result: result.source):
+            first, place = next(of_source), _mirror_folder(source, root, folder)
+            every = summaries.add_each(chain([first], of_source), place)  # noqa: B031
             if first.time is not None and (source is None or is_video(source)) and first.new_summary():
                 _write_film(first, every, place, add_row, on_error)
             else:
@@ -61,7 +62,8 @@ def write_report(
     return table.rows
 
 
-def _mirrored(source: Path | None, root: Path | None, folder: Path) -> Path:
+def _mirror_folder(source: Path | None, root: Path | None, folder: Path) -> Path:
+    """Returns the folder that lies in `folder` as the source's lies in `root`."""
     if source is None or root is None:
         return folder
     parent = Path(os.path.abspath(source.parent))  # noqa: PTH100
@@ -69,6 +71,8 @@ def _mirrored(source: Path | None, root: Path | None, folder: Path) -> Path:
 
 
 class _Table:
+    """results.csv, and findings.csv once there is a finding."""
+
     def __init__(self, folder: Path) -> None:
         mark(folder)
         self.folder, self.rows = folder, 0
@@ -90,15 +94,15 @@ class _Table:
     def add(self, result: Result, picture: Path | None) -> None:
         row = result.to_dict() | {"picture": picture.relative_to(self.folder).as_posix() if picture else None}
         if self.rows == 0:
-            self.writer.writerow(map(_cell, row))
-        self.writer.writerow(map(_cell, row.values()))
+            self.writer.writerow(map(_to_cell, row))
+        self.writer.writerow(map(_to_cell, row.values()))
         self.rows += 1
         for finding in result.findings():
-            own = {"source": row["source"], "index": result.index} | finding
+            cells = {"source": row["source"], "index": result.index} | finding
             if self.findings is None:
                 self.findings = self._create(self.folder / "findings.csv")
-                csv.writer(self.findings).writerow(own)
-            csv.writer(self.findings).writerow(map(_cell, own.values()))
+                csv.writer(self.findings).writerow(cells)
+            csv.writer(self.findings).writerow(map(_to_cell, cells.values()))
 
     def close(self) -> None:
         self.file.close()
@@ -113,7 +117,7 @@ def _add_row(
     try:
         section.add(result, filmed)
     except _WRITING_ERRORS as error:
-        on_error(_unwritten(f"The page's pictures of {result.source or f'image {result.index}'}", error))
+        on_error(_write_error(f"The page's pictures of {result.source or f'image {result.index}'}", error))
 
 
 def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on_error: ErrorHandler) -> None:
@@ -124,7 +128,7 @@ def _write_pictures(results: Iterable[Result], folder: Path, add_row: AddRow, on
         except _WRITING_ERRORS as error:
             if getattr(error, "errno", None) == errno.ENOSPC:  # the rest would fail too
                 raise
-            on_error(_unwritten(f"The pictures of {result.source or f'image {result.index}'}", error))
+            on_error(_write_error(f"The pictures of {result.source or f'image {result.index}'}", error))
         add_row(result, picture, None)
 
 
@@ -151,30 +155,30 @@ class _Film:
     def start(self, folder: Path) -> None:
         frame = self.first.frame
         stem = frame.source.stem if frame.source else "stream"
-        with self._reporting():
+        with self._reporting_errors():
             [film] = self.names.enter_context(new_outputs(folder, stem, ["_overlay.mp4"]))
             self.add_frame = self.writing.enter_context(video_writer(film, self.rate, frame.size))
             self.film = film
 
     def add(self, result: Result) -> Path | None:
-        """Returns the film, if the result is in it."""
+        """Adds the result's overlay, and returns the film's path if that worked."""
         if self.film:
-            with self._reporting():
+            with self._reporting_errors():
                 self.add_frame(result.overlay())
                 return self.film
         self.film = None
         return None
 
     def close(self) -> None:
-        with self.names, self._reporting():
+        with self.names, self._reporting_errors():
             self.writing.close()
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except _WRITING_ERRORS as error:
-            self.on_error(_unwritten(f"The film of {self.first.source or 'the stream'}", error))
+            self.on_error(_write_error(f"The film of {self.first.source or 'the stream'}", error))
 
 
 class _Summaries:
@@ -185,7 +189,8 @@ class _Summaries:
         self.series: dict[tuple[Path, Path | None], Summary | None] = {}
         self.last_index = -1
 
-    def taking_in(self, results: Iterable[Result], folder: Path) -> Iterator[Result]:
+    def add_each(self, results: Iterable[Result], folder: Path) -> Iterator[Result]:
+        """Yields the results, each after adding it to the summary of its series."""
         for result in results:
             if result.index < self.last_index:  # another video starts, or the same one again
                 self.close()
@@ -203,7 +208,7 @@ class _Summaries:
                 if summary:
                     _write_summary(summary, folder, source.stem if source else "stream")
             except _WRITING_ERRORS as error:
-                self.on_error(_unwritten(f"The summary of {source or 'the stream'}", error))
+                self.on_error(_write_error(f"The summary of {source or 'the stream'}", error))
         self.series = {}
 
 
@@ -213,16 +218,16 @@ def _write_summary(summary: Summary, folder: Path, stem: str) -> None:
     rows = summary.table()
     with new_outputs(folder, stem, ["_summary.csv", "_over_time.png"]) as [table, plot]:
         with replacing(table) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows([rows[0], *(map(_cell, row.values()) for row in rows)])
+            csv.writer(file).writerows([rows[0], *(map(_to_cell, row.values()) for row in rows)])
         save_figure(summary.plot(), plot)
 
 
-def _unwritten(what: str, error: Exception) -> InputError:
+def _write_error(what: str, error: Exception) -> InputError:
     cause = "there is too little free memory" if is_out_of_memory(error) else error
     return InputError(f"{what} could not be written in full: {cause}.")
 
 
-def _cell(value: Any) -> Any:
+def _to_cell(value: Any) -> Any:
     """Keeps a spreadsheet from running a file or class name as a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 
 from indzoo.defects import LAYERS, Defect
 from indzoo.images import to_bytes, to_display
 from indzoo.results.base import Result
 from indzoo.results.layer_geometry import FIGURES, LayerGeometry, belt_steps
+from indzoo.results.legend import draw_labelled_box
 from indzoo.results.view import Choices, Marking, Verdict, View
 
 if TYPE_CHECKING:
@@ -26,10 +26,10 @@ _LONG_ENOUGH_TO_PLOT = 1024
 
 
 def measures_of(geometry: dict[str, LayerGeometry]) -> dict[str, float | None]:
-    """Each of MEASURES. It is None if its layer was not found, or needs an edge that is out of the picture."""
+    """Returns each of MEASURES, or None if its layer was not found, or it needs an edge that is out of the picture."""
     known: dict[str, float] = {}
-    for layer, own in geometry.items():
-        figures = {"pitch": own.pitch, "angle": own.angle} if own.cut_off else own.figures()
+    for layer, cords in geometry.items():
+        figures = {"pitch": cords.pitch, "angle": cords.angle} if cords.cut_off else cords.figures()
         known |= {f"{layer}_{name}": value for name, value in figures.items()}
     belts = [geometry[layer] for layer in LAYERS[1:] if layer in geometry and not geometry[layer].cut_off]
     if len(belts) == 2:
@@ -42,13 +42,13 @@ class Separated(Result):
     """A tyre X-ray's verdict, defects, cord layers and their geometry. Sizes are in `unit`, and boxes in pixels."""
 
     layers: dict[str, np.ndarray]
-    """HxW float32 in [0, 1], cords dark, for each layer that the model learnt."""
+    """Each layer that the model learnt, as HxW float32 in [0, 1] with dark cords. A refused scan has none."""
     defects: list[Defect] | None
-    """The surest first. None from a model without a detector, which has not looked for any."""
+    """The defects, the surest first. None if none were looked for, as by a model without a detector."""
     doubts: list[Defect]
     """Places to review: findings just under the limit, and cords that differ from the rest of their columns."""
     geometry: dict[str, LayerGeometry]
-    """For each layer that was found."""
+    """The measurements of each layer that was found."""
     verdict: Verdict
     reason: str | None
     """Why it is not ok."""
@@ -67,28 +67,32 @@ class Separated(Result):
         }
 
     def sizes(self) -> dict[str, float | None]:
-        """Each layer's usual ones. A single stretch can tip the others, which are the extremes along the tyre."""
+        """Returns each layer's usual sizes. The others are extremes along the tyre, which one stretch can tip."""
         measures = measures_of(self.geometry)
         return {name: value for name, value in measures.items() if name.endswith(("pitch", "angle", "width"))}
 
     def _numbered(self) -> list[tuple[int, Verdict, Defect]]:
+        """Returns the defects and then the doubts, each with its number from 1 and its verdict."""
         defects = self.defects or []
-        return [(n, "defect" if n <= len(defects) else "review", d) for n, d in enumerate(defects + self.doubts, 1)]
+        return [
+            (number, "defect" if number <= len(defects) else "review", finding)
+            for number, finding in enumerate(defects + self.doubts, 1)
+        ]
 
     def findings(self) -> list[dict[str, Any]]:
         return [
-            {"number": number, "verdict": verdict, "layer": own.layer, "kind": own.kind, "score": own.score}
-            | dict(zip(("x0", "y0", "x1", "y1"), own.box, strict=True))
-            | {"length": own.length, "width": own.width, "unit": self.unit}
-            for number, verdict, own in self._numbered()
+            {"number": number, "verdict": verdict, "layer": finding.layer, "kind": finding.kind, "score": finding.score}
+            | dict(zip(("x0", "y0", "x1", "y1"), finding.box, strict=True))
+            | {"length": finding.length, "width": finding.width, "unit": self.unit}
+            for number, verdict, finding in self._numbered()
         ]
 
     def view(self) -> View:
         markings = []
-        for _, verdict, own in self._numbered():
-            size = f"{own.length:.4g} x {own.width:.3g} {self.unit}, score {own.score:.2f}"
-            markings.append(Marking(own.layer, own.box, verdict, size, kind=own.kind))
-        chief = next((own for _, _, own in self._numbered()), None)
+        for _, verdict, finding in self._numbered():
+            size = f"{finding.length:.4g} x {finding.width:.3g} {self.unit}, score {finding.score:.2f}"
+            markings.append(Marking(finding.layer, finding.box, verdict, size, kind=finding.kind))
+        chief = next(iter((self.defects or []) + self.doubts), None)
         return View(
             self.verdict,
             label=chief.kind if chief else None,
@@ -101,47 +105,52 @@ class Separated(Result):
         )
 
     def crop(self, defect: Defect) -> np.ndarray:
-        """The scan around a defect, and its layer below or beside it, in 8-bit RGB."""
+        """Returns the scan around a defect, and its layer below or beside it, in 8-bit RGB."""
         rows, columns = self.frame.part_of(defect.box)
-        part = tuple(slice(max(0, own.start - _CROP_MARGIN), own.stop + _CROP_MARGIN) for own in (rows, columns))
+        part = tuple(slice(max(0, span.start - _CROP_MARGIN), span.stop + _CROP_MARGIN) for span in (rows, columns))
         scan, layer = to_display(self.frame.pixels[part], self.frame.white), to_display(self.layers[defect.layer][part])
         return np.concatenate([scan, layer], axis=0 if scan.shape[1] > scan.shape[0] else 1)
 
     def overlay(self) -> np.ndarray:
         picture = self.frame.display()
-        for number, verdict, own in self._numbered():
-            named = f"{own.kind} in {own.layer}" if own.kind else own.layer
-            colour, label = (_COLOURS[own.layer], named) if verdict == "defect" else (_DOUBT_COLOUR, "review")
-            first, last = np.reshape(own.box, (2, 2)) - self.frame.origin
-            cv2.rectangle(picture, first - 2, last + 1, colour, 2)
-            corner = (int(first[0]), max(14, int(first[1]) - 7))
-            cv2.putText(picture, f"{number} {label}", corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour)
+        for number, verdict, finding in self._numbered():
+            named = f"{finding.kind} in {finding.layer}" if finding.kind else finding.layer
+            colour, label = (_COLOURS[finding.layer], named) if verdict == "defect" else (_DOUBT_COLOUR, "review")
+            box = np.reshape(finding.box, (2, 2)) - self.frame.origin
+            draw_labelled_box(picture, box.ravel(), f"{number} {label}", colour)
         return picture
 
     def pictures(self) -> dict[str, np.ndarray]:
         pictures = {"defects": self.overlay()} | {name: to_bytes(layer) for name, layer in self.layers.items()}
         if self.geometry and max(self.frame.size) >= _LONG_ENOUGH_TO_PLOT:
             pictures["geometry"] = self.plot_geometry().pixels()
-        return pictures | {f"finding{number}": self.crop(own) for number, _, own in self._numbered()[:_MOST_CROPS]}
+        return pictures | {
+            f"finding{number}": self.crop(finding) for number, _, finding in self._numbered()[:_MOST_CROPS]
+        }
 
     def panels(self) -> dict[str, np.ndarray]:
         layers = {name: to_display(layer) for name, layer in self.layers.items()}
         return {f"scan: {self.verdict}": self.overlay()} | layers
 
     def plot_geometry(self) -> NotebookFigure:
-        """Each layer's pitch, angle, width and centre along the tyre, as departures from their usual values."""
+        """Plots each layer's pitch, angle, width and centre along the tyre, as departures from their usual values."""
         from indzoo.results.figure import NotebookFigure
 
         figure = NotebookFigure(figsize=(10, 8))
         # Each tyre gets this plot, and Matplotlib is slow to find margins, lay out legends and make ticks.
         margins = {"left": 0.09, "right": 0.8, "top": 0.98, "bottom": 0.07, "hspace": 0.1}
         panels = figure.subplots(4, sharex=True, gridspec_kw=margins)
-        for place, (layer, own) in enumerate(self.geometry.items()):
-            series = {"pitch": own.pitches, "angle": own.angles, "width": own.right - own.left, "centre": own.centre}
+        for place, (layer, cords) in enumerate(self.geometry.items()):
+            series = {
+                "pitch": cords.pitches,
+                "angle": cords.angles,
+                "width": cords.right - cords.left,
+                "centre": cords.centre,
+            }
             for axes, (name, values) in zip(panels, series.items(), strict=True):
                 usual, unit = np.nanmedian(values), "degrees" if name == "angle" else self.unit
                 colour = np.divide(_COLOURS[layer], 300)  # a little darker, to be read on white
-                axes.plot(own.along, values - usual, color=colour, linewidth=1)
+                axes.plot(cords.along, values - usual, color=colour, linewidth=1)
                 axes.text(1.02, 0.85 - 0.18 * place, f"{layer}: {usual:.4g}", color=colour, transform=axes.transAxes)
                 axes.set_ylabel(f"{name} - usual ({unit})")
         for axes in panels:

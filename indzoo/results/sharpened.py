@@ -16,7 +16,7 @@ class Sharpened(Result):
     """An enlarged image."""
 
     image: np.ndarray
-    """`scale` times the input's size, with its dtype, range and channels."""
+    """The image at `scale` times the input's size, with its dtype, range and channels."""
     scale: int
     mm_per_pixel: float | None
     """The pixel size of `image`, when that of the input was given."""

@@ -7,8 +7,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from indzoo.camera import Box, Limits
-from indzoo.results.weld import Size
+from indzoo.camera import Box
+from indzoo.camera.limits import Limits, SizeState, as_tolerance
 
 Verdict = Literal["ok", "defect", "review"]
 
@@ -25,7 +25,7 @@ class Marking:
     box: Box
     verdict: Verdict | None = None
     words: str = ""
-    """Such as its size."""
+    """A few words on it, such as its size."""
     outlines: Sequence[np.ndarray] = ()
     """Closed lines of N x 2 points (x, y), counted from a pixel's corner as labels are."""
     kind: str | None = None
@@ -33,8 +33,8 @@ class Marking:
 
     @classmethod
     def of_outline(cls, label: str, outline: np.ndarray, origin: tuple[int, int]) -> Marking:
-        """From points that count from a pixel's centre, in a picture that starts at `origin`."""
-        points = _simplified(outline, _OUTLINE_TOLERANCE) + origin + 0.5
+        """Marks an outline whose points count from a pixel's centre, in a picture that starts at `origin`."""
+        points = _simplify(outline, _OUTLINE_TOLERANCE) + origin + 0.5
         (x0, y0), (x1, y1) = np.floor(points.min(0)), np.ceil(points.max(0))
         return cls(label, (int(x0), int(y0), int(x1), int(y1)), outlines=[points])
 
@@ -42,18 +42,18 @@ class Marking:
     def of_mask(
         cls, label: str, mask: np.ndarray, origin: Sequence[int], verdict: Verdict | None = None, words: str = ""
     ) -> Marking:
-        """From HxW bool, whose first pixel lies at `origin`."""
+        """Marks an HxW bool mask, whose first pixel lies at `origin`."""
         marked = np.ascontiguousarray(mask).view(np.uint8)
         x, y, width, height = cv2.boundingRect(marked)
         left, top = x + origin[0], y + origin[1]
         # A contour runs through its pixels' centres. Of their corners it runs round them, and so has an inside.
         corners = cv2.dilate(np.pad(marked, (0, 1)), np.ones((2, 2), np.uint8))
         contours, _ = cv2.findContours(corners, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        outlines = [_simplified(contour[:, 0], _MASK_TOLERANCE) + np.array(origin[:2]) for contour in contours]
+        outlines = [_simplify(contour[:, 0], _MASK_TOLERANCE) + np.array(origin[:2]) for contour in contours]
         return cls(label, (left, top, left + width, top + height), verdict, words, outlines)
 
 
-def _simplified(outline: np.ndarray, tolerance: float) -> np.ndarray:
+def _simplify(outline: np.ndarray, tolerance: float) -> np.ndarray:
     if len(outline) <= _FEW_CORNERS:
         return outline
     corners = cv2.approxPolyDP(outline.astype(np.float32), tolerance, True)[:, 0].astype(outline.dtype)
@@ -72,13 +72,13 @@ class Reading:
     """The true value is larger, as the thing runs out of the picture."""
 
     @property
-    def state(self) -> str | None:
-        """None, "too small", "too large" or "not measured"."""
-        return Size(self.limits).state(self.value, self.cut_off)
+    def state(self) -> SizeState | None:
+        """Why it is not known to be within its limits: "too small", "too large" or "not measured"."""
+        return as_tolerance(self.limits).judge(self.value, self.cut_off)
 
     @property
     def broken_limit(self) -> float | None:
-        low, high = self.limits or (None, None)
+        low, high = as_tolerance(self.limits)
         return {"too small": low, "too large": high}.get(str(self.state))
 
     @property
@@ -90,12 +90,14 @@ class Reading:
     def in_words(self) -> str | None:
         if self.value is None:
             return None
-        words = f"{'over ' * self.cut_off}{self.value:.4g} {self.unit}"
+        words = f"{self.value:.4g} {self.unit}"
+        if self.cut_off:
+            words = f"over {words}"
         return words if self.broken_limit is None else f"{words}: {self.state} (limit {self.broken_limit:g})"
 
 
 def verdict_of(readings: Sequence[Reading]) -> Verdict | None:
-    """By their limits. Without any, a size that could be measured is neither ok nor a defect."""
+    """Judges sizes by their limits. Without any, a size that could be measured is neither ok nor a defect."""
     limited = [reading for reading in readings if reading.limits]
     states = {reading.state for reading in limited or readings}
     if states & {"too small", "too large"}:
@@ -118,21 +120,23 @@ class Choices:
     false_alarm: str | None = None
     """The name that a wrong finding is saved under. Without one, it is left out."""
     nothing: str = "Good"
-    """On the button that says that there is nothing to find."""
+    """The words on the button that says that there is nothing to find."""
 
 
 @dataclass(frozen=True)
 class View:
+    """All that the page shows of one result."""
+
     verdict: Verdict | None = None
     label: str | None = None
     score: float | None = None
-    """From 0 to 1. Among images of one verdict, the highest comes first."""
+    """A score from 0 to 1. Among images of one verdict, the highest comes first."""
     words: str | None = None
     """The result in a line."""
     facts: Mapping[str, str | float | None] = field(default_factory=dict)
     markings: Sequence[Marking] = ()
     pictures: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """In 8-bit grey or RGB, by title. Each covers the input, at any scale, and is shown in step with it."""
+    """Pictures in 8-bit grey or RGB, by title. Each covers the input, at any scale, and is shown in step with it."""
     readings: Sequence[Reading] = ()
     choices: Choices | None = None
-    """None if there is nothing to correct."""
+    """What an inspector may say of it; None if there is nothing to correct."""

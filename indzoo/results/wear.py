@@ -11,11 +11,11 @@ from indzoo.camera import JobOptions
 from indzoo.errors import InputError
 from indzoo.geometry import fill
 from indzoo.results.base import Result
-from indzoo.results.caption import draw_caption
+from indzoo.results.legend import GREEN, ORANGE, draw_caption, draw_lines
 from indzoo.results.life import ToolLife
 from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
 
-_OUTLINE, _GAUGE, _WARNING = (0, 255, 90), (255, 60, 255), (255, 150, 0)
+_MAGENTA = (255, 60, 255)
 _AT_BORDER = 1.0  # pixels
 
 
@@ -24,7 +24,7 @@ class Wear(Result):
     """A wear land and its sizes, in `unit`. A new tool's are 0. With a `reason` they are None and the mask is empty."""
 
     outlines: list[np.ndarray]
-    """For each piece of the land, N x 2 sub-pixel (x, y) points of `mask`, which covers the roi."""
+    """The outline of each piece of the land: N x 2 sub-pixel (x, y) points of `mask`, which covers the roi."""
     reason: str | None
     """Why no figure is given."""
     confidence: float
@@ -34,19 +34,18 @@ class Wear(Result):
     mean: InitVar[float] = 0.0
     worn_length: InitVar[float] = 0.0
     gauge: np.ndarray | None = None
-    """2 x 2: the ends of the line along which `vb_max` was measured, the first on the cutting edge."""
+    """The two ends (x, y) of the line along which `vb_max` was measured, the first on the cutting edge."""
 
     def __post_init__(self, options: JobOptions, most: float, mean: float, worn_length: float) -> None:
         if options.perspective:
             raise InputError("ToolWear measures a flank that is seen square on. Give mm_per_pixel, not a rectangle.")
-        self.mm_per_pixel, self.limit = options.mm_per_pixel, options.wear_limit
-        self.unit = "mm" if options.mm_per_pixel else "px"
+        self.mm_per_pixel, self.unit, self.tolerances = options.mm_per_pixel, options.unit, options.tolerances
         self.vb_max: float | None = None
         """The land's greatest width, square to the cutting edge."""
         self.vb_mean: float | None = None
-        """Its mean width along the worn parts of the edge."""
+        """The land's mean width along the worn parts of the edge."""
         self.length: float | None = None
-        """Of those parts."""
+        """The length of those parts."""
         self.area: float | None = None
         if self.reason is None:
             scale = options.mm_per_pixel or 1.0
@@ -54,9 +53,14 @@ class Wear(Result):
             self.area = sum(map(cv2.contourArea, self.outlines)) * scale**2
 
     @property
+    def limit(self) -> float | None:
+        """The limit on `vb_max`."""
+        return self.tolerances["vb_max"].high if "vb_max" in self.tolerances else None
+
+    @property
     def over_limit(self) -> bool | None:
         """Whether `vb_max` has reached the `wear_limit`. None without either."""
-        return None if self.limit is None or self.vb_max is None else self.vb_max >= self.limit
+        return None if self.limit is None or self.vb_max is None else self.tolerances["vb_max"].is_over(self.vb_max)
 
     @property
     def cut_off(self) -> bool:
@@ -69,10 +73,11 @@ class Wear(Result):
 
     @cached_property
     def mask(self) -> np.ndarray:
-        """HxW bool: the wear land."""
+        """The wear land, as HxW bool."""
         mask = np.zeros(self.frame.size, bool)
         for outline in self.outlines:
-            left, top = corner = np.floor(outline.min(0)).clip(0).astype(int)
+            corner = np.floor(outline.min(0)).clip(0).astype(int)
+            left, top = corner
             right, bottom = np.ceil(outline.max(0)).astype(int) + 1
             window = mask[top:bottom, left:right]
             window |= fill(outline - corner, window.shape)
@@ -82,13 +87,16 @@ class Wear(Result):
         names = ("vb_max", "vb_mean", "length", "area", "unit", "over_limit", "cut_off", "confidence", "reason")
         return {name: getattr(self, name) for name in names} | {"pieces": len(self.outlines)}
 
-    def view(self) -> View:
+    def readings(self) -> dict[str, Reading]:
         # Under a microscope nearly every land leaves the picture lengthwise. That takes nothing from its width.
-        width_is_cut = self.gauge is not None and self._at_border(self.gauge).sum() == 1
-        readings = [
-            Reading("VB max", self.vb_max, self.unit, (None, self.limit) if self.limit else None, bool(width_is_cut)),
-            Reading("VB mean", self.vb_mean, self.unit),
-        ]
+        width_is_cut = self.gauge is not None and int(self._at_border(self.gauge).sum()) == 1
+        return {
+            "vb_max": Reading("VB max", self.vb_max, self.unit, self.tolerances.get("vb_max"), width_is_cut),
+            "vb_mean": Reading("VB mean", self.vb_mean, self.unit, self.tolerances.get("vb_mean"), width_is_cut),
+        }
+
+    def view(self) -> View:
+        readings = list(self.readings().values())
         return View(
             verdict_of(readings),
             score=1 - self.confidence,
@@ -110,14 +118,14 @@ class Wear(Result):
         return f"VB max {self.vb_max:.3g} {self.unit}, mean {self.vb_mean:.3g} {self.unit}"
 
     def overlay(self) -> np.ndarray:
-        """The land is outlined in green, and the line of its greatest width is magenta."""
+        """Returns the input with the land outlined in green, and the line of its greatest width in magenta."""
         picture = self.frame.display()
         zoom = max(self.frame.size) / 1000
         thickness = max(1, round(zoom))
-        for lines, colour in ((self.outlines, _OUTLINE), ([] if self.gauge is None else [self.gauge], _GAUGE)):
-            points = [np.rint(line * 16).astype(np.int32) for line in lines]
-            cv2.polylines(picture, points, True, colour, thickness, cv2.LINE_AA, shift=4)
-        colour = _WARNING if self.reason or self.over_limit else _OUTLINE
+        draw_lines(picture, self.outlines, GREEN, thickness)
+        if self.gauge is not None:
+            draw_lines(picture, [self.gauge], _MAGENTA, thickness)
+        colour = ORANGE if self.reason or self.over_limit else GREEN
         draw_caption(picture, self.caption(), colour, max(zoom, 0.5), thickness)
         return picture
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from indzoo.data.base import DataModule
 from indzoo.errors import InputError, counted
-from indzoo.metrics.verdicts import auroc, escapes_at
+from indzoo.metrics.verdicts import Judged, PartScores, escapes_at
 from indzoo.models.base import Model
 from indzoo.results.checking import ESCAPE, FALSE_REJECT, Check, check
 
@@ -23,7 +23,7 @@ class Figure(NamedTuple):
     old: float
     new: float
     is_error: bool
-    """It is a share of the images, and lower is better."""
+    """Whether it is a share of the images, of which less is better."""
 
     @property
     def change(self) -> str:
@@ -47,7 +47,8 @@ class Comparison:
     """The kind of part that the images lack, if the model passes parts."""
 
     def conclusion(self) -> str:
-        better, worse = (", ".join(f.name for f in self.figures if f.change == own) for own in ("better", "WORSE"))
+        better = ", ".join(figure.name for figure in self.figures if figure.change == "better")
+        worse = ", ".join(figure.name for figure in self.figures if figure.change == "WORSE")
         if self.lacking:
             state = f"WORSE in: {worse}" if worse else "no worse"
             return (
@@ -66,7 +67,9 @@ class Comparison:
         if self.newly_wrong:
             rest = len(self.newly_wrong) - _MOST_NAMED
             lines.append("Right before, and wrong now:")
-            lines += [f"  {name}" for name in self.newly_wrong[:_MOST_NAMED]] + [f"  and {rest} more"] * (rest > 0)
+            lines += [f"  {name}" for name in self.newly_wrong[:_MOST_NAMED]]
+            if rest > 0:
+                lines.append(f"  and {rest} more")
         if self.images < _FEW_IMAGES:
             lines.append("On so few images, a small difference may be chance.")
         return "\n".join([*lines, self.conclusion()])
@@ -74,69 +77,76 @@ class Comparison:
 
 class _Answer(NamedTuple):
     name: str
-    is_good: bool | None
-    passes: bool
-    score: float | None
     check: Check
+    part: Judged | None
+    """Its verdict beside its truth, if the model passes whole parts."""
 
 
 def compare(old: Model[Any], new: Model[Any], data: DataModule[Any]) -> list[Comparison]:
-    """`new` was fitted from `old`, so it has a record of the images that either has seen."""
+    """Scores both models on held-out images. `new` was fitted from `old`, so it knows which either has seen."""
     comparisons, cause = [], "None of the held-out images has a label."
     try:
         data.meet(new, "test")
-        comparisons.append(_compared(old, new, data, data.which_are_tested()))
+        comparisons.append(_compare_on(old, new, data, data.which_are_tested()))
     except InputError as error:
         cause = str(error)
     if data.always_draws:  # most of what it knows comes from the simulator, and can be forgotten too
         simulator: Any = type(data)
-        comparisons.append(_compared(old, new, simulator.simulated(_SIMULATED_IMAGES), "simulated"))
+        comparisons.append(_compare_on(old, new, simulator.simulated(_SIMULATED_IMAGES), "simulated"))
     if not any(comparisons):
         raise InputError(cause)
     return [comparison for comparison in comparisons if comparison]
 
 
-def _compared(old: Model[Any], new: Model[Any], data: DataModule[Any], which: str) -> Comparison | None:
-    before, after = _answers(old, data), _answers(new, data)
+def _compare_on(old: Model[Any], new: Model[Any], data: DataModule[Any], which: str) -> Comparison | None:
+    before, after = _collect_answers(old, data), _collect_answers(new, data)
     if not after:
         return None
-    olds, news = _figures(before), _figures(after)
-    figures = [Figure(name, olds[name][0], *news[name]) for name in news if name in olds]
+    old_errors, old_merits = _score_answers(before)
+    new_errors, new_merits = _score_answers(after)
+    old_values = old_errors | old_merits
+    figures = [
+        Figure(name, old_values[name], value, is_error=name in new_errors)
+        for name, value in (new_errors | new_merits).items()
+        if name in old_values
+    ]
     pairs = zip(before, after, strict=True)
     newly_wrong = [f"{now.name} ({now.check.fault})" for then, now in pairs if now.check.fault and not then.check.fault]
-    sides = {own.is_good for own in after if own.check.said}
-    lacking = "defective" if sides == {True} else "good" if sides == {False} else None
+    kinds = {"good" if answer.part.is_good else "defective" for answer in after if answer.part}
+    lacking = ({"good", "defective"} - kinds).pop() if len(kinds) == 1 else None
     return Comparison(len(after), which, figures, newly_wrong, lacking)
 
 
-def _answers(model: Model[Any], data: DataModule[Any]) -> list[_Answer]:
+def _collect_answers(model: Model[Any], data: DataModule[Any]) -> list[_Answer]:
     answers = []
     for frame, expected in data.test_cases(_MOST_IMAGES):
-        if expected.is_known:
-            result = model.predict(frame)
-            view, name = result.view(), str(frame.source or f"image {frame.index + 1}")
-            checked = check(result, view, expected)
-            answers.append(_Answer(name, expected.is_good, view.verdict == "ok", view.score, checked))
+        if not expected.is_known:
+            continue
+        result = model.predict(frame)
+        view, name = result.view(), str(frame.source or f"image {frame.index + 1}")
+        part = None
+        if expected.label is not None and expected.is_good is not None:
+            part = Judged(name, expected.label, expected.is_good, view.score or 0.0, view.verdict, view.words)
+        answers.append(_Answer(name, check(result, view, expected), part))
     return answers
 
 
-def _figures(answers: list[_Answer]) -> dict[str, tuple[float, bool]]:
-    """Those that the images allow, each with whether it is an error."""
-    if merits := [own.check.merit for own in answers if own.check.merit]:
-        return {f"mean {merits[0][0]}": (float(np.mean([value for _, value in merits])), False)}
-    figures = {"wrong images": (float(np.mean([bool(own.check.fault) for own in answers])), True)}
-    judged = [own for own in answers if own.check.said]
-    if not judged:  # its findings are held against marked places
-        for name, fault in ("with a missed defect", ESCAPE), ("with a false alarm", FALSE_REJECT):
-            figures[name] = float(np.mean([own.check.fault == fault for own in answers])), True
-    good, defective = ([own for own in judged if own.is_good is side] for side in (True, False))
-    if defective:
-        figures["escapes"] = float(np.mean([own.passes for own in defective])), True
-    if good:
-        figures["false rejects"] = float(np.mean([not own.passes for own in good])), True
-    if good and defective:
-        of_good, of_defective = (np.array([own.score for own in side]) for side in (good, defective))
-        escapes = escapes_at(of_good, of_defective, _FIXED_REJECTS)
-        figures[f"escapes at {_FIXED_REJECTS:.0%} false rejects"] = escapes, True
-        figures["AUROC"] = auroc(of_good, of_defective), False
-    return figures
+def _score_answers(answers: list[_Answer]) -> tuple[dict[str, float], dict[str, float]]:
+    """Returns the figures that the images allow, by name: the shares of errors, and those where higher is better."""
+    checks = [answer.check for answer in answers]
+    if merits := [checked.merit for checked in checks if checked.merit]:
+        names, values = zip(*merits, strict=True)
+        return {}, {f"mean {names[0]}": float(np.mean(values))}
+    faults = [checked.fault for checked in checks]
+    errors = {"wrong images": sum(map(bool, faults)) / len(faults)}
+    if not any(checked.said for checked in checks):  # its findings are held against marked places
+        errors["with a missed defect"] = faults.count(ESCAPE) / len(faults)
+        errors["with a false alarm"] = faults.count(FALSE_REJECT) / len(faults)
+    parts = PartScores(answer.part for answer in answers if answer.part)
+    figures = parts.figures() if parts.judged else {}
+    errors |= {name.replace("_", " "): figures[name] for name in ("escapes", "false_rejects") if name in figures}
+    if "auroc" not in figures:
+        return errors, {}
+    escapes = escapes_at(parts.scores(good=True), parts.scores(good=False), _FIXED_REJECTS)
+    errors[f"escapes at {_FIXED_REJECTS:.0%} false rejects"] = escapes
+    return errors, {"AUROC": figures["auroc"]}

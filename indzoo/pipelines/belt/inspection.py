@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from indzoo.camera import Frame
+from indzoo.camera.limits import Tolerance
 from indzoo.defects import LAYERS, Defect, boxes_overlap, find_defects, join_across_panels, surest_first
 from indzoo.errors import counted
 from indzoo.pipelines.belt.cords import Ply, belt_columns, measure_layer, ply_of
 from indzoo.pipelines.belt.irregular import contrast_of, dead_rows, has_dead_patch, irregularity
-from indzoo.pipelines.belt.limits import Range
 from indzoo.pipelines.belt.orientation import ScanOrientation
 from indzoo.pipelines.belt.thresholds import DEFAULTS, BeltThresholds
 from indzoo.results.layer_geometry import LayerGeometry
@@ -138,19 +138,22 @@ def _why_incomplete(
 
 
 def verdict_of(
-    found: Inspection, measures: dict[str, float | None], limits: dict[str, Range]
+    found: Inspection, measures: dict[str, float | None], tolerances: dict[str, Tolerance]
 ) -> tuple[Verdict, str | None]:
+    """Returns a tyre's verdict, and the reason unless it is ok."""
     if found.untrusted:
         return "review", found.untrusted
-    faults, doubts = [], [found.incomplete] if found.incomplete else []
-    if found.defects:
-        faults.append(f"{counted(len(found.defects), 'defect')} found.")
-    for name, (low, high) in limits.items():
+    faults = [f"{counted(len(found.defects), 'defect')} found."] if found.defects else []
+    doubts = [found.incomplete] if found.incomplete else []
+    for name, tolerance in tolerances.items():
         value = measures[name]
-        if value is None:
-            doubts.append(f"{name} has limits, but could not be measured.")
-        elif not low <= value <= high:
-            faults.append(f"{name} is {value:.4g}, {f'under {low:g}' if value < low else f'over {high:g}'}.")
+        match tolerance.judge(value):
+            case "not measured":
+                doubts.append(f"{name} has limits, but could not be measured.")
+            case "too small":
+                faults.append(f"{name} is {value:.4g}, under {tolerance.low:g}.")
+            case "too large":
+                faults.append(f"{name} is {value:.4g}, over {tolerance.high:g}.")
     if found.doubts:
         doubts.append(f"{counted(len(found.doubts), 'place')} to look at: irregular, or just under the limit.")
     if faults:

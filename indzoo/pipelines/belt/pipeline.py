@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import batched
 
 import numpy as np
 
-from indzoo.camera import Frame, JobOptions
+from indzoo.camera import Frame, JobOptions, Slices
 from indzoo.defects import COARSEST_STRIDE, REACH, STRIDE, Defect
 from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.belt.inspection import Inspection, inspect_layers, verdict_of
-from indzoo.pipelines.belt.limits import read_limits
 from indzoo.pipelines.belt.orientation import ScanOrientation, find_orientation
 from indzoo.pipelines.belt.rescore import rescore_rotated
 from indzoo.pipelines.belt.thresholds import BeltThresholds
-from indzoo.pipelines.tiling import blend_weights, tiles, windows
-from indzoo.results.separated import Separated, measures_of
+from indzoo.pipelines.tiling import blend_weights, run_tiled, windows
+from indzoo.results.separated import MEASURES, Separated, measures_of
 
 _WINDOWS_AT_A_TIME = 8
 _DETECTOR_TILE = 1024
@@ -30,17 +30,19 @@ class BeltPipeline(Pipeline[Separated]):
     thresholds: BeltThresholds = field(default_factory=BeltThresholds, kw_only=True)
 
     looks_for_flaws = True
+    takes = (*Pipeline.takes, "limits")
+
+    def size_names(self) -> tuple[str, ...]:
+        return MEASURES
 
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
-        """A whole scan's layers, and their defect maps if the model has a detector."""
+        """Returns a whole scan's layers, and their defect maps if the model has a detector."""
         raise NotImplementedError
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Separated]:
         thresholds = self.thresholds
         if options.threshold is not None:
             thresholds = replace(thresholds, defect_score=options.threshold)
-        unit = "mm" if options.mm_per_pixel else "px"
-        limits = read_limits(options.limits, unit)
         for frame in frames:
             orientation = find_orientation(frame, thresholds)
             upright = orientation.upright(frame)
@@ -48,66 +50,79 @@ class BeltPipeline(Pipeline[Separated]):
             layers = dict(zip(self.layers, separated, strict=True))
             rescore = partial(rescore_rotated, network, upright) if self.looks_again else None
             found = inspect_layers(upright, layers, maps, orientation, thresholds, rescore)
-            found = _in_users_terms(found, frame, orientation, options.mm_per_pixel or 1)
-            verdict, reason = verdict_of(found, measures_of(found.geometry), limits)
-            layers = {name: orientation.layer_in(frame, layer) for name, layer in layers.items()}
-            yield Separated(frame, layers, found.defects, found.doubts, found.geometry, verdict, reason, unit)
+            found = _to_frame_terms(found, frame, orientation, options.mm_per_pixel or 1)
+            verdict, reason = verdict_of(found, measures_of(found.geometry), options.tolerances)
+            yield Separated(
+                frame,
+                layers={name: orientation.layer_in(frame, layer) for name, layer in layers.items()},
+                defects=found.defects,
+                doubts=found.doubts,
+                geometry=found.geometry,
+                verdict=verdict,
+                reason=reason,
+                unit=options.unit,
+            )
 
-    def empty_maps(self, frame: Frame) -> np.ndarray:
-        return np.empty((len(self.layers), *(-(-side // STRIDE) for side in frame.size)), np.float32)
+    def refuse(self, frame: Frame, reason: str, options: JobOptions) -> Separated:
+        return Separated(
+            frame, layers={}, defects=None, doubts=[], geometry={}, verdict="review", reason=reason, unit=options.unit
+        )
 
 
-def _in_users_terms(found: Inspection, frame: Frame, orientation: ScanOrientation, pixel_size: float) -> Inspection:
-    """Boxes in the scan's own pixels, and sizes in the user's unit."""
+def _to_frame_terms(found: Inspection, frame: Frame, orientation: ScanOrientation, pixel_size: float) -> Inspection:
+    """Returns the inspection with boxes in the pixels of the scan as it came, and sizes in the user's unit."""
     factor = orientation.shrink * pixel_size
 
-    def placed(own: Defect) -> Defect:
-        x, y = own.spot
-        box, spot = orientation.box_in(frame, own.box), orientation.box_in(frame, (x, y, x + 1, y + 1))[:2]
-        return replace(own, box=box, spot=spot, length=own.length * factor, width=own.width * factor)
+    def convert(defect: Defect) -> Defect:
+        x, y = defect.spot
+        return replace(
+            defect,
+            box=orientation.box_in(frame, defect.box),
+            spot=orientation.box_in(frame, (x, y, x + 1, y + 1))[:2],
+            length=defect.length * factor,
+            width=defect.width * factor,
+        )
 
     return replace(
         found,
-        geometry={name: own.scaled(factor) for name, own in found.geometry.items()},
-        defects=found.defects and list(map(placed, found.defects)),
-        doubts=list(map(placed, found.doubts)),
+        geometry={name: geometry.scaled(factor) for name, geometry in found.geometry.items()},
+        defects=None if found.defects is None else [convert(defect) for defect in found.defects],
+        doubts=[convert(doubt) for doubt in found.doubts],
     )
 
 
 class TiledBeltPipeline(BeltPipeline):
-    """For a network that normalises nothing, so that tiles with a halo join without seams."""
+    """Separates in tiles with a halo, which join without seams because the network normalises nothing."""
 
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
-        layers, maps = np.empty((len(self.layers), *frame.size), np.float32), self.empty_maps(frame)
-        for tile in tiles(*frame.size, self.tile, REACH, multiple=COARSEST_STRIDE):
-            found, coarse = network(as_batch([frame.grey(tile.read)])), tile.shrunk(STRIDE)
-            layers[:, *tile.write] = found["layers"][0, :, *tile.keep]
-            maps[:, *coarse.write] = found["defect_probability"][0, :, *coarse.keep]
-        return layers, maps
+        def run_on(part: Slices) -> dict[str, np.ndarray]:
+            return network(as_batch([frame.grey(part)]))
+
+        strides = {"layers": 1, "defect_probability": STRIDE}
+        maps = run_tiled(run_on, frame.size, strides, self.tile, REACH, COARSEST_STRIDE)
+        return maps["layers"], maps["defect_probability"]
 
 
 @dataclass(frozen=True)
 class BlendedBeltPipeline(BeltPipeline):
-    """For one layer. Instance norm makes each window differ, so they are blended before defects are sought."""
+    """Separates one layer. Instance norm makes each window differ, so they are blended before defects are sought."""
 
     detects: bool
 
     def separate(self, network: Network, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         total, weight = np.zeros(frame.size, np.float32), np.zeros(frame.size, np.float32)
-        parts = windows(frame.size, (self.tile, self.tile))
-        for start in range(0, len(parts), _WINDOWS_AT_A_TIME):
-            batch = parts[start : start + _WINDOWS_AT_A_TIME]
+        for batch in batched(windows(frame.size, (self.tile, self.tile)), _WINDOWS_AT_A_TIME, strict=False):
             separated = network(as_batch([frame.grey(part) for part in batch]), "separate")["layers"]
             for part, layer in zip(batch, separated[:, 0], strict=True):
                 feathering = blend_weights(part)
                 total[part] += layer * feathering
                 weight[part] += feathering
         layer = np.minimum(total / weight, 1, out=total)
-        return layer[None], self._defect_maps(network, frame, layer) if self.detects else None
+        if not self.detects:
+            return layer[None], None
 
-    def _defect_maps(self, network: Network, frame: Frame, layer: np.ndarray) -> np.ndarray:
-        maps = self.empty_maps(frame)
-        for tile in tiles(*frame.size, _DETECTOR_TILE, REACH, multiple=COARSEST_STRIDE):
-            found, coarse = network(as_batch([layer[tile.read]]), "detect"), tile.shrunk(STRIDE)
-            maps[:, *coarse.write] = found["defect_probability"][0, :, *coarse.keep]
-        return maps
+        def detect(part: Slices) -> dict[str, np.ndarray]:
+            return network(as_batch([layer[part]]), "detect")
+
+        maps = run_tiled(detect, frame.size, {"defect_probability": STRIDE}, _DETECTOR_TILE, REACH, COARSEST_STRIDE)
+        return layer[None], maps["defect_probability"]

@@ -53,6 +53,8 @@ class PoolPipeline(Pipeline[Pool]):
     refiner_size: int | None = None
     thresholds: PoolThresholds = field(default_factory=PoolThresholds, kw_only=True)
 
+    takes = (*Pipeline.takes, "direction", "rectangle", "rectangle_mm", "limits", "width_limits", "length_limits")
+
     @property
     def default_threshold(self) -> float:
         return self.thresholds.confidence
@@ -63,6 +65,15 @@ class PoolPipeline(Pipeline[Pool]):
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Pool]:
         return PoolTracker(self).run(network, frames, options)
+
+    def size_names(self) -> tuple[str, ...]:
+        return "width", "length"
+
+    def refuse(self, frame: Frame, reason: str, options: JobOptions) -> Pool:
+        no_edges = np.zeros((1, 1), np.float32)
+        return Pool(
+            frame, 0.0, pixel_contour=None, reason=reason, edge_map=no_edges, window=frame.whole, options=options
+        )
 
     def new_tracker(self) -> PoolTracker:
         return PoolTracker(self)

@@ -4,6 +4,7 @@ import numpy as np
 
 from indzoo.camera import Frame, Slices
 from indzoo.pipelines.pool.thresholds import PoolThresholds
+from indzoo.pipelines.tiling import window_at
 
 
 def corner_of(window: Slices) -> np.ndarray:
@@ -19,13 +20,11 @@ def extent_of(window: Slices) -> np.ndarray:
 def frame_outline(contour: np.ndarray, zoom: float, frame: Frame, thresholds: PoolThresholds) -> Slices:
     """Returns a window `zoom` times the outline's size, moved and cut to lie within the frame."""
     lowest, highest = contour.min(0) + 0.5, contour.max(0) + 0.5
-    room = np.array(frame.size[::-1])
     extent = highest - lowest
     extent = np.maximum(extent, extent.max() / thresholds.most_aspect) * zoom
-    extent = np.minimum(np.maximum(np.rint(extent), thresholds.least_window), room).astype(int)
-    left, top = np.rint((lowest + highest - extent) / 2).clip(0, room - extent).astype(int).tolist()
-    width, height = extent.tolist()
-    return slice(top, top + height), slice(left, left + width)
+    width, height = np.maximum(np.rint(extent), thresholds.least_window).astype(int).tolist()
+    x, y = ((lowest + highest) / 2).tolist()
+    return window_at((y, x), (height, width), frame.size)
 
 
 def is_cut_by_window(contour: np.ndarray, window: Slices, frame: Frame) -> bool:

@@ -60,10 +60,14 @@ class WearPipeline(Pipeline[Wear]):
     sharpening: dict[str, Any] | None = None
     """The fields of a `SuperResolutionPipeline`."""
     saved_scale: float | None = None
-    """The `mm_per_pixel` of the labelled pictures."""
+    """The `mm_per_pixel` of weights that lack `trained_sizes`. It is refused on a picture that `is_resized`."""
     thresholds: WearThresholds = field(default_factory=WearThresholds, kw_only=True)
 
     looks_for_flaws = True
+    takes = (*Pipeline.takes, "direction", "limits", "wear_limit")
+
+    def size_names(self) -> tuple[str, ...]:
+        return "vb_max", "vb_mean"
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Wear]:
         rig = RigStats(**self.rig)

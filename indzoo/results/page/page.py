@@ -14,7 +14,7 @@ from indzoo.results.page.section import Section
 
 
 class Page:
-    """Takes results into its sections, and is written on leaving `with`, even if the work was stopped.
+    """A report page. It takes results into its sections, and is written on leaving `with`, even after an error.
 
     `failures` may grow until then. An earlier page is kept under another name, with its pictures. A failure to write
     the page goes to `on_error`, or else is raised.
@@ -34,7 +34,7 @@ class Page:
         set_aside(self.path)  # or, after a kill, it would pass for this run's
 
     def section(self, title: str = "", words: str = "") -> Section:
-        """One model's results. Several are shown as tabs."""
+        """Adds a section for one model's results. Several are shown as tabs."""
         self.sections.append(Section(self.pictures, title, words))
         return self.sections[-1]
 
