@@ -11,7 +11,7 @@ from zoo import shipped
 import indzoo
 from indzoo.camera import Frame, JobOptions
 from indzoo.cli import run
-from indzoo.geometry import fill, measure_outline, outline_iou, trace_region
+from indzoo.geometry import fill, mask_iou, measure_outline, outline_iou, trace_region
 from indzoo.images import to_bytes
 from indzoo.pipelines.pool import DistancePoolPipeline
 from indzoo.pipelines.pool.windows import is_cut_by_window
@@ -39,7 +39,7 @@ def arc_weld():
 
 
 def glow(centre, size=(160, 200), axes=(16, 10)):
-    """Saturated in the middle, and half of white on the ellipse with these axes."""
+    """Returns a pool that is saturated in the middle, and half of white on the ellipse with these axes."""
     y, x = np.indices(size)
     reach = np.hypot((x - centre[0]) / axes[0], (y - centre[1]) / axes[1])
     return to_bytes((2 * 0.25 ** (reach**3)).clip(0.02, 1))
@@ -98,7 +98,8 @@ def test_a_welds_summary():
     spans = [(span.start, span.end, span.state) for span in weld.width.spans]
     assert spans == [(0.2, 0.3, "too large"), (0.5, 0.5, "not measured"), (0.6, 0.6, "too small")]
     assert (weld.length.frames, weld.length.mean) == (7, pytest.approx(180))  # the cut one is left out
-    assert weld.plot().axes and indzoo.Weld().width.mean is None
+    assert weld.plot().axes
+    assert indzoo.Weld().width.mean is None
     with pytest.raises(indzoo.InputError, match="another weld"):
         weld.add(pool_of(None))
 
@@ -111,7 +112,8 @@ def test_the_command_line_sums_up_a_series_in_true_millimetres():
     run(f"predict pool-hed weld --out out {set_up}".split())
     with Path("out/weld_summary.csv").open(encoding="utf-8-sig") as file:
         whole, span = (row for row in csv.DictReader(file) if row["size"] == "width")
-    assert float(whole["mean"]) == pytest.approx(2.2, rel=0.08) and whole["unit"] == "mm"
+    assert float(whole["mean"]) == pytest.approx(2.2, rel=0.08)
+    assert whole["unit"] == "mm"
     assert (span["state"], span["start_s"], span["end_s"]) == ("too large", "0.2", "0.2")
     assert Path("out/weld_over_time.png").stat().st_size
 
@@ -119,10 +121,10 @@ def test_the_command_line_sums_up_a_series_in_true_millimetres():
 def test_a_saved_rectangle_is_the_default_until_a_scale_is_given():
     model = indzoo.load("pool-hed")
     model.camera |= {"rectangle": [0, 0, 100, 0, 100, 100, 0, 100], "rectangle_mm": (5, 5)}
-    model.save("own.safetensors")
-    own, pixels = indzoo.load("own.safetensors"), shipped("pool-hed").predict(arc_weld()).width
-    assert own.predict(arc_weld()).width == pytest.approx(pixels / 20, rel=0.01)
-    assert own.predict(arc_weld(), mm_per_pixel=2).width == pytest.approx(pixels * 2, rel=0.01)
+    model.save("saved.safetensors")
+    loaded, pixels = indzoo.load("saved.safetensors"), shipped("pool-hed").predict(arc_weld()).width
+    assert loaded.predict(arc_weld()).width == pytest.approx(pixels / 20, rel=0.01)
+    assert loaded.predict(arc_weld(), mm_per_pixel=2).width == pytest.approx(pixels * 2, rel=0.01)
 
 
 def test_a_small_pool_measures_as_it_does_close_up():
@@ -176,7 +178,9 @@ def test_an_outline_that_depends_on_the_zoom_is_withheld():
 
     frame = Frame(np.zeros((900, 900), np.uint8))
     [pool] = DistancePoolPipeline(128).run(middle_of_any_window, [frame], JobOptions())
-    assert not pool.found and pool.width is None and "label a few frames" in pool.reason
+    assert not pool.found
+    assert pool.width is None
+    assert "label a few frames" in pool.reason
 
 
 @pytest.mark.parametrize(("teeth", "found"), [(0, True), (0.25, False)])
@@ -190,9 +194,11 @@ def test_shipped_weights_are_mostly_right_or_silent_on_many_processes():
     rng, ious = np.random.default_rng(0), []
     for _ in range(30):
         image, distance = film(rng, draw_scene(rng, empty=0), 256)
-        if (pool := shipped("pool-hed").predict(to_bytes(image))).found:
-            ious.append((pool.mask & (distance > 0)).sum() / (pool.mask | (distance > 0)).sum())
-    assert len(ious) >= 20 and np.mean(np.less(ious, 0.7)) <= 0.05
+        pool = shipped("pool-hed").predict(to_bytes(image))
+        if pool.found:
+            ious.append(mask_iou(pool.mask, distance > 0))
+    assert len(ious) >= 20
+    assert np.mean(np.less(ious, 0.7)) <= 0.05
 
 
 @pytest.mark.parametrize("name", ["pool-hed", "pool-hed-paper"])
@@ -206,7 +212,8 @@ def test_simulated_frames_repeat_and_carry_true_distances():
         first, second = (SceneCache(0).frame(np.random.default_rng(number), number, 128) for _ in range(2))
         np.testing.assert_array_equal(first, second)
         image, distance = first
-        assert image.dtype == distance.dtype == np.float32 and 0 <= image.min() <= image.max() <= 1
+        assert image.dtype == distance.dtype == np.float32
+        assert 0 <= image.min() <= image.max() <= 1
         contour = trace_region(distance)
         if contour is not None and measure_outline(contour).width > 20:
             rows, columns = np.nonzero(~fill(contour, (128, 128)) & (distance > -6) & (distance < 0))

@@ -106,7 +106,7 @@ def on_screen(page, x, y):
 
 
 def saved(page):
-    """The corrections as `fit` reads them, by file name."""
+    """Saves the corrections, and returns them as `fit` reads them, by file name."""
     press(page, "Escape")
     with page.expect_download() as download:
         page.get_by_role("button", name="Save corrections").click()
@@ -132,7 +132,8 @@ def test_counts_order_and_filters_in_a_folder_that_was_zipped(show):
     report(a_day())
     with zipfile.ZipFile(shutil.make_archive("sent", "zip", "out")) as archive:
         archive.extractall("another computer")
-    shutil.rmtree("out"), shutil.rmtree("in")
+    shutil.rmtree("out")
+    shutil.rmtree("in")
     page = show("another computer")
     tiles = [text.split() for text in page.locator("#counts button").all_inner_texts()]
     assert tiles == [["2", "✕", "defect"], ["1", "?", "review"], ["2", "✓", "ok"], ["5", "in", "all"]]
@@ -154,7 +155,8 @@ def test_counts_order_and_filters_in_a_folder_that_was_zipped(show):
     page.mouse.move(*point)
     page.mouse.wheel(0, -100)
     page.wait_for_function("viewer.zoom > 1")
-    assert on_screen(page, 110, 75) == pytest.approx(point, abs=1.5) and on_screen(page, 120, 75)[0] > far[0] + 10
+    assert on_screen(page, 110, 75) == pytest.approx(point, abs=1.5)
+    assert on_screen(page, 120, 75)[0] > far[0] + 10
     press(page, "ArrowLeft")
     expect(page.locator("#viewer-name")).to_have_text("b.png")
 
@@ -182,12 +184,13 @@ def test_corrections_by_keyboard_survive_a_reload_and_are_read_back(show):
     expect(page.locator("#corrected")).to_have_text("6 images checked, saved")
     labels = {"a.png": "good", "b.png": "good", "c.png": "pit", "d.png": "pit", "e.png": "big dent", "f.png": "crack"}
     assert {name: record.label for name, record in read.items()} == labels
-    assert boxes(read["a.png"]) == boxes(read["b.png"]) == [] and boxes(read["c.png"]) == [("pit", BOX)]
-    assert boxes(read["d.png"]) == [("pit", (100, 60, 120, 90))] and boxes(read["f.png"]) == [
-        ("crack", (60, 50, 90, 70))
-    ]
+    assert boxes(read["a.png"]) == boxes(read["b.png"]) == []
+    assert boxes(read["c.png"]) == [("pit", BOX)]
+    assert boxes(read["d.png"]) == [("pit", (100, 60, 120, 90))]
+    assert boxes(read["f.png"]) == [("crack", (60, 50, 90, 70))]
     [(_, (x0, y0, x1, y1))] = boxes(read["e.png"])
-    assert x1 - x0 > y1 - y0 and y0 + y1 < 120
+    assert x1 - x0 > y1 - y0
+    assert y0 + y1 < 120
 
 
 def test_the_closest_calls_come_before_the_worst_images(show):
@@ -207,10 +210,12 @@ def test_names_stay_text(show):
     failures = [indzoo.InputError("<b>bad.png</b> is cut off.")]
     report([part(name, "defect", 0.9, label, classes=(label, "good"))], title="<i>x</i>", listed=failures)
     page = show()
-    assert names(page) == [name] and page.title() == page.inner_text("h1") == "<i>x</i>"
+    assert names(page) == [name]
+    assert page.title() == page.inner_text("h1") == "<i>x</i>"
     assert "<b>bad.png</b>" in page.text_content("#failures")
     page.locator(".card").click()
-    assert label in page.inner_text("#about") and label in page.inner_text("#classes")
+    assert label in page.inner_text("#about")
+    assert label in page.inner_text("#classes")
     press(page, "Enter")
     assert boxes(saved(page)[name]) == [(label, BOX)]
 
@@ -254,7 +259,7 @@ def test_a_tests_page_has_the_wrong_images_the_matrix_and_the_limit(show):
 def test_a_welds_curve_follows_its_film_and_a_frame_can_be_outlined(show):
     pixels, widths = np.full((100, 140), 2000, np.uint16), [40] * 4 + [70] * 3 + [None] + [40] * 2
     frames = [Frame(pixels + n, 4095, Path("weld.mp4"), n, n / 10, (8, 4), rate=10) for n in range(10)]
-    report([pool(own, width, width_limits=(30, 50)) for own, width in zip(frames, widths, strict=True)])
+    report([pool(frame, width, width_limits=(30, 50)) for frame, width in zip(frames, widths, strict=True)])
     page = show()
     words = page.inner_text("#curves p")
     assert all(text in words for text in ("mean 50,", "3 frames outside the limits", "1 frame not measured"))
@@ -277,7 +282,7 @@ def test_a_welds_curve_follows_its_film_and_a_frame_can_be_outlined(show):
     data = indzoo.PoolDataModule("downloads/corrections.xml", roi=(8, 4, 148, 104))
     data.setup()
     confirmed, empty, drawn = data.splits["train"]
-    assert [own.mask().sum() for own in (confirmed, empty, drawn)] == pytest.approx(
+    assert [frame.mask().sum() for frame in (confirmed, empty, drawn)] == pytest.approx(
         [100 * 40, 0, 70 * 40 / 2], rel=0.04
     )
     assert drawn.image.frame().grey().mean() == pytest.approx(2007 / 4095, abs=1e-4)
@@ -289,7 +294,8 @@ def test_a_long_curve_keeps_its_spikes():
         curves.add(number, number, [Reading("width", {7001: 99, 333: 1}.get(number, 50), "px", (10, 60))])
     [curve] = curves.data()["curves"]
     _, _, lows, highs = np.transpose(curve["points"])
-    assert len(lows) <= 2000 and (lows.min(), highs.max()) == (1, 99)
+    assert len(lows) <= 2000
+    assert (lows.min(), highs.max()) == (1, 99)
     assert [(span["start"], span["state"]) for span in curve["spans"]] == [(333, "too small"), (7001, "too large")]
 
 
@@ -301,7 +307,8 @@ def test_a_tyres_layers_move_in_step_and_a_tablet_can_correct_it(show):
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
     page.locator(".card").tap()
     assert page.locator("figcaption").all_inner_texts() == ["input", *LAYERS]
-    assert page.inner_text("#about button b") == "1 gap in carcass" and "gap" in page.text_content("#by-class")
+    assert page.inner_text("#about button b") == "1 gap in carcass"
+    assert "gap" in page.text_content("#by-class")
 
     def views():
         return {pane.get_attribute("viewBox") for pane in page.locator("#panes svg").all()}
@@ -332,14 +339,17 @@ def test_a_tyres_layers_move_in_step_and_a_tablet_can_correct_it(show):
 def test_only_the_rows_in_view_of_ten_thousand_images_are_built(show):
     report(a_day()[:1])
     page, pattern = Path("out/report.html"), re.compile(r'(?<=class="entries">).*?(?=</script>)', re.DOTALL)
-    [entry] = json.loads(pattern.search(text := page.read_text("utf-8"))[0])
+    text = page.read_text("utf-8")
+    [entry] = json.loads(pattern.search(text)[0])
     many = json.dumps([entry | {"name": f"{number}.png", "rank": number} for number in range(10_000)])
     page.write_text(pattern.sub(lambda _: many, text), "utf-8")
     page = show()
-    assert names(page)[0] == "9999.png" and len(names(page)) < 80
+    assert names(page)[0] == "9999.png"
+    assert len(names(page)) < 80
     page.evaluate("scrollTo(0, document.body.scrollHeight)")
     page.get_by_title("0.png", exact=True).click()
-    assert len(names(page)) < 80 and page.inner_text("#viewer-place") == "10000 of 10000"
+    assert len(names(page)) < 80
+    assert page.inner_text("#viewer-place") == "10000 of 10000"
 
 
 def test_a_stopped_run_says_so_and_an_earlier_page_keeps_its_pictures(show):
@@ -352,8 +362,10 @@ def test_a_stopped_run_says_so_and_an_earlier_page_keeps_its_pictures(show):
     with pytest.raises(KeyboardInterrupt):
         write_report(stopped(), Path("out"), [])
     page, earlier = show(), show(name="report-earlier.html")
-    assert page.is_visible("#stopped") and names(page) == ["later.png"]
-    assert not earlier.is_visible("#stopped") and len(names(earlier)) == len(before) == 5
+    assert page.is_visible("#stopped")
+    assert names(page) == ["later.png"]
+    assert not earlier.is_visible("#stopped")
+    assert len(names(earlier)) == len(before) == 5
     assert before == {path: path.read_bytes() for path in before}
     assert {path.parent.name for path in find_files(Path())} == {"in"}
 
@@ -367,7 +379,8 @@ def test_predict_and_test_write_a_page_for_every_model(show, name):
     scores = indzoo.test(model, data, "tested", enable_progress_bar=False)
     for folder, images, figures in ("out", 1, 0), ("tested", len(data.test_examples()), len(scores)):
         page = show(folder)
-        assert len(names(page)) == images and page.locator("#scores dt").count() == figures
+        assert len(names(page)) == images
+        assert page.locator("#scores dt").count() == figures
         page.locator("#gallery .card").first.click()
         expect(page.locator("#panes image").first).to_be_visible()
         if name.startswith("tool-sr"):
@@ -379,7 +392,7 @@ def test_an_outline_encloses_its_masks_pixels():
     mask[2:5, 3:12] = mask[7, 0] = True
     marking = Marking.of_mask("crack", mask, (100, 200))
     assert marking.box == (100, 202, 112, 208)
-    assert sorted((*own.min(0), *own.max(0)) for own in marking.outlines) == [
+    assert sorted((*outline.min(0), *outline.max(0)) for outline in marking.outlines) == [
         (100, 207, 101, 208),
         (103, 202, 112, 205),
     ]

@@ -48,18 +48,23 @@ def test_a_sound_tyre_is_ok_and_measures_as_it_was_drawn():
     result = inspect(tyre(), mm_per_pixel=0.5)
     assert (result.verdict, result.reason, result.defects, result.unit) == ("ok", None, [], "mm")
     for name, (pitch, degrees, first, last) in PLIES.items():
-        own = result.geometry[name]
-        assert own.pitch == pytest.approx(pitch / 2, rel=0.01) and own.angle == pytest.approx(abs(degrees), abs=0.5)
-        assert np.abs([own.left * 2 - first, own.right * 2 - last]).max() < 2 and own.cut_off == (name == "carcass")
+        layer = result.geometry[name]
+        assert layer.pitch == pytest.approx(pitch / 2, rel=0.01)
+        assert layer.angle == pytest.approx(abs(degrees), abs=0.5)
+        assert np.abs([layer.left * 2 - first, layer.right * 2 - last]).max() < 2
+        assert layer.cut_off == (name == "carcass")
     row = result.to_dict()
-    assert (row["step_left"], row["step_right"]) == pytest.approx((6, 4), abs=1) and row["carcass_width"] is None
+    assert (row["step_left"], row["step_right"]) == pytest.approx((6, 4), abs=1)
+    assert row["carcass_width"] is None
 
 
 def test_a_swaying_belt_fails_its_limits():
     result = inspect(tyre(512, sway=5), limits={"belt_rising_centre_wander": [None, 4]})
     assert result.geometry["belt_rising"].centre_wander == pytest.approx(10, abs=2)
-    assert result.verdict == "defect" and "belt_rising_centre_wander is" in result.reason
-    assert result.geometry["belt_falling"].centre_wander < 2 and result.plot_geometry().pixels().std() > 0
+    assert result.verdict == "defect"
+    assert "belt_rising_centre_wander is" in result.reason
+    assert result.geometry["belt_falling"].centre_wander < 2
+    assert result.plot_geometry().pixels().std() > 0
 
 
 def test_limits_from_a_file():
@@ -96,36 +101,39 @@ def test_a_scan_as_it_comes_gives_the_same_in_its_own_coordinates(form):
     boxed[upright.frame.part_of(expected.box)] = 255
     x, y, width, height = cv2.boundingRect(np.uint8(np.abs(change(boxed) - change(boxed * 0).astype(int)) > 127))
     zoom = max(result.frame.size) / 448
-    assert defect.layer == "carcass" and defect.box == pytest.approx(
-        (x + 16, y + 8, x + width + 16, y + height + 8), abs=9 * zoom
-    )
+    assert defect.layer == "carcass"
+    assert defect.box == pytest.approx((x + 16, y + 8, x + width + 16, y + height + 8), abs=9 * zoom)
     assert defect.length == pytest.approx(448 * zoom, rel=0.05)
     for name, layer in result.layers.items():
         same = np.corrcoef(layer.ravel(), change(to_bytes(upright.layers[name])).ravel())[0, 1]
-        assert abs(same) > 0.95 and layer.mean() == pytest.approx(upright.layers[name].mean(), abs=0.03)
+        assert abs(same) > 0.95
+        assert layer.mean() == pytest.approx(upright.layers[name].mean(), abs=0.03)
         assert result.geometry[name].pitch == pytest.approx(PLIES[name][0] * zoom, rel=0.01)
 
 
-def test_the_posture_of_simulated_belts_is_found():
+def test_the_orientation_of_simulated_belts_is_found():
     negatives = sideways = 0
     for seed in range(8):
         scan = draw_tyres(seed, 1, 256, belt_only=True).scans[0, 0].numpy()
-        positive, negative, turned = (find_orientation(Frame(own, 1)) for own in (scan, 1 - scan, np.rot90(scan)))
-        assert not positive.negative and not positive.sideways and not turned.negative
+        positive, negative, turned = (find_orientation(Frame(form, 1)) for form in (scan, 1 - scan, np.rot90(scan)))
+        assert not positive.negative
+        assert not positive.sideways
+        assert not turned.negative
         assert negative.negative or not negative.is_clear
         negatives, sideways = negatives + negative.negative, sideways + turned.sideways
-    assert negatives >= 7 and sideways >= 7  # the others have dense or steep belts over a faint carcass
+    assert negatives >= 7
+    assert sideways >= 7  # the others have dense or steep belts over a faint carcass
 
 
 @pytest.mark.parametrize(
-    "posture", [ScanOrientation(sideways=True), ScanOrientation(sideways=True, shrink=3), ScanOrientation(shrink=2)]
+    "orientation", [ScanOrientation(sideways=True), ScanOrientation(sideways=True, shrink=3), ScanOrientation(shrink=2)]
 )
-def test_a_box_goes_there_and_back(posture):
+def test_a_box_goes_there_and_back(orientation):
     frame, box = Frame(np.zeros((60, 90), np.uint8), origin=(6, 12)), (18, 24, 42, 30)
     frame.pixels[frame.part_of(box)] = 255
-    x0, y0, x1, y1 = there = posture.upright_box(frame, box)
-    assert cv2.boundingRect(posture.upright(frame).pixels) == (x0, y0, x1 - x0, y1 - y0)
-    assert posture.box_in(frame, there) == box
+    x0, y0, x1, y1 = there = orientation.upright_box(frame, box)
+    assert cv2.boundingRect(orientation.upright(frame).pixels) == (x0, y0, x1 - x0, y1 - y0)
+    assert orientation.box_in(frame, there) == box
 
 
 def dead(part, level=0):
@@ -152,14 +160,16 @@ UNINSPECTABLE = {
 def test_what_cannot_be_inspected_goes_to_review_with_the_reason(kind):
     make, reason = UNINSPECTABLE[kind]
     result = inspect(make())
-    assert result.verdict == "review" and reason in result.reason
+    assert result.verdict == "review"
+    assert reason in result.reason
     assert shipped("belt-cyclegan-paper").predict(make()).verdict != "ok"
 
 
 def test_a_finding_just_under_the_limit_goes_to_review():
     [defect] = inspect(tyre(gap=True)).defects
     result = inspect(tyre(gap=True), threshold=min(1.0, defect.score + 0.01))
-    assert (result.verdict, result.defects) == ("review", []) and boxes_overlap(result.doubts[0].box, defect.box)
+    assert (result.verdict, result.defects) == ("review", [])
+    assert boxes_overlap(result.doubts[0].box, defect.box)
 
 
 def test_cords_that_differ_from_their_columns_are_irregular():
@@ -173,7 +183,10 @@ def test_cords_that_differ_from_their_columns_are_irregular():
         )
         maps.append(irregularity(layer, ply_of(layer), 7))
     row, column = np.unravel_index(maps[1].argmax(), maps[1].shape)
-    assert maps[0].max() < 0.2 and maps[1].max() == 1 and abs(4 * row - 300) < 20 and abs(4 * column - 100) < 40
+    assert maps[0].max() < 0.2
+    assert maps[1].max() == 1
+    assert abs(4 * row - 300) < 20
+    assert abs(4 * column - 100) < 40
 
 
 def test_a_gap_across_panels_is_one_defect_with_a_row_and_a_crop():
@@ -184,7 +197,9 @@ def test_a_gap_across_panels_is_one_defect_with_a_row_and_a_crop():
     with Path("out/findings.csv").open(encoding="utf-8-sig") as file:
         [row] = csv.DictReader(file)
     assert (row["source"], row["verdict"], row["layer"], row["unit"]) == ("a.png", "defect", "carcass", "mm")
-    assert int(row["x0"]) < 10 and int(row["x1"]) > 668 and float(row["length"]) == pytest.approx(2 * 558, rel=0.05)
+    assert int(row["x0"]) < 10
+    assert int(row["x1"]) > 668
+    assert float(row["length"]) == pytest.approx(2 * 558, rel=0.05)
     assert indzoo.read_image("out/a_finding1.png").shape[1] == 678
 
 
@@ -220,7 +235,8 @@ def test_a_box_of_unclear_meaning_is_named():
 
 def test_a_trainer_predicts_a_tyre_with_defects():
     [[result]] = trainer().predict(indzoo.load("belt-cyclegan"), torch.utils.data.DataLoader([tyre(gap=True)[None]]))
-    assert result.verdict == "defect" and result.defects[0].layer == "carcass"
+    assert result.verdict == "defect"
+    assert result.defects[0].layer == "carcass"
 
 
 def test_a_gap_and_a_speck_are_named_and_weights_without_a_namer_name_nothing():
@@ -231,14 +247,16 @@ def test_a_gap_and_a_speck_are_named_and_weights_without_a_namer_name_nothing():
     assert result.view().label == result.defects[0].kind
     unnamed = indzoo.load("belt-cyclegan")
     unnamed.namer = None
-    assert [(own.box, own.kind) for own in unnamed.predict(scan).defects] == [(own.box, None) for own in result.defects]
+    assert [(defect.box, defect.kind) for defect in unnamed.predict(scan).defects] == [
+        (defect.box, None) for defect in result.defects
+    ]
 
 
 def test_cords_wound_straight_round_leave_the_carcass_alone():
     scan, columns = tyre() / 255, np.arange(448)
     strip = (0.5 + 0.5 * np.cos(2 * np.pi * columns / 4.4)) * ((columns > 140) & (columns < 190))
     plain, wound = (
-        inspect(to_bytes(own)).layers["carcass"] for own in (scan, 0.08 + (scan - 0.08) * (1 - 0.6 * strip))
+        inspect(to_bytes(form)).layers["carcass"] for form in (scan, 0.08 + (scan - 0.08) * (1 - 0.6 * strip))
     )
     assert (wound - plain)[:, 140:190].std() < 0.15 * plain[:, 140:190].std()
 
@@ -246,15 +264,15 @@ def test_cords_wound_straight_round_leave_the_carcass_alone():
 def test_a_speck_in_a_bare_sidewall_does_not_make_it_a_negative():
     scan = np.tile(tyre(208)[:, :100], (1, 2))
     cv2.circle(scan, (100, 100), 9, 20, -1)
-    assert not find_orientation(Frame(scan)).negative and [own.kind for own in inspect(scan).defects] == [
-        "foreign_matter"
-    ]
+    assert not find_orientation(Frame(scan)).negative
+    assert [defect.kind for defect in inspect(scan).defects] == ["foreign_matter"]
 
 
 @pytest.mark.parametrize("part", [np.s_[:, 200:220], np.s_[60:170, 250:290]])
 def test_a_dead_patch_at_the_belts_own_grey_is_never_ok(part):
     result = inspect(dead(part, tyre()[part].mean()))
-    assert result.verdict != "ok" and ("Part of the belt" in result.reason or "No whole belt" in result.reason)
+    assert result.verdict != "ok"
+    assert "Part of the belt" in result.reason or "No whole belt" in result.reason
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -282,7 +300,8 @@ def test_the_second_look_is_turned_half_round_and_has_half_the_say(seen_again, s
     scan, box = Frame(np.zeros((300, 400), np.uint8)), (20, 40, 44, 64)
     scan.pixels[scan.part_of(box)] = 255
     [found] = rescore_rotated(network, scan, [Defect("belt_rising", box, 0.8, spot=(30, 50))])
-    assert found.score == pytest.approx(score) and (found.kind == "bent" or not seen_again)
+    assert found.score == pytest.approx(score)
+    assert found.kind == "bent" or not seen_again
 
 
 def test_a_wavy_carcass_beside_lettering_is_not_taken_for_a_negative_belt():
@@ -291,8 +310,9 @@ def test_a_wavy_carcass_beside_lettering_is_not_taken_for_a_negative_belt():
     scan[:, 400:] = 230
     for row in range(20, 384, 24):
         cv2.putText(scan, "0123456", (402, row), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 0, 2)
-    posture = find_orientation(Frame(scan))
-    assert posture.carcass_pitch == pytest.approx(8, rel=0.1) and not posture.negative
+    orientation = find_orientation(Frame(scan))
+    assert orientation.carcass_pitch == pytest.approx(8, rel=0.1)
+    assert not orientation.negative
 
 
 def test_the_mender_brings_the_carcass_under_dense_belts_closer_to_the_truth():
@@ -321,5 +341,5 @@ def test_each_piece_gets_its_own_second_look_and_none_is_cleared_by_it():
         return [replace(piece, score=0.5) if piece.box[0] == 0 else piece for piece in pieces]
 
     found = inspect_layers(Frame(scan), layers, maps, find_orientation(Frame(scan)), rescore=look_again)
-    assert [own.box[::2] for own in found.defects] == [(160, 260)]
-    assert [own.box[::2] for own in found.doubts] == [(0, 100)]
+    assert [defect.box[::2] for defect in found.defects] == [(160, 260)]
+    assert [defect.box[::2] for defect in found.doubts] == [(0, 100)]

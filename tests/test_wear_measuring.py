@@ -15,7 +15,7 @@ from indzoo.simulate.wear import SimulatedRig
 
 
 def land(widths, start=0.0, edge=0.0):
-    """Along x, a pixel for each width, behind a cutting edge that lies at y = `edge`."""
+    """Returns an outline along x, with a pixel for each width, behind a cutting edge that lies at y = `edge`."""
     x = start + np.arange(len(widths))
     return np.vstack([np.column_stack([x, edge + 0 * x]), np.column_stack([x, widths])[::-1]])
 
@@ -80,12 +80,30 @@ def test_sizes_and_verdicts_in_millimetres():
     assert (result.vb_max, result.vb_mean, result.area) == pytest.approx((0.2, 0.2, 0.4), rel=0.01)
     assert (result.unit, result.mask.sum(), result.view().verdict) == ("mm", 200 * 20, "ok")
     assert wear([outline], mm_per_pixel=0.02, wear_limit=0.3).view().verdict == "defect"
-    assert wear([], wear_limit=5).view().verdict == "ok" and wear([], "no tool").view().verdict == "review"
+    assert wear([], wear_limit=5).view().verdict == "ok"
+    assert wear([], "no tool").view().verdict == "review"
+
+
+def test_a_tool_at_its_limit_is_worn_out_in_every_output():
+    outline = land(np.full(201, 60.0), start=50, edge=40)
+    result = wear([outline], wear_limit=wear([outline]).vb_max)
+    assert result.over_limit
+    assert result.view().verdict == "defect"
+    assert ToolLife([wear([]), result], limit=result.limit).crossing == 1
+
+
+def test_limits_by_name_serve_both_widths():
+    outline = land(np.full(201, 60.0), start=50, edge=40)
+    assert wear([outline], limits={"vb_max": [None, 15]}).over_limit
+    assert wear([outline], limits={"vb_max": [None, 25]}).view().verdict == "ok"
+    assert wear([outline], limits={"vb_max": [None, 25], "vb_mean": [None, 15]}).view().verdict == "defect"
 
 
 def test_a_land_whose_width_leaves_the_picture_is_never_ok():
-    lengthwise, crosswise = (wear([own], wear_limit=50) for own in (land([60] * 300, 0, 40), land([99] * 200, 50, 80)))
-    assert lengthwise.cut_off and crosswise.cut_off
+    lengthwise = wear([land([60] * 300, start=0, edge=40)], wear_limit=50)
+    crosswise = wear([land([99] * 200, start=50, edge=80)], wear_limit=50)
+    assert lengthwise.cut_off
+    assert crosswise.cut_off
     assert (lengthwise.view().verdict, crosswise.view().verdict) == ("ok", "review")
 
 
@@ -93,7 +111,9 @@ def test_the_limit_is_crossed_between_the_pictures_that_have_a_figure():
     narrow, wide = (wear([land(np.full(200, 40.0 + width), 50, 40)]) for width in (10, 30))
     results = [wear([]), narrow, wear([], "no tool"), wide]
     life = ToolLife(results, limit=25)
-    assert life.crossing == pytest.approx(2.5, abs=0.01) and life.first_over.number == 3
-    assert life.plot()._repr_png_() and ToolLife(results, limit=40).crossing is None
+    assert life.crossing == pytest.approx(2.5, abs=0.01)
+    assert life.first_over.number == 3
+    assert life.plot()._repr_png_()
+    assert ToolLife(results, limit=40).crossing is None
     with pytest.raises(indzoo.InputError, match="in mm"):
         life.add(wear([], mm_per_pixel=0.1))

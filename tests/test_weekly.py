@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from test_cli import cli  # noqa: F401
+from corrections_file import corrections
 from zoo import NAMES, SMALL_MODELS, example, shipped, trainer
 
 import indzoo
+from indzoo.cli import run
 from indzoo.cli.model_options import first_argument, without_further_data
 from indzoo.data.incremental import forgetting
-from indzoo.io.files import fingerprint
 from indzoo.metrics.verdicts import escapes_at
 from indzoo.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.training.comparing import compare
@@ -33,24 +33,13 @@ def draw(folder, kind, images):
         )
 
 
-def corrections(file, labels, day=1):
-    """As the page saves them. A label is a class, or XML of shapes."""
-    images = "".join(
-        f'<image name="{Path(name).absolute()}" sha256="{fingerprint(Path(name))}">'
-        + (label if "<" in label else f'<tag label="{label}"/>')
-        + "</image>"
-        for name, label in labels.items()
-    )
-    known = "".join(f"<label><name>{name}</name></label>" for name in ("good", *DEFECTS))
-    meta = f"<source>indzoo report</source><dumped>2027-01-0{day}</dumped><task><labels>{known}</labels></task>"
-    Path(file).write_text(f"<annotations><meta>{meta}</meta>{images}</annotations>")
-
-
 def read(*roots, stage="fit"):
     data = indzoo.SheetDataModule(roots)
     data.setup(stage)
     paths = {e: e.image.path.absolute().relative_to(Path.cwd()).as_posix() for e in data.sources}
-    return {split: {paths[e]: e.label for e in own} for split, own in data.splits.items()}, data.summary(stage)
+    return {split: {paths[e]: e.label for e in examples} for split, examples in data.splits.items()}, data.summary(
+        stage
+    )
 
 
 @pytest.fixture(scope="module")
@@ -68,25 +57,38 @@ def last_week(fitted):
     shutil.copytree(fitted, ".", dirs_exist_ok=True)
 
 
-def test_corrections_alone_are_refused_and_with_the_earlier_data_lose_nothing(cli, last_week):  # noqa: F811
-    draw("new/dent", "dent", 3), draw("new/scratch", "scratch", 3), draw("today", "dent", 2)
+def test_corrections_alone_are_refused_and_with_the_earlier_data_lose_nothing(last_week, capsys):
+    draw("new/dent", "dent", 3)
+    draw("new/scratch", "scratch", 3)
+    draw("today", "dent", 2)
     corrections("week1.xml", {"today/0.png": "dent"})
     fit = "fit line3.safetensors --max-steps 1 --logger false --out next.safetensors --data"
-    error, _ = cli(f"{fit} new")
-    assert "exposed_base, powder_bump" in error and "20 of the 20" in error and "--data line3 new" in error
+    with pytest.raises(indzoo.InputError) as refusal:
+        run(f"{fit} new".split())
+    error = str(refusal.value)
+    assert "exposed_base, powder_bump" in error
+    assert "20 of the 20" in error
+    assert "--data line3 new" in error
     assert not Path("next.safetensors").exists()
 
-    code, printed = cli(f"{fit} line3 new week1.xml")
-    assert code == 0 and "Training on 27 images" in printed and "Learning from 1 corrected image." in printed
-    assert "the same 16 images (the test folder)" in printed and "WORSE" not in printed
+    run(f"{fit} line3 new week1.xml".split())
+    printed = capsys.readouterr().out
+    assert "Training on 27 images" in printed
+    assert "Learning from 1 corrected image." in printed
+    assert "the same 16 images (the test folder)" in printed
+    assert "WORSE" not in printed
     header = read_header(Path("next.safetensors"))
-    assert header["arguments"]["classes"] == sorted(DEFECTS) and header["taught_from"] == ["line3", "new", "week1.xml"]
+    assert header["arguments"]["classes"] == sorted(DEFECTS)
+    assert header["taught_from"] == ["line3", "new", "week1.xml"]
     assert str(Path.cwd()) not in json.dumps(header)
-    assert "--data new line3 week1.xml" in cli("fit next.safetensors --out a.safetensors --data line3")[0]
+    with pytest.raises(indzoo.InputError, match=r"--data new line3 week1\.xml"):
+        run(["fit", "next.safetensors", "--out", "a.safetensors", "--data", "line3"])
 
 
 def test_a_few_good_parts_do_not_turn_a_classifier_into_a_line():
-    draw("line/dent", "dent", 2), draw("line/scratch", "scratch", 2), draw("today", None, 10)
+    draw("line/dent", "dent", 2)
+    draw("line/scratch", "scratch", 2)
+    draw("today", None, 10)
     for good, learnt in (9, 0), (10, 10):
         corrections("a.xml", {f"today/{number}.png": "good" for number in range(good)})
         splits, words = read("line", "a.xml")
@@ -108,7 +110,8 @@ def test_shipped_weights_say_which_of_their_classes_are_left_behind():
 def test_a_lens_that_was_learnt_from_pairs_is_not_forgotten():
     for folder in ("pairs/high", "pairs/low", "photos"):
         Path(folder).mkdir(parents=True)
-    cv2.imwrite("pairs/high/a.png", sharp := cv2.resize(example("tool-sr"), (192, 192)))
+    sharp = cv2.resize(example("tool-sr"), (192, 192))
+    cv2.imwrite("pairs/high/a.png", sharp)
     cv2.imwrite("pairs/low/a.png", cv2.resize(sharp, (64, 64), interpolation=cv2.INTER_AREA))
     cv2.imwrite("photos/b.png", sharp.T)
     model = SMALL_MODELS["tool-sr"]()
@@ -127,18 +130,22 @@ def test_a_worse_model_is_called_so(last_week, capsys):
     assert printed.rstrip().splitlines()[-1].startswith("The new model is WORSE than the old one")
     assert "test/dent/" in printed.split("wrong now")[1]
     [[figure]] = [
-        own.figures for own in compare(indzoo.load("line3.safetensors"), model, indzoo.SheetDataModule("line3"))
+        comparison.figures
+        for comparison in compare(indzoo.load("line3.safetensors"), model, indzoo.SheetDataModule("line3"))
     ]
     assert 1 - figure.new == pytest.approx(indzoo.test(model, "line3", "out", enable_progress_bar=False)["accuracy"])
-    assert figure.old < 0.2 and Path("out/report.html").is_file()
+    assert figure.old < 0.2
+    assert Path("out/report.html").is_file()
 
 
 def test_forgetting_on_purpose_is_told_and_then_done_with(last_week, capsys):
-    draw("new/dent", "dent", 2), draw("new/scratch", "scratch", 2)
+    draw("new/dent", "dent", 2)
+    draw("new/scratch", "scratch", 2)
     model = indzoo.load("line3.safetensors")
     indzoo.fit(model, "new", "a.safetensors", forget=True, **QUICK)
     printed = capsys.readouterr().out
-    assert "lacks what this model learnt" in printed and "It is not known whether" in printed
+    assert "lacks what this model learnt" in printed
+    assert "It is not known whether" in printed
     data = indzoo.SheetDataModule("new", epoch_samples=2)
     trainer().fit(indzoo.load("a.safetensors"), data)
     assert "lacks" not in capsys.readouterr().out
@@ -166,7 +173,8 @@ def test_other_models_keep_their_labels_too(name, shape, figure, capsys, monkeyp
         indzoo.fit(indzoo.load("a.safetensors"), "b.xml", "b.safetensors", **options)
     indzoo.fit(model, ["data", "a.xml", "b.xml"], "b.safetensors", **options)
     printed = capsys.readouterr().out
-    assert "Old and new on the same 1 image (the test folder)" in printed and figure in printed
+    assert "Old and new on the same 1 image (the test folder)" in printed
+    assert figure in printed
 
 
 def test_what_counts_as_forgetting():
@@ -179,20 +187,26 @@ def test_what_counts_as_forgetting():
     def without(*digests):
         return {digest: name for digest, name in taught.items() if digest not in digests}
 
-    assert is_grave(taught | {"c0": "c"}) is None and is_grave(dict.fromkeys(taught, "renamed")) is None
-    assert is_grave(without("a0", "b0")) is False and is_grave(without("a0", "a1")) is True
-    assert is_grave({"x": "a"}, record={}) is True and is_grave({"x": "a", "y": "b"}, record={}) is None
+    assert is_grave(taught | {"c0": "c"}) is None
+    assert is_grave(dict.fromkeys(taught, "renamed")) is None
+    assert is_grave(without("a0", "b0")) is False
+    assert is_grave(without("a0", "a1")) is True
+    assert is_grave({"x": "a"}, record={}) is True
+    assert is_grave({"x": "a", "y": "b"}, record={}) is None
 
 
 def test_shipped_weights_start_anew_and_those_of_the_first_release_remember(fitted):
     assert [shipped(name).provenance.taught for name in NAMES] == [None] * len(NAMES)
     header = read_header(fitted / "line3.safetensors")
     taught = header.pop("taught")
-    assert len(header["seen"]) > len(taught) == 20 and Provenance.of(header, True).taught.keys() == taught.keys()
+    assert len(header["seen"]) > len(taught) == 20
+    assert Provenance.of(header, True).taught.keys() == taught.keys()
 
 
 def test_corrections_are_learnt_and_leave_the_held_out_images_as_they_were():
-    draw("line/dent", "dent", 20), draw("line/scratch", "scratch", 20), draw("today", "dent", 12)
+    draw("line/dent", "dent", 20)
+    draw("line/scratch", "scratch", 20)
+    draw("today", "dent", 12)
     before, _ = read("line")
     corrections("a.xml", {f"today/{number}.png": "dent" for number in range(11)})
     corrections("b.xml", {"today/0.png": "scratch"}, day=2)
@@ -213,23 +227,28 @@ def test_a_line_keeps_its_test_images_from_week_to_week():
         data.meet(model, "fit")
         model.adapt_to(data.found())
         held_out.append([example.image.path for example in data.splits["test"]])
-    assert held_out[0] == held_out[1] and len(held_out[0]) == 3
+    assert held_out[0] == held_out[1]
+    assert len(held_out[0]) == 3
 
 
 def test_a_corrected_test_image_is_scored_anew_and_not_learnt():
-    draw("line/train/dent", "dent", 2), draw("line/train/scratch", "scratch", 2), draw("line/test/dent", "dent", 2)
+    draw("line/train/dent", "dent", 2)
+    draw("line/train/scratch", "scratch", 2)
+    draw("line/test/dent", "dent", 2)
     corrections("a.xml", {"line/test/dent/0.png": "scratch", "line/train/dent/1.png": "scratch"})
     for roots in (["line", "a.xml"], ["line"]):
         splits, words = read(*roots)
         assert splits["test"] == {"line/test/dent/0.png": "scratch", "line/test/dent/1.png": "dent"}
-        assert sorted(splits["train"].values()) == ["dent", *["scratch"] * 3] and "Only testing on 1 corrected" in words
+        assert sorted(splits["train"].values()) == ["dent", *["scratch"] * 3]
+        assert "Only testing on 1 corrected" in words
         shutil.copy("a.xml", "line")
 
 
 def test_a_correction_never_labels_another_picture_of_the_same_name():
     draw("today", "dent", 2)
     corrections("a.xml", {"today/0.png": "dent", "today/1.png": "dent"})
-    draw("today", None, 1), Path("today/1.png").unlink()
+    draw("today", None, 1)
+    Path("today/1.png").unlink()
     with pytest.raises(indzoo.InputError, match=r"(?s)0\.png is now another picture.*1\.png is no longer there"):
         read("a.xml")
 
@@ -239,26 +258,30 @@ def test_a_correction_never_labels_another_picture_of_the_same_name():
 )
 def test_data_may_be_given_several_times(line):
     words, further = without_further_data(line.split(), first_argument(line.split()))
-    assert sorted(words) == ["--data=a", "--out", "m", "o"] and further == ["b", "c"]
+    assert sorted(words) == ["--data=a", "--out", "m", "o"]
+    assert further == ["b", "c"]
 
 
-def test_the_command_line_reads_the_weights_once(cli, last_week, monkeypatch):  # noqa: F811
+def test_the_command_line_reads_the_weights_once(last_week, monkeypatch, capsys):
     from indzoo.models import loading
 
     read_tensors, files = loading.read_tensors, []
     monkeypatch.setattr(loading, "read_tensors", lambda path: files.append(path) or read_tensors(path))
-    code, printed = cli("test line3.safetensors --data line3 --out out")
-    assert code == 0 and files == [Path("line3.safetensors")] and str(Path("out/report.html")) in printed
+    run(["test", "line3.safetensors", "--data", "line3", "--out", "out"])
+    printed = capsys.readouterr().out
+    assert files == [Path("line3.safetensors")]
+    assert str(Path("out/report.html")) in printed
 
 
 def test_escapes_at_a_share_of_false_rejects():
     good, defective = np.arange(40.0), np.array([10, 37, 37.5, 50])  # 5% stops 38 and 39
-    assert escapes_at(good, defective, 0.05) == 0.5 and escapes_at(good, defective, 0) == 0.75
+    assert escapes_at(good, defective, 0.05) == 0.5
+    assert escapes_at(good, defective, 0) == 0.75
 
 
 def test_good_parts_alone_do_not_decide_between_two_models():
     model, data = indzoo.load("sheet-defect-net"), indzoo.SheetDataModule.simulated(1)
     model.classes[0] = model.normal_class = model.fitted_with["normal_class"] = "dent"
-    data.splits["test"] = [own for own in data.splits["test"] if own.label == "dent"]
+    data.splits["test"] = [part for part in data.splits["test"] if part.label == "dent"]
     [comparison] = compare(model, model, data)
     assert "none of them is a defective part" in comparison.conclusion()

@@ -48,15 +48,10 @@ class CameraOptions(TypedDict, total=False):
     """The `vb_max` at which a tool is worn out, in the results' unit."""
 
 
-class SavedCamera(CameraOptions, total=False):
-    """The set-up that is saved with the weights."""
-
-    trained_sizes: Sequence[Sequence[int]] | None
-    """The least and the most (height, width) of the training frames. A saved `roi` or scale holds only for those."""
-
-
 # `fit` takes these, and stores them with the weights.
 SAVED_OPTIONS = ("roi", "bit_depth", "mm_per_pixel", "direction", "rectangle", "rectangle_mm")
+# Beside them it stores the least and the most (height, width) of the training frames, to which a roi or scale belongs.
+TRAINED_SIZES = "trained_sizes"
 
 
 def merge_options(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,12 +112,12 @@ class JobOptions:
         return named | from_keywords
 
 
-DECODER_OPTIONS = frozenset(option.name for option in fields(Camera))
+_DECODER_OPTIONS = frozenset(option.name for option in fields(Camera))
 JOB_OPTIONS = frozenset(option.name for option in fields(JobOptions))
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[Camera, JobOptions]:
     """Checks a set-up or the keywords of `predict`, and returns the decoder and the job's options in them."""
-    check_names(options, SavedCamera.__annotations__)
-    camera = Camera(**{name: value for name, value in options.items() if name in DECODER_OPTIONS})
+    check_names(options, [*CameraOptions.__annotations__, TRAINED_SIZES])
+    camera = Camera(**{name: value for name, value in options.items() if name in _DECODER_OPTIONS})
     return camera, JobOptions(**{name: value for name, value in options.items() if name in JOB_OPTIONS})

@@ -9,7 +9,7 @@ from typing import Unpack
 import numpy as np
 
 from indzoo.camera import Camera, CameraOptions, Frame, JobOptions, merge_options, split_options
-from indzoo.camera.options import SavedCamera
+from indzoo.camera.options import TRAINED_SIZES
 from indzoo.errors import InputError, check_names
 from indzoo.images import ImageLike
 from indzoo.io.files import user_path
@@ -23,7 +23,7 @@ from indzoo.results.base import Result
 class Predictor[ResultT: Result]:
     """A subclass gives `pipeline` and `run_network`."""
 
-    camera: SavedCamera
+    camera: CameraOptions
     """The set-up that is saved with the weights, such as `roi`, and so the defaults of `predict` and `stream`."""
 
     def pipeline(self) -> Pipeline[ResultT]:
@@ -81,7 +81,7 @@ class Predictor[ResultT: Result]:
         pipeline.check_options(given_names, options)
 
         size_bound = [name for name in SIZE_BOUND_OPTIONS if in_use.get(name) is not None]
-        trained_sizes = self.camera.get("trained_sizes")
+        trained_sizes = in_use.get(TRAINED_SIZES)
         size_check = FrameSizeCheck(
             trained=SizeRange(*trained_sizes) if trained_sizes else None,
             saved=[name for name in size_bound if name not in given_names],

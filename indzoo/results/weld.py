@@ -49,7 +49,7 @@ class Weld:
     def table(self) -> list[dict[str, Any]]:
         """Returns for each size a row for the whole weld, and then one for each of its spans."""
         start, end = f"start_{self.time_unit}", f"end_{self.time_unit}"
-        rows = []
+        rows: list[dict[str, Any]] = []
         for name, series in self._sizes.items():
             low, high = as_tolerance(series.limits)
             figures = {
