@@ -318,6 +318,7 @@ def test_predict_reads_a_detectors_files_alike_and_names_what_it_cannot(cli, nam
         ("fit FastPoolHED --data d --sides 512", "sides", [512]),
         ("fit FastPoolHED --data d --sides [512,384]", "sides", [512, 384]),
         ("predict m s --width-limits ,2.4", "width_limits", (None, 2.4)),
+        ("predict m 0 --frame-size 1920,1080", "frame_size", (1920, 1080)),
         ("predict m s --direction -90", "direction", -90),
         ("predict m s --limits a,b.yaml", "limits", "a,b.yaml"),
         ("predict m s --certificate camera.pem", "certificate", "camera.pem"),

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,10 @@ def test_imports_run_one_way(part):
             assert LEVEL[other] < LEVEL[part], f"{module} imports {other}"
             if other in WITH_PYTORCH:
                 assert part in WITH_PYTORCH | {"__init__", "loading", "cli"}, f"{module} imports {other}"
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert set(TopologicalSorter(IMPORTS).static_order()) == set(MODULES)  # a CycleError names the circle
 
 
 def test_the_inspecting_half_imports_without_pytorch_and_with_telemetry_off():

@@ -17,7 +17,6 @@ from indzoo.memory import keep_freed_memory
 from indzoo.weights.format import weights_path
 
 type Options = dict[str, Any]  # those that `parse` adds to a command's signature
-_NOT_TYPED = {"bgr", "trained_sizes"}  # the first is for arrays alone, and `fit` sets the second
 
 
 def demo(*, out: str = "demo") -> None:
@@ -225,7 +224,8 @@ def parse(name: str, words: Sequence[str]) -> dict[str, Any]:
         from indzoo.camera import CameraOptions
 
         parser, keywords = CommandParser(COMMANDS[name], name, skip=["options"]), CameraOptions.__annotations__.keys()
-        parser.add(CameraOptions, skip=_NOT_TYPED if name == "predict" else keywords - {"roi", "bit_depth"})
+        offered = keywords - {"bgr"} if name == "predict" else {"roi", "bit_depth"}  # `bgr` is for arrays alone
+        parser.add(CameraOptions, skip=keywords - offered)
         arguments = parser.parse(words)
     else:
         return CommandParser(COMMANDS[name], name).parse(words)
