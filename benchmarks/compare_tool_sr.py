@@ -18,6 +18,7 @@ from torch.nn import functional as F
 
 import indzoo
 from indzoo.metrics import LPIPS, PSNR, SSIM
+from indzoo.pipelines.tiling import center_crop
 
 NARROW = {"steps": 2500, "batch": 8, "patch": 24, "vdsr_width": 16, "lpips_side": 320}
 FULL = {"steps": 50_000, "batch": 16, "patch": 48, "vdsr_width": 64, "lpips_side": 900}
@@ -57,8 +58,8 @@ def score(enlarge: Callable[[Tensor], Tensor], folder: Path, lpips_side: int) ->
         output = enlarge(low)
         psnr.update(output, sharp)
         ssim.update(output, sharp)
-        top, left = (max(0, side - lpips_side) // 2 for side in sharp.shape[2:])
-        lpips.update(*(image[..., top : top + lpips_side, left : left + lpips_side] for image in (output, sharp)))
+        rows, columns = center_crop((lpips_side, lpips_side), sharp.shape[2:])
+        lpips.update(output[..., rows, columns], sharp[..., rows, columns])
         edges = indzoo.losses.CannyEdgeL1().edges(sharp)[0, 0].numpy()
         near = cv2.dilate(edges, np.ones((5, 5))) > 0
         near_edges.append(255 * (output - sharp)[0, 0][near].square().mean().sqrt())

@@ -20,6 +20,7 @@ from indzoo.images import write_image
 from indzoo.io.files import find_files
 from indzoo.metrics import LPIPS, PSNR, SSIM
 from indzoo.networks.pixels import shrink
+from indzoo.pipelines.tiling import center_crop
 
 NAMES = ("tool-sr", "tool-sr-paper")
 
@@ -40,8 +41,7 @@ def pairs(paths: list[Path], noise: float, scale: int = 3) -> list[tuple[np.ndar
     for path in paths:
         sharp = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
         rows, columns = (min(side, 900) // scale * scale for side in sharp.shape)
-        top, left = (sharp.shape[0] - rows) // 2, (sharp.shape[1] - columns) // 2
-        sharp = sharp[top : top + rows, left : left + columns]
+        sharp = sharp[center_crop((rows, columns), sharp.shape)]
         low = shrink(tensor(sharp), scale)[0, 0].numpy() * 255
         found.append((np.rint(low + rng.normal(0, noise, low.shape)).clip(0, 255).astype(np.uint8), sharp))
     return found

@@ -22,6 +22,7 @@ import indzoo
 from indzoo.camera import Frame
 from indzoo.data.store import StoredImage
 from indzoo.data.wear import WearDataModule
+from indzoo.geometry import mask_iou
 from indzoo.images import to_bytes
 from indzoo.io.files import find_files
 from indzoo.networks.pixels import shrink
@@ -68,11 +69,6 @@ def circle(mask: np.ndarray) -> float:
     return 2 * float(cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE).max())
 
 
-def overlap(mask: np.ndarray, truth: np.ndarray) -> float:
-    either = np.count_nonzero(mask | truth)
-    return np.count_nonzero(mask & truth) / either if either else 1.0
-
-
 def score(outline: Callable[[Frame], np.ndarray], examples: list) -> dict[str, float]:
     """Returns means over the pictures. A picture that gets no figure counts as if its wear had been missed."""
     rows = []
@@ -80,7 +76,7 @@ def score(outline: Callable[[Frame], np.ndarray], examples: list) -> dict[str, f
         mask, truth = outline(example.image.frame()), example.mask()
         ours, theirs = width_of_mask(mask), width_of_mask(truth)
         errors = circle(mask) - circle(truth), ours.most - theirs.most, ours.mean - theirs.mean
-        rows.append([overlap(mask, truth), *np.abs(errors)])
+        rows.append([mask_iou(mask, truth), *np.abs(errors)])
     names = ("IoU", "width error, px", "vb_max error, px", "vb_mean error, px")
     return dict(zip(names, np.mean(rows, 0).tolist(), strict=True))
 

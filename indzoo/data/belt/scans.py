@@ -14,6 +14,7 @@ from indzoo.data.store import StoredImage
 from indzoo.errors import InputError
 from indzoo.pipelines.belt.cords import runs_of
 from indzoo.pipelines.belt.orientation import ScanOrientation, find_orientation
+from indzoo.pipelines.tiling import center_crop
 
 Columns = tuple[int, int]
 
@@ -52,8 +53,7 @@ def read_scan(image: StoredImage, record: Labelled, belt: Columns | None, sidewa
 
 def middle_of(image: StoredImage) -> np.ndarray:
     """Returns the middle rows of a long scan, in grey."""
-    top = max(0, image.size[0] - _MIDDLE_ROWS) // 2
-    return image.frame().grey((slice(top, top + _MIDDLE_ROWS), slice(None)))
+    return image.frame().grey(center_crop((_MIDDLE_ROWS, image.size[1]), image.size))
 
 
 def find_regions(scan: np.ndarray) -> tuple[list[Columns], list[Columns]]:
