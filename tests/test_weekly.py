@@ -19,7 +19,7 @@ from indzoo.metrics.verdicts import escapes_at
 from indzoo.simulate.sheet import DEFECTS, draw_sheet
 from indzoo.training.comparing import compare
 from indzoo.weights.format import read_header
-from indzoo.weights.provenance import Provenance
+from indzoo.weights.migrations import upgrade_header
 
 QUICK = {"max_steps": 1, "batch_size": 2, "accelerator": "cpu", "enable_progress_bar": False, "logger": False}
 SEEDS = count()
@@ -200,7 +200,8 @@ def test_shipped_weights_start_anew_and_those_of_the_first_release_remember(fitt
     header = read_header(fitted / "line3.safetensors")
     taught = header.pop("taught")
     assert len(header["seen"]) > len(taught) == 20
-    assert Provenance.of(header, True).taught.keys() == taught.keys()
+    upgraded = upgrade_header(header | {"format": 2}, header["class"])
+    assert upgraded["taught"].keys() == taught.keys()
 
 
 def test_corrections_are_learnt_and_leave_the_held_out_images_as_they_were():
