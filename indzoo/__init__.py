@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from indzoo.data.wear import WearDataModule
     from indzoo.images import read_image
     from indzoo.models.belt_cyclegan import BeltCycleGAN, FastBeltCycleGAN
+    from indzoo.models.loading import from_weights
     from indzoo.models.pool_hed import FastPoolHED, PoolHED
     from indzoo.models.sheet_defect_net import FastSheetDefectNet, SheetDefectNet
     from indzoo.models.tool_sr import FastToolSR, ToolSR
@@ -32,6 +33,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Names are imported on first use, so that an exported file runs without PyTorch, and `indzoo --help` is quick.
 _LAZY = {"fit": "indzoo.training", "test": "indzoo.training", "read_image": "indzoo.images", **CLASS_MODULES}
+_LAZY["from_weights"] = "indzoo.models.loading"
 _LAZY["Weld"] = "indzoo.results.weld"
 _LAZY["ToolLife"] = "indzoo.results.life"
 
@@ -54,6 +56,7 @@ __all__ = [
     "WearDataModule",
     "Weld",
     "fit",
+    "from_weights",
     "list_weights",
     "load",
     "losses",

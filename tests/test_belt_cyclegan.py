@@ -1,9 +1,12 @@
+"""BeltCycleGAN: its gradients, its layers and its training data."""
+
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn import functional as F
 from zoo import SMALL_MODELS, shipped, small_data, trainer
 
@@ -17,7 +20,7 @@ from indzoo.simulate.belt import draw_tyres
 
 
 def tyre(height=300, gap=None):
-    """A scan from formulas, not from the simulator: sidewall, belt from x = 160 to 360, and sidewall."""
+    """Returns a scan from formulas, not from the simulator: sidewall, belt from x = 160 to 360, and sidewall."""
     y, x = np.indices((height, 520))
     belt = (x >= 160) & (x < 360)
     phases = {"carcass": y / 7, "belt_rising": (x + 0.4 * y) / 6, "belt_falling": (x - 0.5 * y) / 6.5}
@@ -37,21 +40,19 @@ def test_one_optimiser_gets_the_gradients_that_two_would():
 
     (g, f), (d_layer, d_scan) = model.generators.values(), model.discriminators.values()
 
-    def off(scores, goal):
+    def distance_from(scores, goal):
         return F.mse_loss(scores, torch.full_like(scores, goal))
 
     cycle = F.mse_loss(2 * f(g(scan)) - 1, 2 * scan - 1) + F.mse_loss(2 * g(f(layer)) - 1, 2 * layer - 1)
-    generators = off(d_layer(g(scan)), 1) + off(d_scan(f(layer)), 1) + 15 * cycle
+    generators = distance_from(d_layer(g(scan)), 1) + distance_from(d_scan(f(layer)), 1) + 15 * cycle
     judged = [(d_layer, layer, g(scan)), (d_scan, scan, f(layer))]
-    discriminators = sum(off(d(real), 1) + off(d(made.detach()), 0) for d, real, made in judged) / 2
+    discriminators = sum(distance_from(d(real), 1) + distance_from(d(made.detach()), 0) for d, real, made in judged) / 2
     for loss, networks in ((generators, model.generators), (discriminators, model.discriminators)):
         expected = torch.autograd.grad(loss, list(networks.parameters()))
         torch.testing.assert_close([p.grad for p in networks.parameters()], list(expected), atol=1e-3, rtol=1e-3)
 
 
 def test_max_steps_means_batches_and_the_rate_decays_linearly():
-    from lightning.pytorch.callbacks import LambdaCallback
-
     model, rates = SMALL_MODELS["belt-cyclegan-paper"](), []
     watch = LambdaCallback(on_train_batch_start=lambda run, *_: rates.append(run.optimizers[0].param_groups[0]["lr"]))
     trainer(max_steps=10, max_epochs=-1, callbacks=[watch], limit_val_batches=0).fit(model, small_data(model))
@@ -62,7 +63,8 @@ def test_patchgan_has_the_originals_shape_and_history_replays_half():
     assert PatchGAN(width=4)(torch.rand(1, 1, 256, 256)).shape == (1, 1, 30, 30)
     history = ImageHistory(50)
     shown = np.array([history.exchange(torch.full((1, 1, 1, 1), step), step).item() for step in range(450)])
-    assert (shown[:50] == np.arange(50)).all() and 0.4 < (shown[50:] < np.arange(50, 450)).mean() < 0.6
+    assert (shown[:50] == np.arange(50)).all()
+    assert 0.4 < (shown[50:] < np.arange(50, 450)).mean() < 0.6
 
 
 def test_layers_are_separated_and_absent_where_they_should_be():
@@ -70,7 +72,8 @@ def test_layers_are_separated_and_absent_where_they_should_be():
     result = shipped("belt-cyclegan").predict(scan)
     assert result.defects == []
     for name, layer in result.layers.items():
-        assert layer.dtype == np.float32 and layer.min() >= 0 and layer.max() <= 1
+        assert layer.dtype == np.float32
+        assert 0 <= layer.min() <= layer.max() <= 1
         assert np.corrcoef(layer[:, 170:350].ravel(), truth[name][:, 170:350].ravel())[0, 1] > 0.93
         assert name == "carcass" or layer[:, :140].std() < 0.02
 
@@ -81,7 +84,8 @@ def test_a_gap_is_kept_and_boxed_in_its_own_layer(layer):
     result = shipped("belt-cyclegan").predict(np.pad(scan, 20), roi=(20, 20, 540, 320))
     assert {defect.layer for defect in result.defects} == {layer}
     x0, y0, x1, y1 = result.defects[0].box
-    assert x0 < 280 < x1 and y0 < 175 < y1
+    assert x0 < 280 < x1
+    assert y0 < 175 < y1
     assert result.layers[layer][truth[layer] - whole[layer] > 0.4].mean() > 0.85
 
 
@@ -99,13 +103,15 @@ def test_the_way_back_needs_every_true_layer():
     def likeness(layers):
         return Correlation()(recombine(layers, tyres.scans) / 8 + 0.5, log_contrast(tyres.scans) / 8 + 0.5)
 
-    assert likeness(tyres.layers) > 0.9 > 0.4 > likeness(tyres.layers.roll(1, 0))
+    assert likeness(tyres.layers) > 0.9
+    assert likeness(tyres.layers.roll(1, 0)) < 0.4
     assert likeness(tyres.layers[:, 1:]) < likeness(tyres.layers) - 0.05
 
 
 def test_regions_are_found():
     belt, sidewall = find_regions(tyre()[0] / 255)
-    assert np.allclose(belt, [(160, 360)], atol=12) and np.allclose(sidewall, [(0, 160), (360, 520)], atol=12)
+    assert np.allclose(belt, [(160, 360)], atol=12)
+    assert np.allclose(sidewall, [(0, 160), (360, 520)], atol=12)
 
 
 @pytest.mark.parametrize("layer", [None, "carcass", "belt_rising"])
@@ -123,3 +129,27 @@ def test_fit_on_whole_scans_or_cyclegans_folders(layer, in_tiles):
     assert not torch.equal(before, model.discriminators["layer"].layers[0].weight)
     assert list(run.test(model, data, verbose=False)[0]) == ["test_input_ssim"]
     assert len(indzoo.load("a.safetensors").predict(scan).layers) == (1 if layer else 3)
+
+
+@pytest.mark.parametrize("roots", [["scans", "tiles"], ["tiles", "scans"]])
+def test_tiles_of_one_layer_are_never_taken_for_scans_in_either_order(roots):
+    scan = tyre()[0]
+    files = {"scans/a.png": scan, "tiles/trainA/a.png": scan[:64, 200:264], "tiles/trainB/b.png": scan[:64, :64] * 0}
+    for name, pixels in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(name, pixels)
+    data = indzoo.BeltDataModule(roots, batch_size=40)
+
+    def first_batch(model):
+        data.meet(model, "fit")
+        return next(iter(data.train_dataloader()))
+
+    assert first_batch(SMALL_MODELS["belt-cyclegan"]())["scan"].min() > 0  # none is the black tile of trainB
+    assert first_batch(indzoo.BeltCycleGAN("belt_rising", 4, 1, 32))["layer"].max() == 0  # none is a scan's carcass
+
+
+@pytest.mark.parametrize("name", ["belt-cyclegan", "belt-cyclegan-paper"])
+def test_scans_with_no_truth_have_a_val_loss(name):
+    scans = torch.utils.data.DataLoader(draw_tyres(0, 2, 50).scans)
+    [scores] = trainer().validate(SMALL_MODELS[name](), scans, verbose=False)
+    assert scores["val_loss"] > 0

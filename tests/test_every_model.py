@@ -1,21 +1,38 @@
 """What holds for every model and variant."""
 
+import copy
 import pickle
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger
 from PIL import Image
-from zoo import SMALL_MODELS, WITH_WEAR, example, numbers, shipped, small_data, trainer
+from zoo import (
+    SMALL_MODELS,
+    WITH_VAL_LOSS,
+    WITH_WEAR,
+    SpyLoss,
+    example,
+    numbers,
+    plain_loader,
+    plain_tensors,
+    shipped,
+    small_data,
+    trainer,
+)
 
 import indzoo
 
-pytestmark = pytest.mark.parametrize("name", WITH_WEAR)
+every_model = pytest.mark.parametrize("name", WITH_WEAR)
 
 
+@every_model
 def test_learns_a_small_batch(name):
     model = SMALL_MODELS[name]().train()
     data = small_data(model)
@@ -37,6 +54,7 @@ def test_learns_a_small_batch(name):
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@every_model
 def test_trainer_round_trip(name, precision):
     model = SMALL_MODELS[name]()
     data, image = small_data(model), example(name)
@@ -63,9 +81,92 @@ def test_trainer_round_trip(name, precision):
         assert np.array_equal(numbers(twin.predict(image)), after)
 
 
-def test_fit_under_torch_compile_logs_a_sample_picture(name):
-    from lightning.pytorch.loggers import CSVLogger
+@every_model
+def test_a_plain_loader_and_a_loss_of_ones_own(name):
+    model, spy, loader = SMALL_MODELS[name](), SpyLoss(), plain_loader(name)
+    if name == "sheet-defect-net":  # the shipped weights know seven classes
+        model = indzoo.load(name, size=64, classes=list("abcd"))
+    model.loss = spy
+    before = copy.deepcopy(model.state_dict())
+    run = trainer()
+    run.fit(model, loader, loader)
+    assert spy.calls >= len(loader)
+    assert any(key.startswith("val_") for key in run.callback_metrics)
+    assert sum(not torch.equal(before[key], value) for key, value in model.state_dict().items()) > 1
+    assert run.test(model, loader, verbose=False)[0]
+    assert len(run.predict(model, loader)[0]) == 2
+    model.save("a.safetensors")
+    run.save_checkpoint("a.ckpt")
+    for twin in (indzoo.load("a.safetensors"), indzoo.load("a.ckpt")):
+        assert not isinstance(twin.loss, SpyLoss)
+        assert np.array_equal(numbers(twin.predict(example(name))), numbers(model.predict(example(name))))
+    assert indzoo.load("a.safetensors", loss=spy).loss is spy
+    model.loss = torch.nn.functional.l1_loss
+    assert model.loss is torch.nn.functional.l1_loss
 
+
+@pytest.mark.parametrize("name", WITH_VAL_LOSS)
+def test_lightnings_callbacks_keep_the_best_epoch_and_stop_after_it(name):
+    penalties, val_losses = [2000, 0, 1000, 0], []  # the second epoch is by far the best, and the fourth never runs
+
+    def loss(output, target):
+        return output.square().mean().tanh() + penalties[run.current_epoch]
+
+    SMALL_MODELS[name]().save("start.safetensors")
+    model, loader = indzoo.load("start.safetensors", loss=loss), plain_loader(name)
+    best = ModelCheckpoint(".", "{epoch}", monitor=model.monitor)
+    watch = LambdaCallback(on_validation_end=lambda *_: val_losses.append(float(run.callback_metrics["val_loss"])))
+    callbacks = [EarlyStopping("val_loss", patience=1), best, watch]
+    run = trainer(
+        max_epochs=4, callbacks=callbacks, enable_checkpointing=True, limit_train_batches=1, limit_val_batches=1
+    )
+    run.fit(model, loader, loader)
+    assert len(val_losses) == 3
+    assert Path(best.best_model_path).name == "epoch=1.ckpt"
+    assert best.best_model_score == min(val_losses)
+
+
+@pytest.mark.parametrize("name", WITH_VAL_LOSS)
+def test_validation_logs_the_metrics_that_the_model_names(name):
+    model = SMALL_MODELS[name]()
+    [scores] = trainer().validate(model, small_data(model), verbose=False)
+    assert np.isfinite(scores[model.monitor])
+    assert model.best_epoch_by[0] in scores
+
+
+@pytest.mark.parametrize("name", ["tool-wear", "pool-hed", "pool-hed-paper", "belt-cyclegan"])
+def test_masks_of_any_dtype_and_shape_give_one_loss(name):
+    model = SMALL_MODELS[name]().eval()
+    model.log = model.log_dict = lambda *args, **kwargs: None
+    *images, masks = plain_tensors(name)
+    masks = masks.bool()
+    forms = [masks.byte() * 255, masks.long(), masks.to(torch.uint16), masks.half(), masks.double() * 255]
+    forms += [form.squeeze(1) for form in forms]  # a tyre's masks keep their three layers
+    with torch.no_grad():
+        expected = model.training_step((*images, masks), 0)
+        for form in forms:
+            assert model.training_step((*images, form), 0) == expected
+        with pytest.raises(indzoo.InputError, match="masks must be N x"):
+            model.training_step((*images, torch.cat([masks, masks], 1)), 0)
+
+
+@pytest.mark.parametrize("name", ["tool-wear", "pool-hed", "pool-hed-paper", "belt-cyclegan", "belt-cyclegan-paper"])
+def test_thresholds_are_saved_with_the_weights_and_reach_the_pipeline(name):
+    model = SMALL_MODELS[name]()
+    usual = asdict(model.thresholds)
+    changed = {key: value[::-1] if isinstance(value, tuple) else value * 2 for key, value in usual.items()}
+    model.thresholds = type(model.thresholds)(**changed)
+    model.save("a.safetensors")
+    assert indzoo.load("a.safetensors").pipeline().thresholds == model.thresholds
+
+    header, missing = model.header(), next(iter(usual))
+    del header["thresholds"][missing]
+    model.restore(header, header["arguments"])
+    assert asdict(model.thresholds) == changed | {missing: usual[missing]}
+
+
+@every_model
+def test_fit_under_torch_compile_logs_a_sample_picture(name):
     torch.compiler.reset()
     model = SMALL_MODELS[name]()
     run = trainer(logger=CSVLogger("logs"))
@@ -76,9 +177,8 @@ def test_fit_under_torch_compile_logs_a_sample_picture(name):
     assert list(Path("logs").rglob("sample.png"))
 
 
+@every_model
 def test_resumed_run_matches_an_unbroken_one(name):
-    from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
-
     def run(stop=False, checkpoint=None):
         torch.manual_seed(0)
         model = SMALL_MODELS[name]()
@@ -94,6 +194,7 @@ def test_resumed_run_matches_an_unbroken_one(name):
 
 
 @pytest.mark.parametrize("size", [(1, 7), (33, 33), (362, 529)])
+@every_model
 def test_odd_sizes(name, size):
     result = shipped(name).predict(cv2.resize(example(name), size[::-1]))
     scale = getattr(result, "scale", 1)
@@ -102,6 +203,7 @@ def test_odd_sizes(name, size):
     assert np.isfinite(picture).all()
 
 
+@every_model
 def test_one_picture_in_any_form_gives_one_prediction(name):
     grey = example(name)
     rgb, deep = np.dstack([grey] * 3), grey.astype(np.uint16) * 257
@@ -120,23 +222,27 @@ def test_one_picture_in_any_form_gives_one_prediction(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@every_model
 def test_blank_frames_stay_finite_in_16_bits(name, dtype):
     for frame in (np.zeros((40, 40)), np.ones((40, 40)), np.random.default_rng(0).random((40, 40))):
         with torch.autocast("cpu", dtype):
             assert np.isfinite(numbers(shipped(name).predict(frame))).all()
 
 
+@every_model
 def test_results_plot_save_and_show(name):
     cv2.imwrite("a.png", example(name))
     result = shipped(name).predict("a.png")
     assert result._repr_png_().startswith(b"\x89PNG")
     first, second = result.save("out"), result.save("out")
-    assert set(Path("out").glob("*.png")) == {*first, *second} and not set(first) & set(second)
+    assert set(Path("out").glob("*.png")) == {*first, *second}
+    assert not set(first) & set(second)
     assert result.to_dict()["source"] == "a.png"
     with pytest.raises(indzoo.InputError, match="is the input"):
         result.save("a.png")
 
 
+@every_model
 def test_stream_is_lazy_ordered_and_equal_to_predict(name):
     images, taken = [example(name), example(name)[::-1, 5:], example(name).T], []
 
@@ -152,6 +258,7 @@ def test_stream_is_lazy_ordered_and_equal_to_predict(name):
         assert np.abs(numbers(result) - numbers(shipped(name).predict(image))).mean() < 1e-3
 
 
+@every_model
 def test_predict_follows_the_weights_and_leaves_the_mode(name):
     model = indzoo.load(name).train()
     before = numbers(model.predict(example(name)))
@@ -161,6 +268,7 @@ def test_predict_follows_the_weights_and_leaves_the_mode(name):
     assert not np.array_equal(numbers(model.predict(example(name))), before)
 
 
+@every_model
 def test_samples_repeat_with_a_seed_and_differ_between_epochs(name):
     def first_images(data, epoch):
         loader = pickle.loads(pickle.dumps(data.train_dataloader()))  # as spawned workers get it
@@ -169,11 +277,13 @@ def test_samples_repeat_with_a_seed_and_differ_between_epochs(name):
         return (batch["simulated"] if isinstance(batch, dict) else batch[0])[..., :16, :16]
 
     data, again = small_data(shipped(name)), small_data(shipped(name))
-    data.setup("fit"), again.setup("fit")
+    data.setup("fit")
+    again.setup("fit")
     assert torch.equal(first_images(data, 0), first_images(again, 0))
     assert not torch.equal(first_images(data, 0), first_images(data, 1))
 
 
+@every_model
 def test_a_mistyped_keyword_gets_a_suggestion(name):
     with pytest.raises(indzoo.InputError, match="Did you mean mm_per_pixel"):
         shipped(name).predict(example(name), mm_per_px=0.1)
@@ -185,6 +295,7 @@ def test_a_mistyped_keyword_gets_a_suggestion(name):
         indzoo.fit(shipped(name), small_data(shipped(name)), "a.safetensors", epochs=1)
 
 
+@every_model
 def test_using_a_datamodule_leaves_its_settings_and_so_its_resumable_job(name):
     model = SMALL_MODELS[name]()
     data = small_data(model, batch_size=None if "belt" in name else 4)

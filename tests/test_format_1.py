@@ -30,11 +30,9 @@ def test_they_open_whole_and_give_what_they_gave(old, name):
     opened = [indzoo.load(path) for path in (old / f"{name}.safetensors", old / f"{name}.ckpt", "again.safetensors")]
     for model in [*opened, getattr(indzoo, name).load_from_checkpoint(old / f"{name}.ckpt", "cpu")]:
         assert type(model).__name__ == name
-        assert (model.bit_depth, model.card, model.provenance.seen) == (
-            12,
-            {"data": "drawn"},
-            {"0123456789ab": "train"},
-        )
+        assert model.bit_depth == 12
+        assert model.card == {"data": "drawn"}
+        assert model.provenance.seen == {"0123456789ab": "train"}
         torch.testing.assert_close(model.state_dict(), load_file(old / f"{name}.safetensors"), rtol=0, atol=0)
         with torch.no_grad():
             outputs = model.eval().outputs(images)
@@ -48,11 +46,15 @@ def test_training_resumes_from_the_checkpoint(old, name):
     assert run.global_step == 4
 
 
+def test_a_job_whose_images_all_have_labels_remembers_those_it_learnt(old, name):
+    expected = {"0123456789ab": ""} if "Sheet" in name or "Pool" in name else {}
+    assert indzoo.load(old / f"{name}.safetensors").provenance.taught == expected
+
+
 def test_plain_damage_is_refused(old, name):
     for suffix in (".safetensors", ".ckpt"):
         data = (old / name).with_suffix(suffix).read_bytes()
-        kept = len(data) * 2 // 3
-        Path(f"a{suffix}").write_bytes(data[:kept] + bytes(len(data) - kept))
-        if len(data) - kept >= 4096:
-            with pytest.raises(indzoo.InputError, match="damaged"):
-                indzoo.load(f"a{suffix}")
+        lost = max(4096, len(data) // 3)  # an interrupted copy leaves whole blocks unwritten
+        Path(f"a{suffix}").write_bytes(data[:-lost] + bytes(lost))
+        with pytest.raises(indzoo.InputError, match="damaged"):
+            indzoo.load(f"a{suffix}")

@@ -1,3 +1,7 @@
+"""The public losses, against OpenCV, NumPy and their formulas."""
+
+import math
+
 import cv2
 import numpy as np
 import pytest
@@ -5,8 +9,10 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from indzoo import losses
 from indzoo.losses import BalancedEdgeLoss, CannyEdgeL1, CycleLoss, KernelCorrelation, LSGANLoss
 from indzoo.networks.pixels import enlarge, shrink
+from indzoo.networks.pool_net import PoolMaps
 from indzoo.simulate.tool import draw_tool
 
 
@@ -85,8 +91,71 @@ def test_balanced_edge_loss_is_heds():
     assert 0 < BalancedEdgeLoss()(logits, edges * 0) < 1
 
 
-def test_gan_and_cycle_losses():
+def test_the_gan_loss_is_the_mean_square_distance_from_the_answer():
     scores = torch.tensor([0.0, 0.5])
-    assert (LSGANLoss()(scores, True), LSGANLoss()(scores, False)) == (0.625, 0.125)
+    assert LSGANLoss()(scores, True) == 0.625
+    assert LSGANLoss()(scores, False) == 0.125
     assert LSGANLoss().discriminator(scores, scores) == 0.375
-    assert (CycleLoss()(scores, scores * 0), CycleLoss("l1", 10)(scores, scores * 0)) == (15 * 0.125, 2.5)
+
+
+def test_the_cycle_loss_is_a_weighted_mean_error():
+    errors = torch.tensor([0.0, 0.5])
+    assert CycleLoss()(errors, errors * 0) == 15 * 0.125
+    assert CycleLoss("l1", 10)(errors, errors * 0) == 2.5
+
+
+def test_patch_rms_takes_the_root_of_each_patch_and_forgives_overshooting_white():
+    target = torch.tensor([0.5, 0.5, 1.0]).view(3, 1, 1, 1).expand(3, 1, 4, 4)
+    errors = torch.tensor([0.1, -0.2, 0.3]).view(3, 1, 1, 1)
+    assert losses.patch_rms_loss(target + errors, target).item() == pytest.approx((0.1 + 0.2 + 0) / 3, abs=1e-4)
+
+
+def test_the_land_loss_is_cross_entropy_and_dice():
+    cover = torch.zeros(1, 1, 10, 10)
+    cover[..., :2, :] = 1
+    dice = 2 * 10 / (50 + 20 + 1)  # every pixel is half marked
+    assert losses.land_loss(cover * 0, cover).item() == pytest.approx(4 * math.log(2) + 1 - dice)
+    assert losses.land_loss(cover * 0, cover * 0).item() == pytest.approx(4 * math.log(2))
+
+
+@pytest.mark.parametrize(("label", "weight"), [(1, 3), (0, 1), (-1, 0)])
+def test_the_cutting_edge_weighs_most_and_unknown_places_nothing(label, weight):
+    loss = losses.cutting_edge_loss(torch.zeros(1, 1, 2, 2), torch.full((1, 1, 16, 16), label))
+    assert loss.item() == pytest.approx(weight * math.log(2))
+
+
+def test_a_defect_weighs_five_times_in_the_layer_loss():
+    layers = torch.zeros(1, 3, 8, 8)
+    assert losses.layer_loss(layers + 1, layers, layers).item() == pytest.approx(0.975)
+    assert losses.layer_loss(layers + 1, layers, layers + 1).item() == pytest.approx(5 * 0.975)
+
+
+def calls_of_the_default_losses(dtype):
+    """Returns each loss with its arguments: the same values for any `dtype` of the network's outputs."""
+    torch.manual_seed(0)
+
+    def output(*shape):
+        return torch.randn(2, *shape).bfloat16().to(dtype)
+
+    mask, masks = torch.rand(2, 1, 32, 32) > 0.7, torch.rand(2, 3, 32, 32) > 0.99
+    pool = PoolMaps(output(1, 8, 8), output(1, 8, 8), output(), [output(1, 4, 4)])
+    return {
+        "patch_rms_loss": (output(1, 32, 32), torch.rand(2, 1, 32, 32)),
+        "outline_loss": (pool, torch.randn(2, 1, 32, 32)),
+        "land_loss": (output(1, 32, 32), mask),
+        "cutting_edge_loss": (output(1, 4, 4), mask),
+        "layer_loss": (output(3, 32, 32), torch.rand(2, 3, 32, 32), masks),
+        "defect_map_loss": (output(3, 8, 8), masks),
+        "defect_score_loss": (output(3, 8, 8), masks),
+        "defect_kind_loss": (output(3, 5, 8, 8), torch.randint(5, masks.shape), ~masks),
+        "marked_box_loss": (output(3, 8, 8), masks, ~masks),
+    }
+
+
+@pytest.mark.parametrize("name", calls_of_the_default_losses(torch.float32))
+def test_a_default_loss_computes_in_float32_under_autocast(name):
+    expected = getattr(losses, name)(*calls_of_the_default_losses(torch.float32)[name])
+    with torch.autocast("cpu"):
+        loss = getattr(losses, name)(*calls_of_the_default_losses(torch.bfloat16)[name])
+    assert loss.dtype == torch.float32
+    assert loss == expected

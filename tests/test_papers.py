@@ -24,8 +24,8 @@ def put(name, pixels):
     cv2.imwrite(name, pixels)
 
 
-def watched(model, data, steps):
-    """The Trainer that `fit` makes, stopped after a few steps; and their batches."""
+def fit_briefly(model, data, steps):
+    """Returns the Trainer that `fit` makes, stopped after a few steps, and their batches."""
     batches = []
 
     def note(run, _, batch, number):
@@ -33,13 +33,12 @@ def watched(model, data, steps):
         run.should_stop = len(batches) >= steps
 
     options = {"accelerator": "cpu", "precision": "32-true", "enable_progress_bar": False, "logger": False}
-    return indzoo.fit(
-        model, data, "a.safetensors", callbacks=LambdaCallback(on_train_batch_start=note), **options
-    ), batches
+    run = indzoo.fit(model, data, "a.safetensors", callbacks=LambdaCallback(on_train_batch_start=note), **options)
+    return run, batches
 
 
 def rates(run, shares):
-    """At these shares of the whole run."""
+    """Returns the learning rate at these shares of the whole run."""
     [config], base = run.lr_scheduler_configs, run.optimizers[0].defaults["lr"]
     assert config.interval == "step"
     return [base * config.scheduler.lr_lambdas[0](share * run.estimated_stepping_batches) for share in shares]
@@ -52,9 +51,10 @@ def is_plain_adam(optimizer):
 def test_tool_sr():
     sharp = draw_tool(np.random.default_rng(0), 144)
     put("data/a.png", sharp)
-    run, [(low, high)] = watched(indzoo.ToolSR(features=4, shrunk=4, blocks=1), "data", 1)
+    run, [(low, high)] = fit_briefly(indzoo.ToolSR(features=4, shrunk=4, blocks=1), "data", 1)
     turns = [np.rot90(sharp, turn) for turn in range(4)]
-    assert all(any(np.array_equal(to_bytes(patch[0].numpy()), own) for own in turns) for patch in high)
+    for patch in high:
+        assert any(np.array_equal(to_bytes(patch[0].numpy()), turned) for turned in turns)
     # Noise of 5 grey levels before a threefold shrinking, which averages it down, and then the rounding.
     expected = np.hypot(float(shrink(torch.randn(1, 1, 300, 300) * 5, 3).std()), 12**-0.5)
     assert ((low - shrink(high, 3)).std((1, 2, 3)) * 255).numpy() == pytest.approx(expected, rel=0.15)
@@ -67,49 +67,57 @@ def test_sheet_defect_net():
     for kind, count in {"dent": 6, "scratch": 1}.items():
         for number in range(count):
             put(f"data/{kind}/{number}.png", draw_sheet(rng, kind, 600))
-    run, batches = watched(indzoo.SheetDefectNet(width=2, blocks=1), "data", 2)
+    run, batches = fit_briefly(indzoo.SheetDefectNet(width=2, blocks=1), "data", 2)
     photos = [
         torch.from_numpy(cv2.imread(str(path), 0))[None, None] / 255 for path in sorted(Path("data").rglob("*.png"))
     ]
     for images, labels in batches:  # an epoch is each photo once, only resized
-        assert images.shape == (7, 3, 224, 224) and sorted(labels.tolist()) == [0] * 6 + [1]
+        assert images.shape == (7, 3, 224, 224)
+        assert sorted(labels.tolist()) == [0] * 6 + [1]
         assert all(any(torch.allclose(resize(photo, (224, 224))[0], image) for image in images) for photo in photos)
     assert not torch.equal(batches[0][0], batches[1][0])
     optimizer = run.optimizers[0]
-    assert type(optimizer) is torch.optim.SGD and (optimizer.defaults["lr"], optimizer.defaults["momentum"]) == (
-        1e-3,
-        0.9,
-    )
+    assert type(optimizer) is torch.optim.SGD
+    assert optimizer.defaults["lr"] == 1e-3
+    assert optimizer.defaults["momentum"] == 0.9
     assert (run.max_epochs, run.datamodule.batch_size, run.lr_scheduler_configs) == (100, 64, [])
 
     data = indzoo.SheetDataModule("data", balance=True, augment=True, batch_size=60)
     trainer(limit_train_batches=0).fit(indzoo.SheetDefectNet(size=32, width=2, blocks=1), data)
     images, labels = next(iter(data.train_dataloader()))
-    assert 20 < labels.sum() < 40 and len(images.unique(dim=0)) == 60
+    assert 20 < labels.sum() < 40
+    assert len(images.unique(dim=0)) == 60
 
 
 def test_pool_hed():
     image, distance = (plane[0, 0].numpy() for plane in draw_pools(0, 1, 96, empty=0))
-    put("data/a.png", to_bytes(image)), put("data/a_mask.png", to_bytes(distance > 0))
-    run, [(images, _)] = watched(indzoo.PoolHED(width=0.01), "data", 1)
+    put("data/a.png", to_bytes(image))
+    put("data/a_mask.png", to_bytes(distance > 0))
+    run, [(images, _)] = fit_briefly(indzoo.PoolHED(width=0.01), "data", 1)
     frame = resize(torch.from_numpy(image)[None, None], images.shape[-2:])[0, 0]
     views = [view.rot90(turn) for view in (frame, frame.flip(0)) for turn in range(4)]
-    assert len(images) == 12 and images.shape[-1] in (512, 384, 256)
-    assert all(any(torch.allclose(own[0], view, atol=1e-5) for view in views) for own in images)
-    assert is_plain_adam(run.optimizers[0]) and run.optimizers[0].defaults["lr"] == 1e-4
+    assert len(images) == 12
+    assert images.shape[-1] in (512, 384, 256)
+    for [sample] in images:
+        assert any(torch.allclose(sample, view, atol=1e-5) for view in views)
+    assert is_plain_adam(run.optimizers[0])
+    assert run.optimizers[0].defaults["lr"] == 1e-4
     assert (run.max_epochs, run.datamodule.epoch_samples, run.lr_scheduler_configs) == (200, 48, [])
 
 
 def test_belt_cyclegan():
     for number, scan in enumerate(draw_tyres(0, 5, 32).scans):
         put(f"data/train{'AAABB'[number]}/{number}.png", to_bytes(scan[0].numpy()))
-    run, [batch] = watched(indzoo.BeltCycleGAN(width=2, blocks=1, tile=32, detector=False), "data", 1)
+    run, [batch] = fit_briefly(indzoo.BeltCycleGAN(width=2, blocks=1, tile=32, detector=False), "data", 1)
     assert {key: len(tiles) for key, tiles in batch.items()} == {"scan": 1, "layer": 1}
-    assert is_plain_adam(run.optimizers[0]) and run.optimizers[0].defaults["betas"] == (0.5, 0.999)
+    assert is_plain_adam(run.optimizers[0])
+    assert run.optimizers[0].defaults["betas"] == (0.5, 0.999)
     assert (run.max_epochs, run.num_training_batches) == (200, 3)
     assert rates(run, [0, 0.5, 0.75, 1]) == pytest.approx([2e-4, 2e-4, 1e-4, 0])
     result = indzoo.load("a.safetensors").predict(np.zeros((40, 40)))
-    assert result.defects is None and result.to_dict()["defects"] is None and result.plot()
+    assert result.defects is None
+    assert result.to_dict()["defects"] is None
+    assert result.plot()
 
 
 @pytest.mark.parametrize(("norm", "weight"), [("l1", 10), ("l2", 15), ("l2", 20)])
@@ -123,5 +131,6 @@ def test_the_identity_loss_is_the_originals_whatever_the_cycle_loss(norm, weight
 def test_the_variants_carry_nothing_of_each_other():
     for name in ("ToolSR", "SheetDefectNet", "PoolHED", "BeltCycleGAN"):
         paper, fast = getattr(indzoo, name), getattr(indzoo, f"Fast{name}")
-        assert not issubclass(fast, paper) and issubclass(fast, paper.__base__)
+        assert not issubclass(fast, paper)
+        assert issubclass(fast, paper.__base__)
     assert not {"alpha", "beta", "imagenet"} & set(indzoo.FastPoolHED(width=6).hparams)

@@ -1,3 +1,5 @@
+"""PoolHED: its geometry, its labels and its training data."""
+
 import json
 from pathlib import Path
 
@@ -68,7 +70,8 @@ def test_side_outputs_line_up_with_the_input(size):
     network = HED(width=0.05)
     with torch.no_grad():
         for conv in (module for module in network.modules() if isinstance(module, torch.nn.Conv2d)):
-            torch.nn.init.dirac_(conv.weight), conv.bias.zero_()
+            torch.nn.init.dirac_(conv.weight)
+            conv.bias.zero_()
         image = torch.zeros(1, 1, *size)
         image[..., 32:48, 32:48] = 1
         sides = network(image)[0]
@@ -87,7 +90,8 @@ def test_shipped_weights_give_one_thin_closed_outline_of_the_right_size():
             assert label(pool.edges, np.ones((3, 3)))[1] == 1
             assert np.array_equal(binary_fill_holes(pool.edges), pool.mask)
             assert not cv2.erode(pool.edges.astype(np.uint8), np.ones((2, 2))).any()
-    assert len(errors) >= 7 and np.median(errors) < 0.02
+    assert len(errors) >= 7
+    assert np.median(errors) < 0.02
 
 
 def test_millimetres_and_roi():
@@ -102,8 +106,10 @@ def test_millimetres_and_roi():
 @pytest.mark.parametrize("level", [0, 255])
 def test_no_pool_has_no_sizes(name, level):
     pool = shipped(name).predict(np.full(SIZE, level, np.uint8))
-    assert not pool.found and not pool.mask.any() and not pool.edges.any()
-    assert pool.width is pool.length is pool.area is pool.centroid is pool.contour is None
+    assert not pool.found
+    assert not pool.mask.any()
+    assert not pool.edges.any()
+    assert [pool.width, pool.length, pool.area, pool.centroid, pool.contour] == [None] * 5
 
 
 def palette(path):
@@ -195,8 +201,25 @@ def test_one_labelled_frame_is_helped_by_unlabelled_ones(capsys):
         for seed in (1, 2):
             add_frame(cv2.imread(f"data/unlabelled/{seed}.png"))
     model, data = indzoo.load("pool-hed", size=128), indzoo.PoolDataModule("data", simulated_share=0, epoch_samples=24)
-    indzoo.fit(model, data, "own.safetensors", max_epochs=3, enable_progress_bar=False, logger=False)
+    indzoo.fit(model, data, "fitted.safetensors", max_epochs=3, enable_progress_bar=False, logger=False)
     assert "Helped by 4 unlabelled frames" in capsys.readouterr().out
     assert len(data.pseudo_labelled) == 4
-    assert all((own.mask() & MASK).sum() / (own.mask() | MASK).sum() > 0.9 for own in data.pseudo_labelled)
-    assert shipped("pool-hed").refiner and indzoo.load("own.safetensors").refiner is None
+    for labelled in data.pseudo_labelled:
+        assert (labelled.mask() & MASK).sum() / (labelled.mask() | MASK).sum() > 0.9
+    assert shipped("pool-hed").refiner
+    assert indzoo.load("fitted.safetensors").refiner is None
+
+
+@pytest.mark.parametrize("roots", [["old", "new"], ["new", "old"]])
+def test_the_unlabelled_frames_of_every_folder_help(roots):
+    for seed, root in enumerate(["old", "new"]):
+        frame(f"{root}/x.png", seed)
+        Path(f"{root}/x.json").write_text(labelme())
+    for seed, root in enumerate(["old", "new", "new"], 2):
+        frame(f"{root}/unlabelled/{seed}.png", seed)
+    data = indzoo.PoolDataModule(roots, num_workers=2)
+    data.setup("fit")
+    assert len(data.unlabelled_samples()) == 3
+    loader = data.train_dataloader()
+    assert loader.num_workers == 2
+    assert not loader.persistent_workers

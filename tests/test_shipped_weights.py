@@ -17,7 +17,7 @@ STORED = Path(__file__).with_name("stored")
 
 
 def outputs(name, image):
-    """In float32, and thinned out to keep the files small."""
+    """Returns a model's outputs in float32, thinned out to keep the files small."""
     with torch.no_grad():
         named = shipped(name).outputs(torch.from_numpy(image)[None, None] / 255)
     return {key: (out[..., ::7, ::7] if out.ndim == 4 else out).float().numpy() for key, out in named.items()}
@@ -61,10 +61,11 @@ def test_any_changed_stretch_is_refused(seed):
     rng = np.random.default_rng(seed)
     data = bytearray(SHIPPED[NAMES[seed % len(NAMES)]].read_bytes())
     # Every third one lands in the header.
-    start, length = int(rng.integers(8, 1000 if seed % 3 == 0 else len(data) - 5000)), int(rng.choice([1, 50, 5000]))
-    data[start : start + length] = bytes(
-        value ^ 1 if seed % 2 or length == 1 else 0 for value in data[start : start + length]
-    )
+    start = int(rng.integers(8, 1000 if seed % 3 == 0 else len(data) - 5000))
+    length = int(rng.choice([1, 50, 5000]))
+    stretch = data[start : start + length]
+    flips_bits = seed % 2 or length == 1
+    data[start : start + length] = bytes(value ^ 1 for value in stretch) if flips_bits else bytes(length)
     Path("a.safetensors").write_bytes(data)
     with pytest.raises(indzoo.InputError, match="damaged"):
         indzoo.load("a.safetensors")

@@ -1,3 +1,5 @@
+"""ToolSR: its networks, its shipped weights and its real pairs."""
+
 from pathlib import Path
 
 import cv2
@@ -76,21 +78,25 @@ def test_colour_goes_through_y_and_keeps_depth_and_alpha():
     result = shipped("tool-sr").predict(rgba).image
     assert (result.dtype, result.shape) == (np.uint16, (144, 144, 4))
     change = result - cv2.resize(rgba.astype(np.float32), None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
-    assert np.ptp(change[..., :3], axis=2).max() < 2 and np.abs(change[..., 3]).max() < 2 < np.abs(change).max()
+    assert np.ptp(change[..., :3], axis=2).max() < 2
+    assert np.abs(change[..., 3]).max() < 2
+    assert np.abs(change).max() > 2
     bgr = shipped("tool-sr").predict(rgba[..., 2::-1], bgr=True)
     np.testing.assert_array_equal(bgr.image[..., ::-1], result[..., :3])
     np.testing.assert_array_equal(indzoo.read_image(bgr.save("out")[0]), result[..., :3])
 
 
 def test_real_pairs_stay_aligned_and_wrong_sizes_are_named():
-    Path("low").mkdir(), Path("high").mkdir()
+    Path("low").mkdir()
+    Path("high").mkdir()
     for seed in range(3):
         cv2.imwrite(f"low/{seed}_LR.png", tool(seed, 32))
         cv2.imwrite(f"high/{seed}.png", tool(seed, 32).repeat(2, 0).repeat(2, 1))
     data = indzoo.ToolDataModule(".", scale=2, patch=40)
     data.setup("fit")
     low, high = next(iter(data.train_dataloader()))
-    assert torch.equal(low, high[..., ::2, ::2]) and torch.equal(low, high[..., 1::2, 1::2])
+    assert torch.equal(low, high[..., ::2, ::2])
+    assert torch.equal(low, high[..., 1::2, 1::2])
     with pytest.raises(indzoo.InputError, match=r"high.1\.png \(64x64\) is not 3 times .*low.1_LR\.png"):
         trainer().fit(indzoo.FastToolSR(), indzoo.ToolDataModule("."))
 
@@ -120,11 +126,13 @@ def test_a_pair_is_registered_whatever_its_shift_turn_scale_and_light(seed):
     shot = cv2.warpAffine(sharp, matrix, (410, 355), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
     (rows, columns), placed = register(low, shot * np.float32(rng.uniform(0.7, 0.9)), 3)
     truth = sharp[rows.start * 3 : rows.stop * 3, columns.start * 3 : columns.stop * 3]
-    assert truth.size > 0.6 * sharp.size and np.sqrt(np.square(placed - truth).mean()) < 1.5 / 255
+    assert truth.size > 0.6 * sharp.size
+    assert np.sqrt(np.square(placed - truth).mean()) < 1.5 / 255
 
 
 def test_a_pair_of_two_views_is_named():
-    Path("low").mkdir(), Path("high").mkdir()
+    Path("low").mkdir()
+    Path("high").mkdir()
     for name, other in {"right": 0, "wrong": 1}.items():
         sharp = [draw_glints(np.random.default_rng(seed), 192) for seed in (0, other)]
         cv2.imwrite(f"high/{name}.png", sharp[0])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from test_cli import cli, rows  # noqa: F401
 from test_weekly import corrections
-from zoo import shipped, small_data, trainer, wear_weights
+from zoo import plain_loader, shipped, small_data, trainer, wear_weights
 
 import indzoo
 from indzoo.camera import Frame, JobOptions
@@ -16,6 +16,7 @@ from indzoo.images import write_image
 from indzoo.pipelines.wear.pipeline import NO_TOOL, UNCLEAR, WearPipeline
 from indzoo.simulate.tool import draw_glints
 from indzoo.simulate.wear import SimulatedRig
+from indzoo.weights.catalogue import SHIPPED
 
 RIG = SimulatedRig(seed=2, size=256)  # the demo's
 QUICK = "--max-steps 2 --crop 32 --enable-progress-bar false --accelerator cpu"
@@ -26,9 +27,9 @@ def mill(wear, seed=50, tool=True):
 
 
 def labelled(file, **shapes):
-    """A picture with a LabelMe file."""
+    """Writes a picture with a LabelMe file."""
     write_image(Path(file), np.random.default_rng(list(file.encode())).integers(0, 255, (60, 80), np.uint8))
-    polygons = [{"label": name, "points": own, "shape_type": "polygon"} for name, own in shapes.items()]
+    polygons = [{"label": name, "points": points, "shape_type": "polygon"} for name, points in shapes.items()]
     document = {"imagePath": Path(file).name, "imageHeight": 60, "imageWidth": 80, "shapes": polygons}
     Path(file).with_suffix(".json").write_text(json.dumps(document))
 
@@ -45,7 +46,8 @@ LAND, TOOL = [[10, 20], [70, 20], [70, 30], [10, 30]], [[5, 20], [75, 20], [75, 
 def test_other_mills_of_the_rig_are_measured():
     model = shipped(wear_weights())
     for seed, wear in enumerate([0.4, 0.7, 1.0], 50):
-        truth, result = (own := mill(wear, seed)), model.predict(own.picture)
+        truth = mill(wear, seed)
+        result = model.predict(truth.picture)
         assert (result.vb_max, result.vb_mean) == pytest.approx((truth.vb_max, truth.vb_mean), abs=2.5)
         assert (result.mask & truth.mask).sum() > 0.8 * (result.mask | truth.mask).sum()
     assert not model.predict(mill(0).picture).mask.any()
@@ -74,7 +76,10 @@ def test_a_picture_with_no_tool_to_measure_has_no_figure():
     ]
     for picture in [*others, worn // 16, worn * 0 + 128, worn * 0 + 255]:
         result = shipped(wear_weights()).predict(picture, wear_limit=100)
-        assert result.reason and result.vb_max is result.area is None and result.view().verdict == "review"
+        assert result.reason
+        assert result.vb_max is None
+        assert result.area is None
+        assert result.view().verdict == "review"
 
 
 def test_a_model_that_has_learnt_no_rig_says_so():
@@ -106,7 +111,27 @@ def test_fit_test_and_fit_again_with_corrections(cli):  # noqa: F811
     corrections("week.xml", {"week/a.png": '<polygon label="wear" points="40,40;150,40;150,52;40,52"/>'})
     assert "would forget" in cli(f"fit a.safetensors --data week.xml --out b.safetensors {QUICK}")[0]
     code, printed = cli(f"fit a.safetensors --data rig week.xml --out b.safetensors {QUICK}")
-    assert code == 0 and "Learning from 1 corrected image" in printed and "mean IoU" in printed
+    assert code == 0
+    assert "Learning from 1 corrected image" in printed
+    assert "mean IoU" in printed
+
+
+def test_loading_reads_no_other_weights(monkeypatch):
+    path = wear_weights()
+    monkeypatch.setitem(SHIPPED, "sheet-defect-net", Path("missing.safetensors"))
+    assert indzoo.load(path).predict(mill(1).picture).vb_max > 0
+
+
+def test_a_new_model_learns_a_rig_from_a_plain_loader():
+    model, loader = indzoo.ToolWear(), plain_loader("tool-wear")
+    trainer(num_sanity_val_steps=1).fit(model, loader, loader)
+    assert not model.rig.colour
+    assert model.predict(mill(1).picture).mask.shape == (256, 256)
+
+
+def test_only_tool_sr_weights_sharpen():
+    with pytest.raises(indzoo.InputError, match="holds a FastPoolHED"):
+        indzoo.ToolWear(sharpen="pool-hed", pretrained=False).needs()
 
 
 def test_a_sharpener_stays_as_it_is_and_goes_with_the_weights():
@@ -121,13 +146,16 @@ def test_a_sharpener_stays_as_it_is_and_goes_with_the_weights():
 
 
 def test_other_outlines_are_not_wear_and_a_new_tool_needs_none():
-    labelled("d/a.png", wear=LAND, tool=TOOL), labelled("d/b.png", tool=TOOL)
+    labelled("d/a.png", wear=LAND, tool=TOOL)
+    labelled("d/b.png", tool=TOOL)
     write_image(Path("d/new/c.png"), mill(0).picture)
     assert areas("d") == {"a": 600, "b": 0, "c": 0}
 
 
 def test_a_label_that_may_mean_wear_is_never_taken_for_a_new_tool():
-    labelled("d/a.png", wear=LAND), labelled("d/b.png", flank=LAND), labelled("d/c.png", flank=LAND)
+    labelled("d/a.png", wear=LAND)
+    labelled("d/b.png", flank=LAND)
+    labelled("d/c.png", flank=LAND)
     with pytest.raises(indzoo.InputError, match=r"b\.json.*'flank'"):
         areas("d")
     assert set(areas("d", land=["wear", "flank"]).values()) == {600}
@@ -138,7 +166,8 @@ def test_a_label_that_may_mean_wear_is_never_taken_for_a_new_tool():
 
 @pytest.mark.parametrize(("file", "land"), [("d/week.xml", None), ("week.xml", "磨痕")])
 def test_corrections_go_with_labels_of_any_name(file, land):
-    labelled("d/a.png", 磨痕=LAND), labelled("week/b.png")
+    labelled("d/a.png", 磨痕=LAND)
+    labelled("week/b.png")
     corrections(file, {"week/b.png": '<polygon label="wear" points="10,20;70,20;70,25;10,25"/>'})
     assert areas(*{"d", "d" if land is None else file}, land=land) == {"a": 600, "b": 300}
 

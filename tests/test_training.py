@@ -13,19 +13,16 @@ from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
-from zoo import FAST_NAMES, SMALL_MODELS, WITH_WEAR, example, numbers, small_data, trainer
+from zoo import FAST_NAMES, SMALL_MODELS, WITH_WEAR, example, numbers, plain_loader, plain_tensors, small_data, trainer
 
 import indzoo
 from indzoo.data.tool.transforms import DEGRADATIONS
 from indzoo.images import to_bytes
 from indzoo.networks import device
 from indzoo.networks.device import choose_device
-from indzoo.networks.pixels import shrink
-from indzoo.simulate.belt import draw_tyres
 from indzoo.simulate.pool import draw_pools
-from indzoo.simulate.sheet import DEFECTS, draw_sheet
+from indzoo.simulate.sheet import DEFECTS
 from indzoo.simulate.tool import draw_tool
-from indzoo.simulate.wear import SimulatedRig
 from indzoo.training import arguments
 
 every_model = pytest.mark.parametrize("name", WITH_WEAR)
@@ -33,7 +30,7 @@ QUICK = {"accelerator": "cpu", "precision": "32-true", "enable_progress_bar": Fa
 
 
 def small(name):
-    """The smallest of each; the shipped classifier is too slow to fit many times."""
+    """Returns the smallest form of a model. The shipped classifier is too slow to fit many times."""
     if name == "sheet-defect-net":
         return indzoo.FastSheetDefectNet(size=32, backbone="test_efficientnet", pretrained=False)
     return SMALL_MODELS[name]()
@@ -53,7 +50,7 @@ def test_any_order_of_steps_works_on_one_model(name):
     steps = {
         "fit": lambda: indzoo.fit(model, data, "a.safetensors", max_epochs=1, **QUICK),
         "plain fit": lambda: trainer().fit(model, data),
-        "plain loader": lambda: trainer().fit(model, DataLoader(TensorDataset(*plain_batches(name)), 4)),
+        "plain loader": lambda: trainer().fit(model, plain_loader(name)),
         "validate": lambda: trainer().validate(model, data, verbose=False),
         "test": lambda: indzoo.test(model, data, **QUICK),
         "predict": lambda: trainer().predict(model, data),
@@ -65,7 +62,8 @@ def test_any_order_of_steps_works_on_one_model(name):
     for step in order:
         steps[step]()
         assert model.found is None
-    assert np.array_equal(*(numbers(m.predict(example(name))) for m in (model, indzoo.load("a.safetensors"))))
+    saved = indzoo.load("a.safetensors")
+    assert np.array_equal(numbers(saved.predict(example(name))), numbers(model.predict(example(name))))
 
 
 class Spoil(Callback):
@@ -91,7 +89,8 @@ def test_the_best_epoch_is_kept_when_training_diverges_late(name, capsys):
     torch.testing.assert_close(
         dict(indzoo.load("a.safetensors").named_parameters()), {k: best[k] for k, _ in model.named_parameters()}
     )
-    assert run.current_epoch == 3 and "diverged in epoch 3" in capsys.readouterr().out
+    assert run.current_epoch == 3
+    assert "diverged in epoch 3" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("limit", [{"max_epochs": 3}, {"max_steps": 5}])
@@ -105,7 +104,7 @@ def test_the_best_epoch_is_kept_when_the_last_is_worse(limit):
 
 def test_the_last_epoch_is_kept_when_training_diverges_with_nothing_to_validate():
     model, weights = small("belt-cyclegan"), []
-    note = LambdaCallback(on_train_epoch_start=lambda _, own: weights.append(copy.deepcopy(own.state_dict())))
+    note = LambdaCallback(on_train_epoch_start=lambda *_: weights.append(copy.deepcopy(model.state_dict())))
     options = QUICK | {"callbacks": [note, Spoil(float("nan"))], "limit_val_batches": 0}
     indzoo.fit(model, small_data(model), "a.safetensors", max_epochs=9, **options)
     torch.testing.assert_close(indzoo.load("a.safetensors").state_dict(), weights[2], rtol=0, atol=0)
@@ -149,6 +148,39 @@ def test_a_resumed_run_with_workers_goes_on_with_the_next_epoch():
     torch.testing.assert_close(halfway + first_batches(2, "last.ckpt"), unbroken)
 
 
+def test_workers_get_the_hard_negatives_also_in_a_resumed_run():
+    def crops(epochs, workers, checkpoint=None, mines=True):
+        torch.manual_seed(0)
+        model, seen = indzoo.ToolWear(learning_rate=0, pretrained=False), []
+        data = small_data(model, num_workers=workers, epoch_samples=32, batch_size=16)
+        if not mines:
+            data.set_hard_negatives = lambda maps: None
+        watch = LambdaCallback(on_train_batch_start=lambda _, __, batch, ___: seen.append(batch[0]))
+        callbacks = [watch, ModelCheckpoint(".", "last", enable_version_counter=False)]
+        run = trainer(max_epochs=epochs, callbacks=callbacks, enable_checkpointing=True, limit_val_batches=0)
+        run.fit(model, data, ckpt_path=checkpoint)
+        assert run.train_dataloader.num_workers == workers
+        return torch.cat(seen)
+
+    expected = crops(2, workers=0)
+    assert not torch.equal(crops(2, workers=0, mines=False), expected)
+    assert torch.equal(crops(2, workers=1), expected)
+    first_epoch = crops(1, workers=1)
+    assert torch.equal(torch.cat([first_epoch, crops(2, workers=1, checkpoint="last.ckpt")]), expected)
+
+
+def test_the_range_of_the_training_frames_sizes_is_saved():
+    Path("tools").mkdir()
+    for number, size in enumerate([(48, 90), (60, 72)]):
+        cv2.imwrite(f"tools/train_{number}.png", np.random.default_rng(number).integers(0, 255, size, np.uint8))
+    model = small("tool-sr")
+    trainer(max_steps=1).fit(model, small_data(model))
+    assert "trained_sizes" not in model.camera
+    data = indzoo.ToolDataModule("tools", patch=8, roi=(0, 0, 40, 40), group="train")
+    trainer(max_steps=1).fit(model, data)
+    assert model.camera["trained_sizes"] == [[48, 72], [60, 90]]
+
+
 def test_a_gpu_that_does_not_work_is_passed_over_with_a_word(monkeypatch, capfd):
     def too_old(*size, device=None, ones=torch.ones, **options):
         if device is not None and torch.device(device).type == "cuda":
@@ -164,7 +196,8 @@ def test_a_gpu_that_does_not_work_is_passed_over_with_a_word(monkeypatch, capfd)
     model = small("tool-sr")
     capfd.readouterr()
     run = indzoo.fit(model, small_data(model), "a.safetensors", max_steps=1, devices=[1], precision="32-true")
-    assert run.strategy.root_device.type == "cpu" and indzoo.test(model, small_data(model))
+    assert run.strategy.root_device.type == "cpu"
+    assert indzoo.test(model, small_data(model))
     assert capfd.readouterr().err.count("can't use the GPU: CUDA error: no kernel image") == 2
 
 
@@ -198,7 +231,9 @@ def test_nothing_that_goes_to_the_device_is_float64(name):
 
     watch = LambdaCallback(on_train_batch_start=note, on_validation_batch_start=note)
     trainer(callbacks=[watch]).fit(model, small_data(model))
-    assert torch.float32 in dtypes and torch.float64 not in dtypes | {t.dtype for t in model.state_dict().values()}
+    assert torch.float32 in dtypes
+    assert torch.float64 not in dtypes
+    assert torch.float64 not in {tensor.dtype for tensor in model.state_dict().values()}
 
 
 @pytest.mark.parametrize(
@@ -219,9 +254,9 @@ def test_a_backbone_gives_timms_own_features(backbone):
         torch.testing.assert_close(ours.standardised(images), (images - mean) / spread)
         if backbone != "resnet18":
             theirs((images - mean) / spread)
-            for own in ours.maps(images):
-                scale = own.abs().max()
-                assert any(t.shape == own.shape and (t - own).abs().max() < 1e-3 * scale for t in seen)
+            for maps in ours.maps(images):
+                same_shape = [output for output in seen if output.shape == maps.shape]
+                assert min((output - maps).abs().max() for output in same_shape) < 1e-3 * maps.abs().max()
 
 
 def test_a_users_own_progress_bar_is_the_one():
@@ -240,57 +275,8 @@ def test_degradations_keep_16_bits(degradation):
         assert ((low * 255).round() - low * 255).abs().max() > 0.01
 
 
-def plain_batches(name):
-    """What a user would make with no DataModule: tensors at a size of their own."""
-    rng = np.random.default_rng(0)
-    if name == "tool-wear":
-        mills = [SimulatedRig(size=100).draw(rng, wear) for wear in (0, 0.5, 0.8, 1)]
-        pictures, masks = (torch.from_numpy(np.stack([own[part] for own in mills]))[:, None] for part in (0, 1))
-        return pictures / 255, masks
-    if "tool" in name:
-        high = torch.stack([torch.from_numpy(draw_tool(rng, 48))[None] / 255 for _ in range(4)])
-        return shrink(high, 3), high
-    if "sheet" in name:
-        images = np.stack([draw_sheet(rng, kind, 70) for kind in DEFECTS * 3])
-        return torch.from_numpy(images)[:, None] / 255, torch.arange(12) % 4
-    if "pool" in name:
-        images, distance = draw_pools(0, 4, 100, empty=0)
-        return images, distance > 0
-    tyres = draw_tyres(0, 4, 48)
-    return (tyres.scans, tyres.layers[:, :1]) if "paper" in name else tyres[:3]
-
-
-class Spy(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.factor, self.calls = nn.Parameter(torch.ones(())), 0
-
-    def forward(self, output, target):
-        self.calls += 1
-        return self.factor * output.square().mean()
-
-
-@every_model
-def test_a_plain_loader_and_a_loss_of_ones_own(name):
-    model, spy = small(name), Spy()
-    model.loss = spy
-    before = copy.deepcopy(model.state_dict())
-    loader = DataLoader(TensorDataset(*plain_batches(name)), 2)
-    run = trainer()
-    run.fit(model, loader, loader)
-    assert spy.calls >= len(loader) and any(key.startswith("val_") for key in run.callback_metrics)
-    assert sum(not torch.equal(before[key], value) for key, value in model.state_dict().items()) > 1
-    assert run.test(model, loader, verbose=False)[0] and len(run.predict(model, loader)[0]) == 2
-    model.save("a.safetensors"), run.save_checkpoint("a.ckpt")
-    for twin in (indzoo.load("a.safetensors"), indzoo.load("a.ckpt")):
-        assert not isinstance(twin.loss, Spy)
-        assert np.array_equal(numbers(twin.predict(example(name))), numbers(model.predict(example(name))))
-    assert indzoo.load("a.safetensors", loss=spy).loss is spy
-    model.loss = nn.functional.l1_loss
-
-
 def test_a_plain_loaders_labels_must_be_the_models_classes():
-    images, labels = plain_batches("sheet")
+    images, labels = plain_tensors("sheet")
     with pytest.raises(indzoo.InputError, match="classes="):
         trainer().fit(small("sheet-defect-net"), DataLoader(TensorDataset(images, labels % 2), 4))
 
@@ -319,7 +305,8 @@ def test_a_datamodule_serves_someone_elses_module(name):
 
     theirs, data, run = Theirs(), small_data(small(name)), trainer()
     run.fit(theirs, data)
-    assert run.global_step == 2 and run.test(theirs, data, verbose=False)[0]["error"] > 0
+    assert run.global_step == 2
+    assert run.test(theirs, data, verbose=False)[0]["error"] > 0
     assert run.predict(theirs, data)[0].ndim == 4
 
 
@@ -335,13 +322,15 @@ def test_a_subclass_reloads_with_its_classes():
     for model in (Passing("mine", size=32, width=4, blocks=1), Fixed()):
         data = small_data(model)
         for examples in data.splits.values():
-            for own in examples:
-                own.label = own.label.upper()
+            for labelled in examples:
+                labelled.label = labelled.label.upper()
         run = trainer()
         run.fit(model, data)
-        model.save("a.safetensors"), run.save_checkpoint("a.ckpt")
+        model.save("a.safetensors")
+        run.save_checkpoint("a.ckpt")
         for twin in (indzoo.load("a.safetensors"), indzoo.load("a.ckpt"), type(model).load_from_checkpoint("a.ckpt")):
-            assert type(twin) is type(model) and twin.classes == [kind.upper() for kind in DEFECTS]
+            assert type(twin) is type(model)
+            assert twin.classes == [kind.upper() for kind in DEFECTS]
             assert twin.window == model.window == (128, 128)
 
 
@@ -354,14 +343,16 @@ def test_the_cameras_set_up_is_saved_and_is_then_the_default(capsys):
                 cv2.imwrite(f"{weld}_{number}{ending}.png", frames[-1])
     model, data = indzoo.load("pool-hed", size=128), indzoo.PoolDataModule(".", simulated_share=0, epoch_samples=4)
     whole = indzoo.test(model, data, **QUICK)
-    assert indzoo.test(model, data, roi=roi, **QUICK) != whole == indzoo.test(model, data, **QUICK)
+    assert indzoo.test(model, data, roi=roi, **QUICK) != whole
+    assert indzoo.test(model, data, **QUICK) == whole
     indzoo.fit(model, data, "a.safetensors", roi=roi, mm_per_pixel=0.1, direction=30, max_epochs=1, **QUICK)
     assert (
         "each image.\nTraining on 3 images from 1 source.\nValidating on 3 images from 1 source."
         in capsys.readouterr().out
     )
-    first = min(data.splits["train"] + data.splits["val"], key=lambda own: own.image.path)
+    first = min(data.splits["train"] + data.splits["val"], key=lambda labelled: labelled.image.path)
     np.testing.assert_array_equal(first.distance() > 0, frames[1][10:106, 20:116] > 0)
+    assert indzoo.load("a.safetensors").camera["trained_sizes"] == [[136, 121], [136, 121]]
     result = indzoo.load("a.safetensors").predict(frames[0], threshold=0)
     assert (result.frame.size, result.frame.origin, result.unit, result.direction) == ((96, 96), (20, 10), "mm", 30)
     assert indzoo.load("a.safetensors").predict(frames[0], roi=(0, 0, 50, 60)).frame.size == (60, 50)
@@ -386,7 +377,6 @@ def test_logs_inside_the_data_folder_are_never_data_and_the_home_folder_is_found
     for _ in range(2):
         model = small("tool-sr")
         indzoo.fit(model, "~/tools", "~/tools/a.safetensors", max_steps=1, patch=8, accelerator="cpu")
-    assert (
-        list(Path("tools/a.run").rglob("sample.png")) and len(indzoo.load("~/tools/a.safetensors").provenance.seen) == 3
-    )
+    assert list(Path("tools/a.run").rglob("sample.png"))
+    assert len(indzoo.load("~/tools/a.safetensors").provenance.seen) == 3
     assert not Path("~").exists()

@@ -7,15 +7,32 @@ from pathlib import Path
 import numpy as np
 import torch
 from lightning import Trainer
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 import indzoo
 from indzoo.cli.demo import simulated_job
 from indzoo.images import to_bytes
+from indzoo.networks.pixels import shrink
+from indzoo.simulate.belt import draw_tyres
+from indzoo.simulate.pool import draw_pools
+from indzoo.simulate.sheet import DEFECTS, draw_sheet
+from indzoo.simulate.tool import draw_tool
+from indzoo.simulate.wear import SimulatedRig
 from indzoo.weights.catalogue import FAMILIES, family_of
 
 NAMES = [family.name + ending for family in FAMILIES if family.weights for ending in ("", "-paper")]
 FAST_NAMES = [name for name in NAMES if not name.endswith("-paper")]
 WITH_WEAR = [*NAMES, "tool-wear"]  # it ships no weights: see `wear_weights`
+WITH_VAL_LOSS = [
+    "tool-sr",
+    "tool-sr-paper",
+    "tool-wear",
+    "pool-hed",
+    "pool-hed-paper",
+    "belt-cyclegan",
+    "belt-cyclegan-paper",
+]
 
 SMALL_MODELS = {
     "tool-sr": lambda: indzoo.FastToolSR(features=16, layers=2),
@@ -41,7 +58,7 @@ shipped = cache(indzoo.load)  # for tests that leave the model as it is
 
 @cache
 def wear_weights():
-    """The file of a ToolWear that has learnt the demo's rig."""
+    """Returns the file of a ToolWear that has learnt the demo's rig."""
     wear_weights.folder = tempfile.TemporaryDirectory()
     path = Path(wear_weights.folder.name, "tool-wear.safetensors")
     with torch.random.fork_rng(devices=[]):
@@ -54,6 +71,46 @@ def small_data(model, **options):
     return getattr(indzoo, name).simulated(**{"batch_size": 4, "epoch_samples": 8} | SMALL_DATA[name] | options)
 
 
+def plain_tensors(name):
+    """Returns what a user would make with no DataModule: images and their targets, at a size of their own."""
+    rng = np.random.default_rng(0)
+    if name == "tool-wear":
+        mills = [SimulatedRig(size=100).draw(rng, wear) for wear in (0, 0.5, 0.8, 1)]
+        pictures = torch.from_numpy(np.stack([mill.picture for mill in mills]))
+        masks = torch.from_numpy(np.stack([mill.mask for mill in mills]))
+        return pictures[:, None] / 255, masks[:, None]
+    if "tool" in name:
+        high = torch.stack([torch.from_numpy(draw_tool(rng, 48))[None] / 255 for _ in range(4)])
+        return shrink(high, 3), high
+    if "sheet" in name:
+        images = np.stack([draw_sheet(rng, kind, 70) for kind in DEFECTS * 3])
+        return torch.from_numpy(images)[:, None] / 255, torch.arange(12) % 4
+    if "pool" in name:
+        images, distance = draw_pools(0, 4, 100, empty=0)
+        return images, distance > 0
+    tyres = draw_tyres(0, 4, 48)
+    if "paper" in name:
+        return tyres.scans, tyres.layers[:, :1]
+    return tyres.scans, tyres.layers, tyres.defects
+
+
+def plain_loader(name):
+    return DataLoader(TensorDataset(*plain_tensors(name)), 2)
+
+
+class SpyLoss(nn.Module):
+    """A user's own loss, with a weight of its own, that counts its calls."""
+
+    def __init__(self):
+        super().__init__()
+        self.factor = nn.Parameter(torch.ones(()))
+        self.calls = 0
+
+    def forward(self, output: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        self.calls += 1
+        return self.factor * output.square().mean()
+
+
 def trainer(**options):
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
     return Trainer(**{"accelerator": "cpu", "max_epochs": 1, "num_sanity_val_steps": 0} | quiet | options)
@@ -61,7 +118,7 @@ def trainer(**options):
 
 @cache
 def example(name):
-    """An 8-bit grey picture of what this model is for."""
+    """Returns an 8-bit grey picture of what this model is for."""
     if name == "tool-wear":
         return indzoo.WearDataModule.simulated(1, 256, seed=2).sample_frame().pixels
     data = getattr(indzoo, family_of(type(shipped(name))).data)
@@ -71,7 +128,7 @@ def example(name):
 
 
 def numbers(result):
-    """A result's main array, on the scale of [0, 1]."""
+    """Returns a result's main array, on the scale of [0, 1]."""
     if hasattr(result, "image"):
         return np.atleast_3d(result.image)[..., 0] / result.frame.white
     if hasattr(result, "vb_max"):

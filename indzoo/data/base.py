@@ -1,6 +1,7 @@
 """What every DataModule does alike: read a folder, meet the model, and feed the Trainer."""
 
 import inspect
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -68,25 +69,26 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
             raise InputError("num_workers and seed must be at least 0.")
         self._batch_size, self._epoch_samples = batch_size, epoch_samples
         self.num_workers = num_workers
-        self.drawing_device, self.ranks, self.first_epoch = torch.device("cpu"), 1, 0
+        self.drawing_device = torch.device("cpu")
+        self.ranks, self.first_epoch = 1, 0
 
     # What a subclass gives
 
     @classmethod
     def simulated(cls) -> Self:
-        """A DataModule of drawn images, which needs no files."""
+        """Returns a DataModule of drawn images, which needs no files."""
         raise NotImplementedError
 
     def default_sizes(self) -> tuple[int, int]:
-        """The batch and the epoch, for the model's `needs`."""
+        """Returns the batch size and the samples in an epoch, for the model's `needs`."""
         raise NotImplementedError
 
     def training_sample(self, number: int) -> Any:
-        """The sample with this place in the run, chosen and augmented by `training_rng(number)` alone."""
+        """Returns the sample with this place in the run, chosen and augmented by `training_rng(number)` alone."""
         raise NotImplementedError
 
     def training_batch(self, numbers: list[int]) -> Any:
-        """A simulator may draw them all at once instead."""
+        """Returns these samples as one batch. A simulator may draw them all at once instead."""
         return default_collate([self.training_sample(number) for number in numbers])
 
     def evaluation_sample(self, example: ExampleT, rng: Generator) -> Any:
@@ -99,7 +101,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         return example.image.frame()
 
     def test_case(self, example: ExampleT, rng: Generator) -> tuple[Frame, Expected]:
-        """What a model is given and what it should answer, for the report page and for comparing two models."""
+        """Returns what a model is given and what it should answer, for the report page and for comparing models."""
         return self.prediction_frame(example, rng), Expected()
 
     def prepare(self, stage: str | None) -> None:
@@ -154,13 +156,14 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         self._epoch_samples = count
 
     def unless_in_paper(self, given: bool | None) -> bool:
-        """A switch for something of ours: on by default, but off for a paper's model."""
+        """Returns a switch as given. By default it is on, but off for a paper's model."""
         return not self.needs.as_in_paper if given is None else given
 
     def settings(self) -> dict[str, Any]:
-        """The constructor's arguments, as they were given."""
-        names, own = inspect.signature(type(self)).parameters, vars(self)
-        return {name: own.get(f"_{name}", own.get(name)) for name in names}
+        """Returns the constructor's arguments, as they were given."""
+        attributes = vars(self)  # a setting with a computed default is kept under its name with an underscore
+        names = inspect.signature(type(self)).parameters
+        return {name: attributes.get(f"_{name}", attributes.get(name)) for name in names}
 
     # Reading, and meeting the model
 
@@ -168,7 +171,8 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         running = self.trainer is not None and self.trainer.state.status == TrainerStatus.RUNNING
         model = self.trainer.lightning_module if self.trainer and running else None
         if running:
-            self.needs, self.first_epoch = model.needs() if isinstance(model, Learner) else DataRequirements(), 0
+            self.needs = model.needs() if isinstance(model, Learner) else DataRequirements()
+            self.first_epoch = 0
         if stage != "predict":
             self._check_job(type(model).__name__)
         self._read_if_needed()
@@ -184,7 +188,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
             print(self.summary(stage))
 
     def meet(self, model: Learner, stage: str) -> None:
-        """Like `setup` for a model that learns nothing, outside a Trainer."""
+        """Does what `setup` does, outside a Trainer, for a model that learns nothing."""
         self.needs = model.needs()
         self._read_if_needed()
         self.prepare_for(model, stage)
@@ -195,9 +199,9 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
             raise InputError(f"{model} needs a {self.needs.data}, not a {type(self).__name__}.")
 
     def test_cases(self, most: int | None = None) -> Iterator[tuple[Frame, Expected]]:
-        """Of all test examples, or of at `most` so many at even steps."""
+        """Yields the `test_case` of every test example, or of at `most` so many at even steps."""
         examples = self.test_examples()
-        for number in range(0, len(examples), -(-len(examples) // most) if most else 1):
+        for number in range(0, len(examples), math.ceil(len(examples) / most) if most else 1):
             frame, expected = self.test_case(examples[number], self._evaluation_rng(number))
             yield replace(frame, index=number), expected
 
@@ -208,17 +212,19 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[Any]:
         samples = Samples(int, self.epoch_samples)
-        run = self.trainer
-        device = run.strategy.root_device if run else torch.device("cpu")
+        device, sampler = torch.device("cpu"), RunningNumbers(samples)
+        if trainer := self.trainer:
+            device, epoch = trainer.strategy.root_device, max(trainer.current_epoch, self.first_epoch)
+            sampler = RunningNumbers(samples, trainer.world_size, trainer.global_rank, epoch)
         workers = self._workers(device)
-        self.drawing_device, self.ranks = torch.device("cpu") if workers else device, run.world_size if run else 1
-        place = (run.world_size, run.global_rank, max(run.current_epoch, self.first_epoch)) if run else ()
+        self.drawing_device = torch.device("cpu") if workers else device
+        self.ranks = sampler.num_replicas
         # Workers hold a copy of the data, so they start anew after each change.
         restarts = workers > 0 and self.changes_between_epochs
         return (LateStartingLoader if restarts else DataLoader)(
             samples,
             self.batch_size,
-            sampler=RunningNumbers(samples, *place),
+            sampler=sampler,
             collate_fn=self.training_batch,
             num_workers=workers,
             multiprocessing_context="fork" if workers and _CAN_FORK else None,
@@ -227,7 +233,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         )
 
     def state_dict(self) -> dict[str, Any]:
-        """Loader workers start to fetch before the Trainer has restored its own epoch."""
+        """Returns the epoch to resume at, as loader workers start to fetch before the Trainer has restored its own."""
         epochs: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
         return {"epoch": epochs.processed if epochs else 0}
 
@@ -251,7 +257,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         return self._evaluation_loader(self.test_examples())
 
     def predict_dataloader(self) -> DataLoader[Any]:
-        """The user's test folder, or else every image: as lists of frames, or as tensors for someone else's model."""
+        """Loads the user's test folder, or else every image: as lists of frames, or as tensors for a foreign model."""
         examples = self.splits["test"] if "test" in self.own_splits else [e for s in SPLITS for e in self.splits[s]]
         frames = Samples(partial(self._prediction_frame, examples), len(examples))
         if self.trainer and not self.needs.data:
@@ -263,7 +269,7 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         return torch.from_numpy(frame.rgb().transpose(2, 0, 1) if self.keeps_colour else frame.grey()[None])[None]
 
     def sample_frame(self) -> Frame:
-        """One image to watch while training: the middle of it, if it is large."""
+        """Returns one image to watch while training: the middle of it, if it is large."""
         frame = self._prediction_frame(self.splits["val"] or self.splits["train"] or self.splits["test"], 0)
         top, left = (max(0, side - _SAMPLE_SIDE) // 2 for side in frame.size)
         return Frame(frame.pixels[top : top + _SAMPLE_SIDE, left : left + _SAMPLE_SIDE], frame.white)

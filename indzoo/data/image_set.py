@@ -23,30 +23,30 @@ UNLABELLED = "unlabelled"
 
 
 class ImageSet[ExampleT: Example]:
-    """The arguments are `DataModule`'s."""
+    """A data set's examples, read from its roots and split by source. The arguments are `DataModule`'s."""
 
     enough_images: ClassVar[int] = 2
     """With fewer images than this, all of them are needed for training and none is held out."""
     files_are_frames: ClassVar[bool] = False
-    """Numbered files of one name are frames of one film, and so of one source."""
+    """Numbered files of one name are frames of one video, and so of one source."""
     keeps_colour: ClassVar[bool] = False
 
     def __init__(
         self, root: Roots | None, group: str | None, bit_depth: int | None, seed: int, roi: Box | None
     ) -> None:
         super().__init__()
-        given = [] if root is None else [root] if isinstance(root, str | os.PathLike) else root
+        given = [root] if isinstance(root, str | os.PathLike) else root or []
         self.roots = sorted(dict.fromkeys(map(user_path, given)), key=is_corrections)
         self.root = self.roots[0] if self.roots else None
-        for own in self.roots:
-            if not own.exists():
-                raise InputError(f"{own} does not exist.")
+        for path in self.roots:
+            if not path.exists():
+                raise InputError(f"{path} does not exist.")
         self.may_forget = True
         """Whether a model may learn from this data although it lacks the model's earlier data. `fit` says no."""
         self.forgotten: str | None = None
         self.group, self.bit_depth, self.seed, self.roi = group, bit_depth, seed, roi
         self.needs = DataRequirements()
-        """Those of the model that it last met."""
+        """The requirements of the model that last used this data."""
         self.store: ImageStore | None = None
         self.splits: dict[str, list[ExampleT]] = {}
         self.unlabelled_files: list[Path] = []
@@ -54,7 +54,8 @@ class ImageSet[ExampleT: Example]:
         self.own_splits: set[str] = set()
         """The splits that the user made."""
         self.sources: dict[Example, str] = {}
-        self.copies_in_val, self.some_were_learnt = 0, False
+        self.copies_in_val = 0
+        self.some_were_learnt = False
 
     # What a subclass gives
 
@@ -66,11 +67,11 @@ class ImageSet[ExampleT: Example]:
         raise NotImplementedError
 
     def stratum(self, example: ExampleT) -> str:
-        """Examples of each stratum are split on their own, so that every split gets its share of them."""
+        """Returns the example's class. Each class is split on its own, so that every split gets its share."""
         return ""
 
     def has_label(self, example: ExampleT) -> bool:
-        """Whether somebody said what it shows, so that a later fit without it forgets something."""
+        """Returns whether somebody said what it shows, so that a later fit without it forgets something."""
         return True
 
     # Reading and splitting
@@ -80,7 +81,7 @@ class ImageSet[ExampleT: Example]:
         return Camera(None if roi is None else tuple(roi), self.bit_depth or self.needs.bit_depth)
 
     def files(self) -> list[Path]:
-        """Every image and label file that it may read."""
+        """Returns every image and label file that it may read."""
         found = []
         for root in self.roots:
             folder = root if root.is_dir() else root.parent
@@ -103,7 +104,7 @@ class ImageSet[ExampleT: Example]:
     def use_splits(self, given: dict[str, list[ExampleT]], added: Sequence[ExampleT] = ()) -> None:
         """Keeps the given train, val and test examples as they are, and splits "all" or a lone "train" further.
 
-        Those that are `added` are all trained on, and have no bearing on how the others are split.
+        The examples that are `added` are all trained on, and have no bearing on how the others are split.
         """
         self.own_splits = given.keys() - {"all"}
         self.splits = {split: given.get(split, []) for split in SPLITS}
@@ -122,7 +123,7 @@ class ImageSet[ExampleT: Example]:
             self.splits["train"] = [*self.splits["train"], *added]
             guessed = replace(splitter, group=None).sources(added)  # `group` is about the earlier data's names
             self.sources |= {example: f"added {source}" for example, source in guessed.items()}
-            check_spellings({example: self.stratum(example) for own in self.splits.values() for example in own})
+            check_spellings({example: self.stratum(example) for split in self.splits.values() for example in split})
         self.copies_in_val = len(given.get("val", self.splits["val"])) - len(self.splits["val"])
 
     def _labelled(self, examples: list[ExampleT]) -> dict[str, str]:
@@ -150,7 +151,7 @@ class ImageSet[ExampleT: Example]:
         return to_score(self.splits, self.own_splits, self.sources, seen, self.root)
 
     def summary(self, stage: str) -> str:
-        """What a "fit" or a "test" uses."""
+        """Returns the sentences that say which images a "fit" or a "test" uses."""
         roi = self.camera().roi
         lines = [] if roi is None else [f"Using only the roi {roi} of each image."]
         if stage == "test":

@@ -10,12 +10,12 @@ class LSGANLoss(nn.Module):
         return (scores.float() - float(real)).square().mean()
 
     def discriminator(self, on_real: Tensor, on_generated: Tensor) -> Tensor:
-        """The discriminator's own loss, halved as in CycleGAN."""
+        """Returns the discriminator's own loss, halved as in CycleGAN."""
         return (self(on_real, True) + self(on_generated, False)) / 2
 
 
 class CycleLoss(nn.Module):
-    """`weight` times the mean square ("l2") or mean absolute ("l1") difference of an image from its round trip."""
+    """The mean square ("l2") or mean absolute ("l1") difference of an image from its round trip, times `weight`."""
 
     def __init__(self, norm: str = "l2", weight: float = 15.0) -> None:
         super().__init__()

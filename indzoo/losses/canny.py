@@ -37,7 +37,7 @@ class CannyEdgeL1(nn.Module):
         return (self.soft_edges(output) - self.soft_edges(target)).abs().mean()
 
     def soft_edges(self, images: Tensor) -> Tensor:
-        """Near 0 below `low`, a half midway between the thresholds, and near 1 above `high`."""
+        """Returns a map that is near 0 below `low`, a half midway between the thresholds, and near 1 above `high`."""
         from kornia.filters import filter2d, gaussian_blur2d, get_sobel_kernel2d  # only here: `predict` needs none
 
         with full_precision(images):
@@ -51,7 +51,7 @@ class CannyEdgeL1(nn.Module):
             return torch.sigmoid((magnitude - (self.low + self.high) / 2) * (4 / (self.high - self.low)))
 
     def edges(self, images: Tensor) -> Tensor:
-        """The thin 0/1 Canny map with the same settings, for choosing thresholds. It has no gradient."""
+        """Returns the thin 0/1 Canny map with the same settings, for choosing thresholds. It has no gradient."""
         from kornia.filters import canny
 
         with full_precision(images):

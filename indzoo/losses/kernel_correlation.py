@@ -10,7 +10,7 @@ from indzoo.networks.precision import full_precision
 
 
 class KernelCorrelation(nn.Module):
-    """Summed over `layers`: alpha * the Frobenius norm of the kernels' Pearson matrix + beta * the weights' L2 norm.
+    """The sum, over layers, of alpha * the Frobenius norm of the kernels' Pearson matrix + beta * the weights' norm.
 
     The matrix's diagonal is left out: it is always 1, and would only damp the gradient. A constant kernel
     correlates with nothing.
@@ -21,7 +21,7 @@ class KernelCorrelation(nn.Module):
         self.alpha, self.beta = alpha, beta
 
     def forward(self, layers: Iterable[nn.Module]) -> Tensor:
-        """The penalty for these conv layers, of any dimension."""
+        """Returns the penalty for these conv layers, of any dimension."""
         terms = [self.alpha * self.correlations(layer).norm() + self.beta * _kernels(layer).norm() for layer in layers]
         if not terms:
             raise ValueError("KernelCorrelation needs at least one conv layer.")
@@ -29,7 +29,7 @@ class KernelCorrelation(nn.Module):
 
     @staticmethod
     def correlations(layer: nn.Module) -> Tensor:
-        """The Pearson correlation of each kernel with each other one, with a zero diagonal."""
+        """Returns the Pearson correlation of each kernel with each other one, with a zero diagonal."""
         kernels = _kernels(layer)
         with full_precision(kernels):
             varies = (kernels != kernels[:, :1]).any(1, keepdim=True)
@@ -38,7 +38,7 @@ class KernelCorrelation(nn.Module):
 
 
 def _kernels(layer: nn.Module) -> Tensor:
-    """One row for each output channel."""
+    """Returns the weights with one row for each output channel."""
     weight = torch.as_tensor(layer.weight).float()
     if getattr(layer, "transposed", False):  # these store their input channels first
         weight = weight.unflatten(0, (getattr(layer, "groups", 1), -1)).transpose(1, 2).flatten(0, 1)

@@ -11,8 +11,15 @@ _NEAR = 8  # pixels from the outline, within which the distance itself is learnt
 _WRONG, _RIGHT = 0.55, 0.8  # between these IoUs, the confidence that is taught rises from 0 to 1
 
 
-def outline_loss(maps: PoolMaps, distance: Tensor, region_loss: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """`distance` is the truth: N x 1 x H x W signed distances to the outline, positive inside."""
+def outline_loss(
+    maps: PoolMaps, distance: Tensor, region_loss: Callable[..., Tensor] = F.binary_cross_entropy_with_logits
+) -> Tensor:
+    """Returns the sum of the terms for the outline's distance, the region, its overlap, the edge and the confidence.
+
+    `distance` is the truth: N x 1 x H x W signed distances to the outline, positive inside.
+    """
+    distance = distance.float()
+    maps = PoolMaps(maps.distance.float(), maps.edge.float(), maps.presence.float(), [s.float() for s in maps.sides])
     truth = F.interpolate(distance, maps.distance.shape[-2:], mode="bilinear")
     region = (distance > 0).float()
     has_pool = region.amax((1, 2, 3))

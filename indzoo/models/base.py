@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 from lightning import Callback
-from torch import Tensor
+from torch import Tensor, nn
 from torchmetrics import Metric
 
 from indzoo.camera import Camera, Frame, JobOptions
@@ -26,7 +26,7 @@ from indzoo.weights.catalogue import family_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Loss = Callable[..., Tensor]
+Loss = nn.Module | Callable[..., Tensor]  # naming the module lets a LightningCLI config give one
 Stage = Callable[[Tensor], dict[str, Tensor]]
 
 

@@ -69,7 +69,7 @@ class SeveralProcesses(Callback):
             torch.set_num_threads(1)  # a fork would wait for ever on the threads that its parent had
 
     def teardown(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        """Only the state dict goes back from a forked or spawned process, so it must carry the classes and the rest."""
+        """Puts the header into the state dict, which is all that goes back from a forked or spawned process."""
 
         def add_header(module: Any, state: dict[str, Any], *_: Any) -> None:
             state[KEY] = json.dumps(module.header())
@@ -84,7 +84,7 @@ class SeveralProcesses(Callback):
         self._take_over_sigterm(trainer)
 
     def _take_over_sigterm(self, trainer: Trainer) -> None:
-        """Lightning's handler talks to the other ranks in the middle of whatever they do, which can hang them all."""
+        """Replaces Lightning's handler, which talks to the other ranks in mid-step and can hang them all."""
 
         def note(*_: Any) -> None:
             self.told_to_stop = True

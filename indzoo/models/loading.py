@@ -3,14 +3,16 @@
 import inspect
 import pickle
 from collections.abc import Iterator
+from contextvars import Context
 from importlib import import_module
 from typing import Any
 
 import torch
+from lightning import LightningModule
 
 from indzoo.errors import InputError, check_names, suggest
 from indzoo.io.files import PathLike, user_path
-from indzoo.models.base import Model
+from indzoo.models.base import Loss, Model
 from indzoo.weights.catalogue import CLASS_MODULES, MODEL_CLASSES, SHIPPED, variant_of
 from indzoo.weights.checksum import check_archive
 from indzoo.weights.format import KEY, SUFFIX, Header, check_header, read_header, read_tensors
@@ -22,13 +24,31 @@ def load(source: PathLike, **arguments: Any) -> Model[Any]:
     return rebuild(*read_weights(source), source, arguments)
 
 
+def from_weights(weights: str, loss: Loss | None = None, arguments: dict[str, Any] | None = None) -> LightningModule:
+    """Returns what `indzoo.load` does, through a typed signature that LightningCLI can fill from a config.
+
+    Args:
+        weights: the name of shipped weights, or a .safetensors or .ckpt file.
+        loss: in place of the model's own.
+        arguments: in place of the saved ones, such as `learning_rate`.
+    """
+    replaced = dict(arguments or {})
+    if loss is not None:
+        replaced["loss"] = loss
+    model: Any = load(weights, **replaced)
+    # On resuming, LightningCLI would give this function whatever a checkpoint holds under Lightning's usual key.
+    model.CHECKPOINT_HYPER_PARAMS_KEY = "arguments"
+    return model
+
+
 @torch.inference_mode(False)  # weights that are made in that mode can't be trained
 def rebuild(
     header: Header, tensors: dict[str, torch.Tensor], source: PathLike, arguments: dict[str, Any]
 ) -> Model[Any]:
     """Returns the model that `read_weights` read from `source`."""
     cls = model_class(header["class"])
-    model = cls(**_accepted_arguments(cls, header["arguments"], arguments))
+    # In the caller's context, LightningCLI would have `save_hyperparameters` store its config in their place.
+    model = Context().run(cls, **_accepted_arguments(cls, header["arguments"], arguments))
     model.restore(header, header["arguments"] | arguments)
     try:
         model.load_state_dict(tensors)

@@ -15,7 +15,7 @@ _LEAST_CHANNELS = 16
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """N x rows x columns, with every singular value brought near 1."""
+    """Returns N x rows x columns matrices with every singular value brought near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
@@ -36,26 +36,29 @@ class Muon(torch.optim.Optimizer):
         loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
-                alike = defaultdict(list)
+                by_shape = defaultdict(list)
                 for weight in (weight for weight in group["params"] if weight.grad is not None):
                     if weight.ndim == 4 and min(weight.shape[:2]) >= _LEAST_CHANNELS:
-                        alike[weight.shape].append(weight)
+                        by_shape[weight.shape].append(weight)
                     else:
-                        self._adam(weight, group["lr"], *group["betas"])
-                for weights in alike.values():
-                    self._muon(weights, group["lr"], group["betas"][0])
+                        self._adam_step(weight, group["lr"], *group["betas"])
+                for weights in by_shape.values():
+                    self._muon_step(weights, group["lr"], group["betas"][0])
         return loss
 
-    def _mean(self, weight: Tensor, name: str, value: Any, keep: float) -> Tensor:
+    def _running_mean(self, weight: Tensor, name: str, value: Any, keep: float) -> Tensor:
         return self.state[weight].setdefault(name, torch.zeros_like(weight)).lerp_(value, 1 - keep)
 
-    def _adam(self, weight: Any, rate: float, keep: float, keep_square: float) -> None:
+    def _adam_step(self, weight: Any, rate: float, keep: float, keep_square: float) -> None:
         steps = self.state[weight]["step"] = self.state[weight].get("step", 0) + 1
-        mean = self._mean(weight, "momentum", weight.grad, keep) / (1 - keep**steps)
-        square = self._mean(weight, "square", weight.grad.square(), keep_square) / (1 - keep_square**steps)
+        mean = self._running_mean(weight, "momentum", weight.grad, keep) / (1 - keep**steps)
+        square = self._running_mean(weight, "square", weight.grad.square(), keep_square) / (1 - keep_square**steps)
         weight.addcdiv_(mean, square.sqrt() + 1e-8, value=-rate)
 
-    def _muon(self, weights: list[Any], rate: float, keep: float) -> None:
-        ahead = [own.grad.lerp(self._mean(own, "momentum", own.grad, keep), keep).flatten(1) for own in weights]
+    def _muon_step(self, weights: list[Any], rate: float, keep: float) -> None:
+        ahead = []
+        for weight in weights:
+            momentum = self._running_mean(weight, "momentum", weight.grad, keep)
+            ahead.append(weight.grad.lerp(momentum, keep).flatten(1))  # Nesterov's look ahead
         for weight, update in zip(weights, orthogonalised(torch.stack(ahead)), strict=True):
             weight.add_(update.reshape(weight.shape), alpha=-rate * 0.2 * max(update.shape) ** 0.5)

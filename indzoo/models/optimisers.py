@@ -12,8 +12,8 @@ from torch.optim.lr_scheduler import LambdaLR
 
 
 def adam(model: LightningModule, betas: tuple[float, float] = (0.9, 0.999), weight_decay: float = 0.0) -> Optimizer:
-    """At the model's `learning_rate`, in one kernel for all weights. Lightning can't clip gradients for that."""
-    fused = not model.trainer.gradient_clip_val
+    """Returns AdamW at the model's `learning_rate`."""
+    fused = not model.trainer.gradient_clip_val  # Lightning can't clip gradients for the faster, fused form
     rate: Any = model.hparams["learning_rate"]
     return torch.optim.AdamW(model.parameters(), rate, betas, weight_decay=weight_decay, fused=fused)
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, is_dataclass, replace
+from dataclasses import asdict
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, ClassVar, Self
@@ -15,6 +15,7 @@ from torch import nn
 from indzoo.camera import CameraOptions
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike, user_path
+from indzoo.pipelines.base import from_settings
 from indzoo.weights.catalogue import variant_of
 from indzoo.weights.checksum import check_archive
 from indzoo.weights.format import FORMAT_VERSION, KEY, Header, check_header, weights_path, write_weights
@@ -59,7 +60,8 @@ class SaveableModule(LightningModule):
         header = {
             "format": FORMAT_VERSION,
             "class": type(self).__name__,
-            "arguments": dict(self.hparams),
+            # LightningCLI adds private entries, which are no arguments.
+            "arguments": {name: value for name, value in self.hparams.items() if not name.startswith("_")},
             "card": self.card,
             "camera": {name: value for name, value in self.camera.items() if value is not None},
             "thresholds": None if self.thresholds is None else asdict(self.thresholds),
@@ -75,7 +77,7 @@ class SaveableModule(LightningModule):
         self.provenance = Provenance.from_header(header)
         self.camera = header["camera"]
         if self.thresholds is not None:
-            self.thresholds = _with_stored_values(type(self.thresholds)(), header["thresholds"] or {})
+            self.thresholds = from_settings(type(self.thresholds), header["thresholds"] or {})
         self.hparams.update({name: arguments[name] for name in self.tied_arguments if name in arguments})
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
@@ -93,7 +95,7 @@ class SaveableModule(LightningModule):
         if isinstance(checkpoint_path, str | os.PathLike):
             check_archive(user_path(checkpoint_path))
             # Lightning builds the model before any hook runs, so it needs the upgraded arguments now.
-            kwargs = _arguments_changed_since(user_path(checkpoint_path), variant_of(cls)) | kwargs
+            kwargs = _arguments_to_supply(user_path(checkpoint_path), variant_of(cls)) | kwargs
         return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -112,23 +114,16 @@ class SaveableModule(LightningModule):
         self.restore(upgrade_header(stored, variant), arguments)
 
 
-def _arguments_changed_since(checkpoint: Path, variant: str) -> dict[str, Any]:
-    """Returns the arguments that an upgrade of the checkpoint's header adds or changes."""
+def _arguments_to_supply(path: Path, variant: str) -> dict[str, Any]:
+    """Returns the arguments of a checkpoint's upgraded header that Lightning would not find, or would find outdated."""
     try:
-        header = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)[KEY]
+        checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
+        header = checkpoint[KEY]
     except OSError, RuntimeError, KeyError, UnpicklingError:  # it is remote, or Lightning will say what is wrong
         return {}
-    stored = check_header(header, checkpoint)["arguments"]
-    upgraded = upgrade_header(header, variant)["arguments"]
-    return {name: value for name, value in upgraded.items() if name not in stored or stored[name] != value}
-
-
-def _with_stored_values(default: Any, stored: Any) -> Any:
-    """Returns a value that came back from JSON in the form of `default`. A dataclass keeps the fields not stored."""
-    if is_dataclass(default) and not isinstance(default, type):
-        fields = {name: _with_stored_values(getattr(default, name), value) for name, value in stored.items()}
-        return replace(default, **fields)
-    return tuple(stored) if isinstance(default, tuple) else stored
+    found = checkpoint.get(LightningModule.CHECKPOINT_HYPER_PARAMS_KEY, {})
+    arguments = upgrade_header(check_header(header, path), variant)["arguments"]
+    return {name: value for name, value in arguments.items() if name not in found or found[name] != value}
 
 
 def _without_loss(tensors: Mapping[str, Any]) -> dict[str, Any]:

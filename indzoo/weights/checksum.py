@@ -10,7 +10,7 @@ BLANK = "sha256:" + "0" * 64
 
 
 def add_checksum(data: bytes) -> bytes:
-    """The file's bytes, with their checksum where they hold BLANK."""
+    """Returns the file's bytes, with their checksum where they hold BLANK."""
     return data.replace(BLANK.encode(), _checksum(data).encode(), 1)
 
 
@@ -19,7 +19,7 @@ def is_intact(data: bytes, checksum: str) -> bool:
 
 
 def check_archive(path: Path) -> None:
-    """A checkpoint is a ZIP archive with checksums of its own, which PyTorch writes but never compares."""
+    """Raises if a checkpoint's ZIP checksums don't match. PyTorch writes them, but never compares them."""
     if not zipfile.is_zipfile(path):
         return  # loading it will say what it is instead
     try:

@@ -35,6 +35,13 @@ _PIPELINES_OF_FORMAT_2 = {
     "TiledSeparating": "TiledBeltPipeline",
     "BlendedSeparating": "BlendedBeltPipeline",
 }
+_VARIANTS_OF_FORMAT_2_PIPELINES = {
+    "Measuring": "ToolWear",
+    "RidgeOutlining": "PoolHED",
+    "DistanceOutlining": "FastPoolHED",
+    "TiledSeparating": "FastBeltCycleGAN",
+    "BlendedSeparating": "BeltCycleGAN",
+}
 
 
 def upgrade_header(header: Header, variant: str) -> Header:
@@ -54,7 +61,10 @@ def upgrade_tensors[TensorT](tensors: Mapping[str, TensorT], old_header: Header,
 
 def upgrade_pipeline(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns an exported file's pipeline, a `class` with its `settings`, under today's names."""
-    return stored | {"class": _PIPELINES_OF_FORMAT_2.get(stored["class"], stored["class"])}
+    upgraded: dict[str, Any] = stored | {"class": _PIPELINES_OF_FORMAT_2.get(stored["class"], stored["class"])}
+    if thresholds := _THRESHOLDS_OF_FORMAT_2.get(_VARIANTS_OF_FORMAT_2_PIPELINES.get(stored["class"], "")):
+        upgraded["settings"] = upgraded["settings"] | {"thresholds": thresholds}
+    return upgraded
 
 
 def _header_1_to_2(header: Header, variant: str) -> Header:

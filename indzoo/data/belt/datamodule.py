@@ -1,7 +1,8 @@
 """BeltCycleGAN's data: tiles in CycleGAN's folders, whole scans, or simulated tyres."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,7 +29,14 @@ from indzoo.results.checking import Expected
 from indzoo.results.view import Marking
 from indzoo.simulate.belt import draw_tyres
 
+type Place = tuple[StoredImage, Columns]
+
 _PAPER_TILES = 1500  # in an epoch
+
+
+@dataclass(eq=False)
+class BeltTile(BeltExample):
+    """A tile from CycleGAN's folders. One from trainB may show any layer, whereas a scan's sidewall is carcass."""
 
 
 class BeltDataModule(DataModule[BeltExample]):
@@ -65,14 +73,17 @@ class BeltDataModule(DataModule[BeltExample]):
     ) -> None:
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         self.belt, self.sidewall, self.half_turns = belt, sidewall, half_turns
-        self.in_tiles = False
         self.marked: list[tuple[StoredImage, MarkedBox]] = []
-        self.places: dict[str, list[tuple[StoredImage, Columns]]] = {}
+        self.belts: list[Place] = []
+        self.sidewalls: list[Place] = []
+        """The bare carcass of whole scans."""
+        self.layer_tiles: list[Place] = []
+        """The tiles of trainB."""
         self.lots = TyreCache()
 
     @classmethod
     def simulated(cls, images: int = 4, size: int = 256, **options: Any) -> Self:
-        """Fresh tyres at every step, drawn on the training device; `images` of `size` each to validate and test."""
+        """Returns data that draws fresh tyres at every step, with `images` of `size` each to validate and test."""
         data = cls(None, **options)
         splits: dict[str, list[BeltExample]] = {"val": [], "test": []}
         for number, examples in enumerate(splits.values()):
@@ -91,42 +102,45 @@ class BeltDataModule(DataModule[BeltExample]):
     def layers(self) -> Sequence[str]:
         return self.needs.for_job(BeltRequirements).layers or LAYERS[:1]
 
+    @property
+    def in_tiles(self) -> bool:
+        """Whether any training image comes from CycleGAN's folders."""
+        return any(isinstance(example, BeltTile) for example in self.splits.get("train", ()))
+
     def default_sizes(self) -> tuple[int, int]:
         if not self.needs.as_in_paper:
             return 4, 500
         if self.in_tiles:  # as many as the larger domain has
-            return 1, max(
-                sum(bool(e.belt) for e in self.splits["train"]), sum(not e.belt for e in self.splits["train"])
-            )
+            belts = sum(bool(example.belt) for example in self.splits["train"])
+            return 1, max(belts, len(self.splits["train"]) - belts)
         return 1, _PAPER_TILES if self.root else 500
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[BeltExample]]:
-        def tiles(name: str) -> list[StoredImage]:
+        def read_tiles(name: str) -> list[StoredImage]:
             folder = subfolder(root, name)
             return store.read(find_files(folder), replace(store.camera, roi=None)) if folder else []  # cut already
 
         if not root.is_dir() and not is_corrections(root):
             raise InputError(f"{root} is not a folder.")
-        self.in_tiles = root.is_dir() and subfolder(root, "traina", "testa") is not None
-        if not self.in_tiles:
+        if not root.is_dir() or subfolder(root, "traina", "testa") is None:
             labelled = read_labelled(root)
             pairs = zip(store.read(labelled), labelled, strict=True)
             scans = [read_scan(image, record, self.belt, self.sidewall) for image, record in pairs]
             return by_split(scans, [record.split for record in labelled])
-        train = [BeltExample(image, belt=[(0, image.size[1])]) for image in tiles("traina")]
-        train += [BeltExample(image, sidewall=[(0, image.size[1])]) for image in tiles("trainb")]
-        test = [BeltExample(image) for image in tiles("testa")]
+        train: list[BeltExample] = [BeltTile(image, belt=[(0, image.size[1])]) for image in read_tiles("traina")]
+        train += [BeltTile(image, sidewall=[(0, image.size[1])]) for image in read_tiles("trainb")]
+        test: list[BeltExample] = [BeltTile(image) for image in read_tiles("testa")]
         return {"train": train, "val": []} | ({"test": test} if test else {})
 
     def use_splits(self, given: dict[str, list[BeltExample]], added: Sequence[BeltExample] = ()) -> None:
-        """A corrected scan is there to be learnt from, so it is not held out unless the user did that."""
+        """Splits as usual, but holds out no corrected scan unless the user did: it is there to be learnt from."""
         super().use_splits(given, added)
         for split in {"val", "test"} - self.own_splits:
             self.splits["train"] += [example for example in self.splits[split] if example.marks]
             self.splits[split] = [example for example in self.splits[split] if not example.marks]
 
     def camera_images(self) -> list[StoredImage]:
-        return [] if self.in_tiles else super().camera_images()
+        return [example.image for example in self.splits["train"] if not isinstance(example, BeltTile)]
 
     def has_label(self, example: BeltExample) -> bool:
         return bool(example.marks)
@@ -152,55 +166,62 @@ class BeltDataModule(DataModule[BeltExample]):
         if self.root is None:
             return
         examples = self.splits["train"]
-        small = [
-            f"{e.image} is smaller than the model's tile of {self.tile}."
-            for e in examples
-            if min(e.upright.size) < self.tile
-        ]
-        raise_all("Some images are too small:", small)
-        self.marked = [(e.upright, mark) for e in examples for mark in e.marks]
+        small = [example.image for example in examples if min(example.upright.size) < self.tile]
+        problems = [f"{image} is smaller than the model's tile of {self.tile}." for image in small]
+        raise_all("Some images are too small:", problems)
+        self.marked = [(example.upright, mark) for example in examples for mark in example.marks]
         if self.marked and len(self.layers) == 1:
             raise InputError(f"{self.root} has marked boxes, which only the fast variant learns from.")
-        belts = [(e.upright, span) for e in examples for span in e.belt]
-        sidewalls = [(e.upright, span) for e in examples for span in e.sidewall]
-        for name, folder, spans in (("belt", "trainA", belts), ("sidewall", "trainB", sidewalls)):
-            self.places[name] = [(image, span) for image, span in spans if span[1] - span[0] >= self.tile]
-            if not self.places[name] and (len(self.layers) == 1 or name == "belt"):
-                remedy = f"Put tiles in {folder}." if self.in_tiles else f"Give its columns, as in {name}=(200, 700)."
-                raise InputError(f"Found no {name} at least {self.tile} pixels wide in {self.root}. {remedy}")
+        self.belts = self._wide_enough(examples, "belt")
+        self.sidewalls = self._wide_enough([e for e in examples if not isinstance(e, BeltTile)], "sidewall")
+        self.layer_tiles = self._wide_enough([e for e in examples if isinstance(e, BeltTile)], "sidewall")
+        if not self.belts:
+            raise self._nothing_found("belt", "trainA")
+        if len(self.layers) == 1 and not self.sidewalls and not self.layer_tiles:
+            raise self._nothing_found("sidewall", "trainB")
+
+    def _wide_enough(self, examples: list[BeltExample], region: str) -> list[Place]:
+        """Returns the examples' columns of "belt" or "sidewall" that a tile fits in."""
+        places = [(example.upright, columns) for example in examples for columns in getattr(example, region)]
+        return [(image, (first, last)) for image, (first, last) in places if last - first >= self.tile]
+
+    def _nothing_found(self, region: str, folder: str) -> InputError:
+        remedy = f"Put tiles in {folder}." if self.in_tiles else f"Give its columns, as in {region}=(200, 700)."
+        return InputError(f"Found no {region} at least {self.tile} pixels wide in {self.root}. {remedy}")
 
     def training_batch(self, numbers: list[int]) -> dict[str, Tensor]:
         rngs = [self.training_rng(number) for number in numbers]
         batch = {}
         if self.needs.for_job(BeltRequirements).simulated_pairs:
             rows, columns = self.tile - rngs[0].integers(16, size=2)  # few scans are a multiple of the networks' stride
-            drawn = (planes[..., :rows, :columns] for planes in self._drawn(numbers, "flawed"))
+            drawn = (planes[..., :rows, :columns] for planes in self._draw(numbers, "flawed"))
             batch = dict(zip(("simulated", "layers", "defects", "kinds"), drawn, strict=True))
         if len(self.layers) == 1:
             return batch | self._two_domains(numbers, self.layers[0])
-        if self.root is not None:  # sidewall tiles of their own may be of any layer, but a scan's are carcass
-            sidewalls = [] if self.in_tiles else self.places["sidewall"]
-            batch["scan"] = self._cut(rngs, 2 * self.places["belt"] + sidewalls)
+        if self.root is not None:  # belts are drawn twice as often as bare carcass
+            batch["scan"] = self._cut_tiles(rngs, [*self.belts, *self.belts, *self.sidewalls])
         if self.marked:
-            batch |= marked_tiles(rngs[: -(-len(rngs) // 2)], self.marked, self.tile)
+            batch |= marked_tiles(rngs[: math.ceil(len(rngs) / 2)], self.marked, self.tile)
         return batch
 
     def _two_domains(self, numbers: list[int], layer: str) -> dict[str, Tensor]:
+        """Returns unpaired tiles of scans and of one layer: real ones if the data shows that layer alone."""
         rngs = [np.random.default_rng([self.seed, 3, number]) for number in numbers]
-        if self.root is not None and (self.in_tiles or layer == "carcass"):
-            return {"scan": self._cut(rngs, self.places["belt"]), "layer": self._cut(rngs, self.places["sidewall"])}
+        real_layer = self.layer_tiles + self.sidewalls if layer == "carcass" else self.layer_tiles
+        if real_layer:
+            return {"scan": self._cut_tiles(rngs, self.belts), "layer": self._cut_tiles(rngs, real_layer)}
         # As in the paper, both domains are free of defects, and unpaired.
-        scans, layers, *_ = self._drawn(numbers, "scan")
+        scans, layers, *_ = self._draw(numbers, "scan")
         if self.root is not None:  # the paper's two drawn oblique layers over real sidewall, with noise
             noise = torch.from_numpy(rngs[0].normal(0, 0.01, scans.shape).astype(np.float32))
             obliques = layers[:, 1:].prod(1, keepdim=True).cpu()
-            scans = (self._cut(rngs, self.places["sidewall"]) * obliques + noise).clamp(0, 1)
-        return {"scan": scans, "layer": self._drawn(numbers, "layer")[1][:, [LAYERS.index(layer)]]}
+            scans = (self._cut_tiles(rngs, self.sidewalls) * obliques + noise).clamp(0, 1)
+        return {"scan": scans, "layer": self._draw(numbers, "layer")[1][:, [LAYERS.index(layer)]]}
 
-    def _drawn(self, numbers: list[int], use: str) -> list[Tensor]:
+    def _draw(self, numbers: list[int], use: str) -> list[Tensor]:
         return self.lots.take(numbers, use, self.seed, self.batch_size, self.tile, self.ranks, self.drawing_device)
 
-    def _cut(self, rngs: list[Generator], places: list[tuple[StoredImage, Columns]]) -> Tensor:
+    def _cut_tiles(self, rngs: list[Generator], places: list[Place]) -> Tensor:
         tiles = []
         for rng in rngs:
             image, (first, last) = places[rng.integers(len(places))]

@@ -1,5 +1,6 @@
 """PoolHED's data: labelled frames, helped by unlabelled ones; or an endless supply of simulated ones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,10 +29,10 @@ from indzoo.results.checking import Expected
 from indzoo.simulate.pool import draw_pools
 from indzoo.simulate.welds import SceneCache
 
-_PAPER_VIEWS = 48  # of each frame, in an epoch
+_PAPER_SAMPLES = 48  # of each frame, in an epoch
 _UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
 _MOST_UNLABELLED = 24  # evenly spaced frames; all are outlined again in each epoch
-_SELF_TAUGHT_SHARE = 0.4  # of the real samples, at most
+_PSEUDO_LABELLED_SHARE = 0.4  # of the real samples, at most
 _SLOWER_DRAWING = 16  # than in a run of simulated frames alone, as few are needed to remind a model
 
 
@@ -47,7 +48,7 @@ class PoolExample(Example):
         return np.unpackbits(self.packed_mask, axis=1, count=self.image.size[1]).view(bool)
 
     def distance(self) -> np.ndarray:
-        """Signed distance to the outline, positive inside."""
+        """Returns the signed distance to the outline, positive inside."""
         return signed_distance(self.mask().astype(np.float32))
 
 
@@ -90,9 +91,10 @@ class PoolDataModule(DataModule[PoolExample]):
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         if augmentation not in (None, "wide", "paper"):
             raise InputError(f"augmentation must be 'wide' or 'paper', not {augmentation!r}.")
-        self._augmentation, self.simulated_share, self.unlabelled = augmentation, simulated_share, unlabelled
-        self.studio, self.lighting = SceneCache(seed), new_lighting()
-        self.sides = sides
+        self._augmentation, self.simulated_share = augmentation, simulated_share
+        self.unlabelled, self.sides = unlabelled, sides
+        self.scenes = SceneCache(seed)
+        self.lighting = new_lighting()
         self.unlabelled_images: list[StoredImage] = []
         self.pseudo_labelled: list[PoolExample] = []
 
@@ -104,13 +106,15 @@ class PoolDataModule(DataModule[PoolExample]):
         photos: Sequence[np.ndarray] = (),
         **options: Any,
     ) -> Self:
-        """Fresh frames at every step, and `images` of `size` each to validate and test.
+        """Returns data that draws fresh frames at every step, with `images` of `size` each to validate and test.
 
         `photos`, in grey bytes, serve as plates and as pictures with no pool.
         """
         data = cls(None, **options)
-        data.studio = SceneCache(data.seed, photos)
-        data.use_splits({split: _drawn([data.seed, n], images, size) for n, split in enumerate(("val", "test"))})
+        data.scenes = SceneCache(data.seed, photos)
+        data.use_splits(
+            {split: _draw_examples([data.seed, n], images, size) for n, split in enumerate(("val", "test"))}
+        )
         return data
 
     @property
@@ -120,7 +124,7 @@ class PoolDataModule(DataModule[PoolExample]):
     def default_sizes(self) -> tuple[int, int]:
         if not self.needs.as_in_paper:
             return 4, 120
-        return 12, _PAPER_VIEWS * len(self.splits["train"]) or 240
+        return 12, _PAPER_SAMPLES * len(self.splits["train"]) or 240
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[Any]]:
         records = read_labelled(root)
@@ -155,7 +159,7 @@ class PoolDataModule(DataModule[PoolExample]):
         files = self._given_unlabelled() or self.unlabelled_files
         stills = [path for path in files if not is_video(path)]
         clips = [path for path in files if is_video(path)]
-        spacing = max(1, -(-(len(stills) + count_frames(clips)) // _MOST_UNLABELLED))
+        spacing = max(1, math.ceil((len(stills) + count_frames(clips)) / _MOST_UNLABELLED))
         frames = list(read_frames(stills[::spacing], self.camera()))
         frames += [frame for frame in read_frames(clips, self.camera()) if frame.index % spacing == 0]
         labelled = {example.image.digest for examples in self.splits.values() for example in examples}
@@ -182,19 +186,18 @@ class PoolDataModule(DataModule[PoolExample]):
         rngs = [self.training_rng(number) for number in numbers]
         usual = self.paper_sides if self.augmentation == "paper" else [self.needs.side or 384]
         side = int(rngs[0].choice(self.sides or usual))
-        views = (self._view(rng, number, side) for rng, number in zip(rngs, numbers, strict=True))
-        images, distances = zip(*views, strict=True)
+        samples = (self._sample(rng, number, side) for rng, number in zip(rngs, numbers, strict=True))
+        images, distances = zip(*samples, strict=True)
         return torch.from_numpy(np.stack(images))[:, None], torch.from_numpy(np.stack(distances))[:, None]
 
-    def _view(self, rng: Generator, number: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    def _sample(self, rng: Generator, number: int, side: int) -> tuple[np.ndarray, np.ndarray]:
         examples = self.splits["train"]
         if not examples:
-            return self.studio.frame(rng, number, side)
+            return self.scenes.frame(rng, number, side)
         if self.augmentation == "wide" and rng.random() < self.simulated_share:
-            return self.studio.frame(rng, number // _SLOWER_DRAWING, side)
-        if rng.random() < min(
-            _SELF_TAUGHT_SHARE, len(self.pseudo_labelled) / (len(self.pseudo_labelled) + 4 * len(examples))
-        ):
+            return self.scenes.frame(rng, number // _SLOWER_DRAWING, side)
+        pseudo_labelled_share = len(self.pseudo_labelled) / (len(self.pseudo_labelled) + 4 * len(examples))
+        if rng.random() < min(_PSEUDO_LABELLED_SHARE, pseudo_labelled_share):
             examples = self.pseudo_labelled
         example = examples[rng.integers(len(examples))]
         if self.augmentation == "paper":
@@ -212,10 +215,10 @@ def _is_held_out(path: Path) -> bool:
     return any(split_of_folder(folder) in ("val", "test") for folder in path.parts[:-1])
 
 
-def _drawn(seed: list[int], count: int, size: int) -> list[PoolExample]:
-    """Every eighth frame is empty."""
+def _draw_examples(seed: list[int], count: int, size: int) -> list[PoolExample]:
+    """Returns simulated frames with their masks. Every eighth has no pool."""
     examples = []
-    for number, own_seed in enumerate(np.random.default_rng(seed).integers(2**62, size=count), 1):
-        image, distance = (plane[0, 0].numpy() for plane in draw_pools(int(own_seed), 1, size, number % 8 == 0))
+    for number, frame_seed in enumerate(np.random.default_rng(seed).integers(2**62, size=count), 1):
+        image, distance = (plane[0, 0].numpy() for plane in draw_pools(int(frame_seed), 1, size, number % 8 == 0))
         examples.append(PoolExample.of(StoredImage.of(Frame(to_bytes(image))), distance > 0))
     return examples

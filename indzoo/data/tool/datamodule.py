@@ -90,7 +90,7 @@ class ToolDataModule(DataModule[ToolExample]):
 
     @classmethod
     def simulated(cls, images: int = 16, size: int = 288, **options: Any) -> Self:
-        """Drawn end mills: `images` to train on, and a quarter as many each to validate and test."""
+        """Returns drawn end mills: `images` to train on, and a quarter as many each to validate and test."""
         data = cls(None, **options)
         rng = np.random.default_rng(data.seed)
         counts = {"train": images, "val": max(1, images // 4), "test": max(1, images // 4)}
@@ -119,13 +119,13 @@ class ToolDataModule(DataModule[ToolExample]):
         paths = find_files(root)
         if not paths:
             raise InputError(f"No images found in {root}.")
-        singles, lows, highs = _paired(paths, root)
+        singles, lows, highs = _pair_up(paths, root)
         examples = [ToolExample(image) for image in store.read(singles)]
         pairs = list(zip(store.read(highs, replace(store.camera, roi=None)), store.read(lows), strict=True))
         problems = []
         for high, low in tqdm(pairs, "Matching", unit="pair", delay=2, leave=False, disable=None):
             try:
-                examples.append(_registered(high, low, self.scale))
+                examples.append(_register_pair(high, low, self.scale))
             except InputError as error:
                 problems.append(f"{high} {error} {low}.")
         raise_all("Some pairs can't be matched. Take them out, or give the scale that they have:", problems)
@@ -134,16 +134,17 @@ class ToolDataModule(DataModule[ToolExample]):
     def prepare(self, stage: str | None) -> None:
         if self.job.scale not in (None, self.scale):
             raise InputError(f"The model enlarges x{self.job.scale}, but the data has scale={self.scale}.")
-        problems = [problem for split in self.splits.values() for e in split if (problem := self._size_problem(e))]
-        raise_all("Some images have the wrong size:", problems)
+        problems = [self._size_problem(example) for examples in self.splits.values() for example in examples]
+        raise_all("Some images have the wrong size:", [problem for problem in problems if problem])
         if stage in ("fit", None) and self.splits["train"]:
             # Patches go where there is something to learn, not to images that are mostly smooth backdrop.
             detail = [np.abs(np.diff(e.image.frame().grey()[::4])).sum() + 1e-6 for e in self.splits["train"]]
             self.cumulative_detail = np.cumsum(detail, dtype=np.float64)
-            for example in self.splits["train"] if self.job.noise else ():
-                example.noise = noise_of(example.low.frame() if example.low else self._made_small(example.image))
+            if self.job.noise:
+                for example in self.splits["train"]:
+                    example.noise = noise_of(example.low.frame() if example.low else self._shrink(example.image))
 
-    def _made_small(self, image: StoredImage) -> Frame:
+    def _shrink(self, image: StoredImage) -> Frame:
         return Frame(bicubic(image.frame().grey(), self.scale, self.training_rng(0), image.white), white=1)
 
     def _size_problem(self, example: ToolExample) -> str | None:
@@ -154,7 +155,7 @@ class ToolDataModule(DataModule[ToolExample]):
             return f"{high} is under {_SMALLEST_SIDE} pixels a side."
         return None
 
-    def _degraded(self, high: np.ndarray, example: ToolExample, rng: Generator) -> np.ndarray:
+    def _degrade(self, high: np.ndarray, example: ToolExample, rng: Generator) -> np.ndarray:
         name = self.degradation or ("paper" if self.needs.as_in_paper else "camera")
         degrade = partial(paper, noise=self.noise) if name == "paper" else DEGRADATIONS[name]
         return degrade(high, self.scale, rng, example.image.white)
@@ -164,6 +165,7 @@ class ToolDataModule(DataModule[ToolExample]):
         return (low[None], high[None], np.float32(noise)) if self.job.noise else (low[None], high[None])
 
     def _patch(self, number: int) -> tuple[np.ndarray, np.ndarray, float]:
+        """Returns a low-resolution patch, its sharp partner, and the noise of the whole picture."""
         rng, vary = self.training_rng(number), self.unless_in_paper(self.vary)
         chosen = np.searchsorted(self.cumulative_detail, rng.random() * self.cumulative_detail[-1])
         example = self.splits["train"][chosen]
@@ -171,7 +173,8 @@ class ToolDataModule(DataModule[ToolExample]):
         zoomed = vary and example.low is None and rng.random() < 0.3
         side = max(self.patch, min(round(self.patch * rng.uniform(1.2, 2)), rows, columns)) if zoomed else self.patch
         top, left = (int(rng.integers(max(0, length - side) + 1)) for length in (rows, columns))
-        turns, flip = int(rng.integers(4)), rng.choice([1, -1]) if self.unless_in_paper(self.flips) else 1
+        turns = int(rng.integers(4))
+        flip = rng.choice([1, -1]) if self.unless_in_paper(self.flips) else 1
 
         def cut(image: StoredImage, scale: int) -> np.ndarray:
             patch = image.frame().grey(_box(top, left, min(side, rows), min(side, columns), scale))
@@ -185,13 +188,13 @@ class ToolDataModule(DataModule[ToolExample]):
         if zoomed:
             high = cv2.resize(high, (self.patch * self.scale,) * 2, interpolation=cv2.INTER_AREA)
         if vary:
-            high = _relit(high, rng)
+            high = _relight(high, rng)
         # The same camera, pointed at a blank wall, shows the noise that the calm parts of a whole picture would.
         # A picture is calm only in part, and so reads a little noisier than the wall.
-        wall = self._degraded(np.full_like(high, high.mean().clip(0.1, 0.9)), example, deepcopy(rng))
-        own, added = rng.spawn(1)[0].uniform((0.6, 1.1), (1.2, 1.5))
-        noise = math.hypot(example.noise * own, noise_level(wall[None])[0] * added)
-        return self._degraded(high, example, rng), high, noise
+        wall = self._degrade(np.full_like(high, high.mean().clip(0.1, 0.9)), example, deepcopy(rng))
+        image_gain, wall_gain = rng.spawn(1)[0].uniform((0.6, 1.1), (1.2, 1.5))
+        noise = math.hypot(example.noise * image_gain, noise_level(wall[None])[0] * wall_gain)
+        return self._degrade(high, example, rng), high, noise
 
     def evaluation_sample(self, example: ToolExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         size = example.image.size
@@ -202,7 +205,7 @@ class ToolDataModule(DataModule[ToolExample]):
             return example.low.frame().grey(_box(top, left, rows, columns))[None], high[None]
         rows, columns = rows * self.scale, columns * self.scale
         high = example.image.frame().grey(_box((size[0] - rows) // 2, (size[1] - columns) // 2, rows, columns))
-        return self._degraded(high, example, rng)[None], high[None]
+        return self._degrade(high, example, rng)[None], high[None]
 
     def camera_images(self) -> list[StoredImage]:
         return [example.low or example.image for example in self.splits["train"]]
@@ -220,7 +223,7 @@ class ToolDataModule(DataModule[ToolExample]):
         return (example.low or example.image).frame()
 
 
-def _registered(high: StoredImage, low: StoredImage, scale: int) -> ToolExample:
+def _register_pair(high: StoredImage, low: StoredImage, scale: int) -> ToolExample:
     sharp, frame = high.frame(), low.frame()
     part, placed = register(frame.grey(), sharp.grey(), scale, low.origin)
     pixels = (placed if high.white == 1 else np.rint(placed.clip(0, 1) * high.white)).astype(sharp.pixels.dtype)
@@ -232,8 +235,8 @@ def _registered(high: StoredImage, low: StoredImage, scale: int) -> ToolExample:
     return ToolExample(high, low)
 
 
-def _relit(patch: np.ndarray, rng: Generator) -> np.ndarray:
-    """As it is, with other contrast and brightness, or so bright that its highlights clip, as on bare metal."""
+def _relight(patch: np.ndarray, rng: Generator) -> np.ndarray:
+    """Returns the patch as it is, with other contrast and brightness, or with clipped highlights as on bare metal."""
     kind, mean = rng.random(), patch.mean()
     if kind < 0.35:
         return ((patch - mean) * 2 ** rng.uniform(-1, 0.7) + mean + rng.uniform(-0.2, 0.3)).clip(0, 1)
@@ -247,8 +250,8 @@ def _box(top: int, left: int, rows: int, columns: int, scale: int = 1) -> tuple[
     return slice(top * scale, (top + rows) * scale), slice(left * scale, (left + columns) * scale)
 
 
-def _paired(paths: list[Path], root: Path) -> tuple[list[Path], list[Path], list[Path]]:
-    """The sharp images on their own, and the low and high ones that pair up by name, less an ending such as `x3`."""
+def _pair_up(paths: list[Path], root: Path) -> tuple[list[Path], list[Path], list[Path]]:
+    """Returns the lone sharp images, and the low and high ones that pair up by name, less an ending such as `x3`."""
     singles, problems = [], []
     sides: dict[str, dict[Path, Path]] = {"low": {}, "high": {}}
     for path in paths:

@@ -76,13 +76,13 @@ class WearDataModule(DataModule[WearExample]):
         if crop < 2 * STRIDE or crop % STRIDE:
             raise InputError(f"crop must be a multiple of {STRIDE}, and at least {2 * STRIDE}, not {crop}.")
         self.land, self.any_direction, self.crop = land, any_direction, crop
-        self.pictures: list[WearSample] = []
+        self.samples: list[WearSample] = []
         self.rig: RigStats | None = None
         self.turns = False
 
     @classmethod
     def simulated(cls, images: int = 10, size: int = 384, **options: Any) -> Self:
-        """A drawn end mill through its life in `images` pictures to learn from, and another in half as many to test."""
+        """Returns a drawn end mill's life in `images` pictures to learn from, and another in half as many to test."""
         data = cls(None, **options)
         rig, rng = mill.SimulatedRig(data.seed, size), np.random.default_rng(data.seed)
         lives = {
@@ -90,10 +90,11 @@ class WearDataModule(DataModule[WearExample]):
             "val": np.array([0.6]),
             "test": np.linspace(0, 0.9, images // 2 + 1) ** 0.5,
         }
-        drawn = {split: [rig.draw(rng, wear) for wear in life] for split, life in lives.items()}
-        data.use_splits(
-            {split: [_example(StoredImage.of(Frame(m.picture)), m.mask) for m in drawn[split]] for split in drawn}
-        )
+        splits = {}
+        for split, life in lives.items():
+            mills = [rig.draw(rng, wear) for wear in life]
+            splits[split] = [_example(StoredImage.of(Frame(drawn.picture)), drawn.mask) for drawn in mills]
+        data.use_splits(splits)
         return data
 
     def default_sizes(self) -> tuple[int, int]:
@@ -109,6 +110,7 @@ class WearDataModule(DataModule[WearExample]):
         return by_split(examples, [record.split for record in records])
 
     def prepare_for(self, model: Any, stage: str | None) -> None:
+        """Brings the training pictures to the network's resolution, and describes their rig."""
         if stage != "fit":
             return
         examples = self.splits["train"]
@@ -119,28 +121,29 @@ class WearDataModule(DataModule[WearExample]):
         shrink = _shrink_for(float(np.median(widths)), max(math.prod(example.image.size) for example in examples))
         colour = any(example.image.is_colour for example in examples)
         sharpen = model.sharpen_frame if self.needs.for_job(WearRequirements).sharpens else None
-        self.pictures, exposures = [], []
+        self.samples, exposures = [], []
         for example in examples:
             picture = at_working_size(example.image.frame(), shrink, colour, sharpen)
             cover = to_bytes(shrink_frame(Frame(example.mask().view(np.uint8) * 255), shrink, colour=False)[..., 0])
             exposures.append(exposure_of(picture))
-            self.pictures.append(WearSample(normalize_exposure(picture, BRIGHTEST).astype(np.float16), cover))
-        worn = [picture for picture in self.pictures if len(picture.points)]
+            self.samples.append(WearSample(normalize_exposure(picture, BRIGHTEST).astype(np.float16), cover))
+        worn = [sample for sample in self.samples if len(sample.points)]
         if not worn:
             raise InputError(
                 "The outlined wear is only a few scattered pixels. Check that the masks are the right ones."
             )
         self.turns = directions_vary(worn) if self.any_direction is None else self.any_direction
         sizes = {example.image.size for example in examples}
+        thumbnails = [layout_of(sample.picture) for sample in self.samples]
         self.rig = RigStats(
             shrink=shrink,
             colour=colour,
-            least_land=float(min(len(picture.points) for picture in worn)),
+            least_land=float(min(len(sample.points) for sample in worn)),
             least_light=min(exposure.light for exposure in exposures),
             most_white=max(exposure.white for exposure in exposures),
             most_dead=max(exposure.dead for exposure in exposures),
             size=list(sizes.pop()) if len(sizes) == 1 else None,
-            layout=None if self.turns else np.mean([layout_of(own.picture) for own in self.pictures], 0).tolist(),
+            layout=None if self.turns else np.mean(thumbnails, 0).tolist(),
         )
 
     def found(self) -> DatasetInfo:
@@ -160,10 +163,10 @@ class WearDataModule(DataModule[WearExample]):
             sample.note_false_alarms(logits)
 
     def _mining_samples(self) -> list[WearSample]:
-        return self.pictures[:: math.ceil(len(self.pictures) / _MOST_MINED)]
+        return self.samples[:: math.ceil(len(self.samples) / _MOST_MINED)]
 
     def training_sample(self, number: int) -> tuple[np.ndarray, ...]:
-        picture, cover, edge = random_crop(self.training_rng(number), self.pictures, self.crop, self.turns)
+        picture, cover, edge = random_crop(self.training_rng(number), self.samples, self.crop, self.turns)
         return picture.transpose(2, 0, 1), cover[None], edge[None]
 
     def evaluation_sample(self, example: WearExample, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +177,7 @@ class WearDataModule(DataModule[WearExample]):
         return example.image.frame(), Expected(mask=example.mask())
 
     def sample_frame(self) -> Frame:
-        """Whole, as the middle of a picture may not hold the edge."""
+        """Returns a whole picture, as its middle may not hold the edge."""
         return self._prediction_frame(self.splits["val"] or self.splits["train"] or self.splits["test"], 0)
 
 
@@ -183,6 +186,7 @@ def _example(image: StoredImage, mask: np.ndarray) -> WearExample:
 
 
 def _shrink_for(width: float, pixels: float) -> float:
+    """Returns the factor that brings a land of this width to the network's, in pictures of so many pixels."""
     if width >= _LAND_PIXELS:
         return int(width / _LAND_PIXELS)
     return 1 / max(1, min(_MOST_ENLARGED, math.ceil(_LAND_PIXELS / width), int((_MOST_PIXELS / pixels) ** 0.5)))

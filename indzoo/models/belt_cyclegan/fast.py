@@ -5,8 +5,8 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from indzoo.defects import LAYERS
-from indzoo.losses import CycleLoss
-from indzoo.losses.belt_defects import kind_loss, mark_loss, score_loss
+from indzoo.losses import CycleLoss, defect_kind_loss, defect_map_loss, defect_score_loss, layer_loss, marked_box_loss
+from indzoo.losses.belt import smooth_l1_map
 from indzoo.models.base import Loss, Stage
 from indzoo.models.belt_cyclegan.task import Batch, LayerSeparationTask, zero_loss_for
 from indzoo.models.optimisers import adam, with_schedule
@@ -55,13 +55,13 @@ class FastBeltCycleGAN(LayerSeparationTask):
         kinds: bool = True,
         mends: bool = True,
     ) -> None:
-        super().__init__(LAYERS, tile, history, judged=["layer"])
+        super().__init__(LAYERS, tile, history, domains=["layer"])
         self.save_hyperparameters(ignore="loss")
         self.generators = nn.ModuleDict({"layer": LayerNet(width, mends)})
         self.discriminators = nn.ModuleDict({"layer": PatchGAN(3, 16)})
         self.detector = DefectNet()
         self.namer = KindNet() if kinds else None
-        self.loss = loss or nn.SmoothL1Loss(reduction="none", beta=0.05)
+        self.loss = loss or smooth_l1_map
         self.cycle_loss = CycleLoss(cycle_norm, cycle_weight)
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
@@ -69,25 +69,23 @@ class FastBeltCycleGAN(LayerSeparationTask):
         return {"layers": layers, "defect_probability": self.detector(layers).sigmoid()}
 
     def stages(self) -> dict[str, Stage]:
-        return super().stages() | ({SECOND_LOOK: self._second_look} if self.namer else {})
+        return super().stages() | ({SECOND_LOOK: self._classify_kinds} if self.namer else {})
 
-    def _second_look(self, images: Tensor) -> dict[str, Tensor]:
-        """For a crop round a defect: how much each layer shows of each kind, at each place."""
+    def _classify_kinds(self, images: Tensor) -> dict[str, Tensor]:
+        """Returns how much each layer shows of each kind, at each place of a crop round a defect."""
         assert self.namer
         layers = self(images)
         features = self.detector.features(layers)
-        flawed = self.detector.logits(features, layers).sigmoid()
-        return {"kinds": (self.namer(features, layers).softmax(2) * flawed[:, :, None]).flatten(1, 2)}
+        defective = self.detector.logits(features, layers).sigmoid()
+        return {"kinds": (self.namer(features, layers).softmax(2) * defective[:, :, None]).flatten(1, 2)}
 
     def pipeline(self) -> TiledBeltPipeline:
         tile = _CPU_TILE if self.device.type == "cpu" else _GPU_TILE
-        return TiledBeltPipeline(self.layers, tile, looks_again=self.namer is not None)
+        return TiledBeltPipeline(self.layers, tile, looks_again=self.namer is not None, thresholds=self.thresholds)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         separated = self.generators["layer"](luma(batch["simulated"]))
-        # Defects are few, so plain error would be least with perfect cords painted over them.
-        stress = 1 + 4 * batch["defects"]
-        terms = {"layers": (self.loss(separated, batch["layers"]) * stress).mean()}
+        terms = {"layers": layer_loss(separated, batch["layers"], batch["defects"], self.loss)}
         terms |= self.defect_losses(separated.clamp(0, 1), batch)
         if "marked" in batch:
             terms["corrections"] = _CORRECTIONS_WEIGHT * self._correction_loss(batch)
@@ -99,24 +97,34 @@ class FastBeltCycleGAN(LayerSeparationTask):
         real |= self.adversarial_losses("layer", made, batch["layers"])
         return terms | {name: self.hparams["real_weight"] * term for name, term in real.items()}
 
+    def validation_loss(self, batch: Batch) -> Tensor:
+        scan = batch["scan"]
+        separated = self.generators["layer"](scan)
+        if "defects" not in batch:
+            return self.cycle_loss(recombine(separated, scan), log_contrast(scan))
+        detection = defect_map_loss(self.detector(separated.clamp(0, 1)), batch["defects"])
+        return layer_loss(separated, batch["layers"], batch["defects"], self.loss) + detection
+
     def defect_losses(self, layers: Tensor, batch: Batch) -> dict[str, Tensor]:
+        """Returns the terms for finding defects in separated layers, and for naming their kinds."""
         features = self.detector.features(layers)
         logits = self.detector.logits(features, layers)
         terms = {
-            "defects": self.defect_loss(logits, batch["defects"]),
-            "scores": _SCORES_WEIGHT * score_loss(logits, batch["defects"]),
+            "defects": defect_map_loss(logits, batch["defects"]),
+            "scores": _SCORES_WEIGHT * defect_score_loss(logits, batch["defects"]),
         }
         if self.namer and "kinds" in batch:
-            terms["kinds"] = _KINDS_WEIGHT * kind_loss(self.namer(features, layers), batch["kinds"], batch["defects"])
+            kind_logits = self.namer(features, layers)
+            terms["kinds"] = _KINDS_WEIGHT * defect_kind_loss(kind_logits, batch["kinds"], batch["defects"])
         elif self.namer:
             terms["kinds"] = zero_loss_for(self.namer)
         return terms
 
     def _correction_loss(self, batch: Batch) -> Tensor:
-        """Only the detector learns from this: the layers must go on showing what is there."""
+        """Returns the loss on an inspector's boxes. Only the detector learns: the layers must show what is there."""
         with torch.no_grad():
             separated = self(batch["marked"])
-        return mark_loss(self.detector(separated), batch["missed"], batch["false_alarms"])
+        return marked_box_loss(self.detector(separated), batch["missed"], batch["false_alarms"])
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return with_schedule(self, adam(self, betas=(0.9, 0.99)), warm_up=0.03)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, suggest
 from indzoo.exchange import BeltRequirements, DataRequirements
-from indzoo.losses import CycleLoss
+from indzoo.losses import CycleLoss, defect_map_loss
 from indzoo.models.base import Loss, Stage
 from indzoo.models.belt_cyclegan.task import Batch, LayerSeparationTask, zero_loss_for
 from indzoo.models.optimisers import adam, with_schedule
@@ -71,10 +71,11 @@ class BeltCycleGAN(LayerSeparationTask):
         self.identity_loss = CycleLoss("l1", identity_share * _ORIGINAL_CYCLE_WEIGHT)
 
     def defect_logits(self, layer: Tensor) -> Tensor:
-        """For each cell of 4x4 pixels. The detector is shown the other two layers as blank."""
+        """Returns a logit for each cell of 4x4 pixels. The detector is shown the other two layers as blank."""
         assert self.detector
         place = LAYERS.index(self.layers[0])
-        return self.own(self.detector(F.pad(layer, (0, 0, 0, 0, place, len(LAYERS) - 1 - place), value=1)))
+        three_layers = F.pad(layer, (0, 0, 0, 0, place, len(LAYERS) - 1 - place), value=1)
+        return self.select_layers(self.detector(three_layers))
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
         separated = self._separate(images)
@@ -91,7 +92,9 @@ class BeltCycleGAN(LayerSeparationTask):
         return {"defect_probability": self.defect_logits(luma(layer)).sigmoid()}
 
     def pipeline(self) -> BlendedBeltPipeline:
-        return BlendedBeltPipeline(self.layers, self.tile, detects=self.detector is not None)
+        return BlendedBeltPipeline(
+            self.layers, self.tile, detects=self.detector is not None, thresholds=self.thresholds
+        )
 
     def needs(self) -> DataRequirements:
         job = BeltRequirements(self.layers, simulated_pairs=self.detector is not None)
@@ -110,13 +113,17 @@ class BeltCycleGAN(LayerSeparationTask):
         if self.detector and "simulated" in batch:
             with torch.no_grad():
                 separated = self(batch["simulated"])
-            terms["defects"] = self.defect_loss(self.defect_logits(separated), batch["defects"])
+            terms["defects"] = defect_map_loss(self.defect_logits(separated), self.select_layers(batch["defects"]))
         elif self.detector:
             terms["defects"] = zero_loss_for(self.detector)
         return terms
 
+    def validation_loss(self, batch: Batch) -> Tensor:
+        returned = self.generators["scan"](self.generators["layer"](batch["scan"]))
+        return self.loss(2 * returned - 1, 2 * batch["scan"] - 1)
+
     def _round_trips(self, scan: Tensor, layer: Tensor) -> tuple[Batch, Batch, Batch]:
-        """By domain: the images made from the other, those back from a round trip, and those of the identity loss."""
+        """Returns the translated images, those back from a round trip, and the identity loss's, each by domain."""
         made, returned, kept = {}, {}, {}
         if self.identity_loss.weight:
             made["layer"], kept["layer"] = self._generate("layer", scan, layer)
@@ -128,7 +135,7 @@ class BeltCycleGAN(LayerSeparationTask):
         return made, returned, kept
 
     def _generate(self, domain: str, *images: Tensor) -> tuple[Tensor, ...]:
-        """A generator takes all that it can in one pass, which is faster than several."""
+        """Runs a generator on all the images in one pass, which is faster than several."""
         return self.generators[domain](torch.cat(images)).chunk(len(images))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

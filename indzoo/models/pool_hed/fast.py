@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.errors import InputError
-from indzoo.losses.outline import outline_loss
+from indzoo.losses import outline_loss
 from indzoo.models.base import Loss, Stage
 from indzoo.models.optimisers import adam, with_schedule
 from indzoo.models.pool_hed.task import PoolSegmentationTask
@@ -73,15 +73,15 @@ class FastPoolHED(PoolSegmentationTask):
         }
 
     def stages(self) -> dict[str, Stage]:
-        return super().stages() | ({REFINE: self._refined} if self.refiner else {})
+        return super().stages() | ({REFINE: self._refine} if self.refiner else {})
 
-    def _refined(self, images: Tensor) -> dict[str, Tensor]:
+    def _refine(self, images: Tensor) -> dict[str, Tensor]:
         assert self.refiner is not None
         maps = self.refiner(resize(luma(images), (_REFINER_SIZE, _REFINER_SIZE)))
         return _coarse_outputs(maps)
 
     def pipeline(self) -> DistancePoolPipeline:
-        return DistancePoolPipeline(self.size, _REFINER_SIZE if self.refiner else None)
+        return DistancePoolPipeline(self.size, _REFINER_SIZE if self.refiner else None, thresholds=self.thresholds)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -89,10 +89,10 @@ class FastPoolHED(PoolSegmentationTask):
         super().setup(stage)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        others = {name: value for name, value in state_dict.items() if not name.startswith("refiner.")}
-        if len(others) == len(state_dict):  # fitted weights, such as those that another process sends back
+        without_refiner = {name: value for name, value in state_dict.items() if not name.startswith("refiner.")}
+        if len(without_refiner) == len(state_dict):  # fitted weights, such as those that another process sends back
             self._drop_refiner()
-        return super().load_state_dict(state_dict if self.refiner else others, strict, assign)
+        return super().load_state_dict(state_dict if self.refiner else without_refiner, strict, assign)
 
     def _drop_refiner(self) -> None:
         self.refiner, self.hparams["refiner"] = None, False

@@ -45,7 +45,8 @@ class PoolHED(PoolSegmentationTask):
         self.save_hyperparameters(ignore="loss")
         self.network = HED(width, imagenet)
         self.hparams["imagenet"] = False  # from here on, saved weights hold the backbone
-        self.loss, self.kernel_loss = loss or BalancedEdgeLoss(), KernelCorrelation(alpha, beta)
+        self.loss = loss or BalancedEdgeLoss()
+        self.kernel_loss = KernelCorrelation(alpha, beta)
 
     def edge_logits(self, working: Tensor) -> Tensor:
         return self.network(working)[:, -1:]
@@ -54,7 +55,7 @@ class PoolHED(PoolSegmentationTask):
         return {"edge_probability": self(images)}
 
     def pipeline(self) -> RidgePoolPipeline:
-        return RidgePoolPipeline(self.size)
+        return RidgePoolPipeline(self.size, thresholds=self.thresholds)
 
     def needs(self) -> DataRequirements:
         return replace(super().needs(), as_in_paper=True)

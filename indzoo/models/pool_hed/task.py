@@ -17,38 +17,41 @@ from indzoo.models.base import Model
 from indzoo.models.pool_hed.targets import as_distance
 from indzoo.models.training_callbacks import PseudoLabeling
 from indzoo.networks.pixels import luma, outline, resize
+from indzoo.pipelines.pool import PoolThresholds
 from indzoo.results.pool import Pool
 
-Labelled = tuple[Tensor, Tensor]
+type Labelled = tuple[Tensor, Tensor]
 
 _FIRST_PSEUDO_LABEL_EPOCH = 2  # until then, its outlines on a new camera are not worth learning
 
 
 class PoolSegmentationTask(Model[Pool]):
-    """A batch is (images, targets), both N x 1 x H x W: masks of the pool, or signed distances to its outline."""
+    """A batch is (images, targets). Targets are masks of the pool, or signed distances to its outline."""
 
     best_epoch_by = ("val_iou", "max")
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
+        self.thresholds = PoolThresholds()
         self.iou, self.width_error = IoU(), WidthError()
         self.edge_scores: Any = nn.ModuleDict(
             {"map": EdgeScores(), "outline": EdgeScores(), "within_2px": EdgeScores(2)}
         )
 
     def edge_logits(self, working: Tensor) -> Tensor:
+        """Returns the edge map's logits for `working_images`."""
         raise NotImplementedError
 
     def training_loss(self, images: Tensor, distance: Tensor) -> Tensor:
-        """For grey images, and signed distances to the outline in pixels, positive inside."""
+        """Returns the loss on grey images, given signed distances to the outline in pixels, positive inside."""
         raise NotImplementedError
 
     def working_images(self, images: Tensor) -> Tensor:
         return resize(luma(images), (self.size, self.size))
 
     def forward(self, images: Tensor) -> Tensor:
-        """Edge probabilities, N x 1 x H x W."""
+        """Returns edge probabilities, N x 1 x H x W."""
         edges = self.edge_logits(self.working_images(images)).sigmoid()
         return F.interpolate(edges, images.shape[-2:], mode="bilinear")
 
@@ -95,9 +98,8 @@ class PoolSegmentationTask(Model[Pool]):
         for pool, truth in zip(pools, distance, strict=True):
             self.iou.update(self._plane(pool.mask), truth[None] > 0)
             if (contour := trace_region(truth[0].cpu().numpy())) is not None:
-                self.width_error.update(
-                    *torch.tensor([pool.width or 0, measure_outline(contour).width], device=self.device)
-                )
+                width, true_width = torch.tensor([pool.width or 0, measure_outline(contour).width], device=self.device)
+                self.width_error.update(width, true_width)
         self.log_dict({f"{stage}_iou": self.iou, f"{stage}_width_error": self.width_error}, prog_bar=True)
         return pools
 

@@ -1,20 +1,13 @@
 """ToolSR's fast variant."""
 
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor
 
+from indzoo.losses import patch_rms_loss
 from indzoo.models.base import Loss
 from indzoo.models.muon import Muon
 from indzoo.models.optimisers import with_schedule
 from indzoo.models.tool_sr.task import SuperResolutionTask
 from indzoo.networks.super_resolution import PlainSRNet
-
-
-def patch_rms(output: Tensor, target: Tensor) -> Tensor:
-    """The root is taken a patch at a time, so that busy patches don't drown out smooth ones."""
-    error = output - target
-    error = error.where(target < 1, error.clamp(max=0))  # above white, the output is clipped as the target was
-    return (error.square().mean((1, 2, 3)) + 1e-10).sqrt().mean()
 
 
 class FastToolSR(SuperResolutionTask):
@@ -45,7 +38,7 @@ class FastToolSR(SuperResolutionTask):
         super().__init__(scale, lpips)
         self.save_hyperparameters(ignore="loss")
         self.network = PlainSRNet(self.scale, features, layers, hints)
-        self.loss = loss or patch_rms
+        self.loss = loss or patch_rms_loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return with_schedule(self, Muon(self.parameters(), self.hparams["learning_rate"]), warm_up=0.05)

@@ -15,7 +15,7 @@ from indzoo.networks.super_resolution import DetailNet
 from indzoo.pipelines.tool import TILE, SuperResolutionPipeline
 from indzoo.results.sharpened import Sharpened
 
-Pair = tuple[Tensor, Tensor]
+type Pair = tuple[Tensor, Tensor]
 
 _GPU_TILE = 1024
 
@@ -45,7 +45,7 @@ class SuperResolutionTask(Model[Sharpened]):
         self.bicubic_psnr = PSNR(scale)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Grey or RGB images, `scale` times as large. Like bicubic, the result may overshoot [0, 1] a little."""
+        """Returns grey or RGB images `scale` times as large. Like bicubic, they may overshoot [0, 1] a little."""
         return self.network(images)
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
@@ -57,13 +57,13 @@ class SuperResolutionTask(Model[Sharpened]):
         return getattr(self.network, "reads_noise", False)  # a user's own network need not say
 
     def stages(self) -> dict[str, Stage]:
-        return super().stages() | ({TILE: self._tile} if self.reads_noise else {})
+        return super().stages() | ({TILE: self._enlarge_tile} if self.reads_noise else {})
 
     def stage_channels(self) -> dict[str, int]:
         return {TILE: 2}
 
-    def _tile(self, planes: Tensor) -> dict[str, Tensor]:
-        """From a tile's brightness, and a plane that holds the whole picture's noise."""
+    def _enlarge_tile(self, planes: Tensor) -> dict[str, Tensor]:
+        """Enlarges a tile's brightness, in the first plane. The second holds the whole picture's noise."""
         return {"luma": self.network(planes[:, :1], planes[:, 1, 0, 0])}
 
     def pipeline(self) -> SuperResolutionPipeline:

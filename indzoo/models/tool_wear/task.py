@@ -1,4 +1,4 @@
-"""Outlining a wear land with the finder, all of which learns the rig."""
+"""Outlining a wear land and its cutting edge with a pretrained segmenter, all of which learns the rig."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -15,51 +15,42 @@ from indzoo.camera import Camera, Frame, JobOptions
 from indzoo.errors import InputError
 from indzoo.exchange import DataRequirements, DatasetInfo, RigStats, WearRequirements
 from indzoo.io.sources import read_frames
+from indzoo.losses import cutting_edge_loss, land_loss
 from indzoo.models.base import Loss, Model, Stage
 from indzoo.models.levelling import normalize_exposure_batch
 from indzoo.models.loading import load, model_class
+from indzoo.models.masks import as_cover
 from indzoo.models.muon import Muon
 from indzoo.models.optimisers import with_schedule
-from indzoo.models.tool_sr import SuperResolutionTask
+from indzoo.models.tool_wear.rig import RigFromFirstBatch, calibrate_rig
 from indzoo.models.training_callbacks import Calibration, HardNegativeMining
 from indzoo.networks.pixels import luma, resize
 from indzoo.networks.segmenter import Segmenter, pretrained_segmenter
 from indzoo.pipelines.base import MAIN
+from indzoo.pipelines.segmentation import STRIDE
+from indzoo.pipelines.wear import WearPipeline, WearThresholds
 from indzoo.pipelines.wear.land import width_of_mask
-from indzoo.pipelines.wear.pipeline import (
-    BRIGHTEST,
-    FIND,
-    SHARPEN,
-    WearPipeline,
-    confidence_of,
-    edge_in_view,
-    evidence_of,
-)
+from indzoo.pipelines.wear.pipeline import BRIGHTEST, FIND, SHARPEN, evidence_of
 from indzoo.results.wear import Wear
+from indzoo.weights.catalogue import family_of
 from indzoo.weights.format import Header
 
-_PIXEL_WEIGHT, _EDGE_WEIGHT = 4.0, 0.3
-_TRUNK_RATE = 0.3  # of the head's
-# A picture gets a figure if it shows these shares of what the labelled ones do.
-_OF_LEAST_EDGE, _OF_USUAL_EDGE, _OF_LEAST_CONFIDENCE = 0.6, 0.2, 0.75
-
-
-def land_loss(logits: Tensor, cover: Tensor) -> Tensor:
-    """Cross-entropy, and Dice a crop at a time so that narrow lands count as much as wide ones."""
-    marked, area = logits.sigmoid(), cover.sum((1, 2, 3))
-    overlap = 2 * (marked * cover).sum((1, 2, 3)) / (marked.sum((1, 2, 3)) + area + 1)
-    return _PIXEL_WEIGHT * F.binary_cross_entropy_with_logits(logits, cover) + ((1 - overlap) * (area > 1)).mean()
+_EDGE_WEIGHT = 0.3
+_BACKBONE_RATE = 0.3  # as a share of the decoder's
+_EDGE_UNKNOWN = -1
 
 
 class ToolWear(Model[Wear]):
     """Measures flank wear, once it has learnt a rig from about ten labelled pictures.
 
-    A plain DataLoader's batch is (pictures, masks), NCHW in [0, 1]. Such a fit can't teach it to miss a tool.
+    A plain DataLoader's batch is (pictures, masks), with pictures NCHW in [0, 1]. That has no labels of the cutting
+    edge, so only a WearDataModule teaches it to notice that no tool is in view.
 
     Args:
         sharpen: ToolSR weights, by name or file, to enlarge each picture with first. They are saved with this model.
         learning_rate: Muon's highest rate.
         loss: in place of cross-entropy and Dice; called with (logits, the share of each pixel that is worn).
+        pretrained: whether a new model starts from the shipped segmenter, or from random weights.
     """
 
     best_epoch_by = ("val_iou", "max")
@@ -74,7 +65,8 @@ class ToolWear(Model[Wear]):
         self.save_hyperparameters({"sharpen": sharpen, "learning_rate": learning_rate, "pretrained": False})
         self.network = pretrained_segmenter().requires_grad_(True) if pretrained else Segmenter()
         self.loss = loss or land_loss
-        self.sharpener: SuperResolutionTask | None = None
+        self.thresholds = WearThresholds()
+        self.sharpener: Model[Any] | None = None
         self.rig: RigStats | None = None
 
     # Inspecting
@@ -84,42 +76,74 @@ class ToolWear(Model[Wear]):
             raise InputError("This ToolWear has learnt no rig yet. Fit it on about ten labelled pictures first.")
         return self.rig
 
-    def find(self, pictures: Tensor) -> dict[str, Tensor]:
-        """Of pictures that are resized and levelled already."""
-        features = self.network.trunk((pictures if self._known_rig().colour else luma(pictures)).to(self.dtype))
-        maps = self.network.head(features)
-        return {"flaw": maps.flaw, "kinds": maps.kinds, "look": features[-1][:, :1]}
+    def working_pictures(self, images: Tensor) -> Tensor:
+        """Returns the images at the network's resolution, with their exposure normalised."""
+        rig = self._known_rig()
+        height, width = (_working_side(side, rig.shrink) for side in images.shape[2:])
+        pictures = resize(images if rig.colour else luma(images), (height, width))
+        return normalize_exposure_batch(pictures, BRIGHTEST)
+
+    def segment(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits of the land, at stride 2, and of the cutting edge, at stride 8, in working pictures."""
+        land, edge = self.network((pictures if self._known_rig().colour else luma(pictures)).to(self.dtype))
+        return land, edge
 
     def forward(self, images: Tensor) -> Tensor:
-        """N x 1 x H x W: the logits that each pixel is worn. This does not sharpen, nor ask if a tool is in view."""
-        rig = self._known_rig()
-        times, over = (1, int(rig.shrink)) if rig.shrink >= 1 else (round(1 / rig.shrink), 1)
-        height, width = ((side * times // over + 15) // 16 * 16 + 16 * (over > 1) for side in images.shape[2:])
-        pictures = resize(images if rig.colour else luma(images), (height, width))
-        wear = self.find(normalize_exposure_batch(pictures, BRIGHTEST))["flaw"]
-        return F.interpolate(wear, images.shape[2:], mode="bilinear")
+        """Returns N x 1 x H x W logits that a pixel is worn. This does not sharpen, nor ask if a tool is in view."""
+        land, _ = self.segment(self.working_pictures(images))
+        return F.interpolate(land, images.shape[2:], mode="bilinear")
 
     def outputs(self, images: Tensor) -> dict[str, Tensor]:
         return {"wear": self(images).sigmoid()}
 
     def stages(self) -> dict[str, Stage]:
-        sharpening = self.sharpener.stages() if self.sharpener else {}
-        return super().stages() | {FIND: self.find} | {SHARPEN + name: own for name, own in sharpening.items()}
+        stages = super().stages() | {FIND: self._segment_for_pipeline}
+        return stages | _for_sharpener(self.sharpener.stages()) if self.sharpener else stages
+
+    def _segment_for_pipeline(self, pictures: Tensor) -> dict[str, Tensor]:
+        """Returns `segment`'s maps under the names that `segment_tiled` and exported files use."""
+        land, edge = self.segment(pictures)
+        return {"flaw": land, "kinds": edge, "look": edge[..., ::2, ::2]}  # the last is required, and never read
 
     def stage_channels(self) -> dict[str, int]:
-        sharpening = self.sharpener.stage_channels() if self.sharpener else {}
-        own = {MAIN: 3, FIND: 3} if self._known_rig().colour else {}
-        return own | {SHARPEN + name: count for name, count in sharpening.items()}
+        channels = {MAIN: 3, FIND: 3} if self._known_rig().colour else {}
+        return channels | _for_sharpener(self.sharpener.stage_channels()) if self.sharpener else channels
 
     def pipeline(self) -> WearPipeline:
-        sharpening = asdict(self.sharpener.pipeline()) if self.sharpener else None
-        return WearPipeline(asdict(self._known_rig()), sharpening, self.camera.get("mm_per_pixel"))
+        return WearPipeline(
+            rig=asdict(self._known_rig()),
+            sharpening=asdict(self.sharpener.pipeline()) if self.sharpener else None,
+            saved_scale=self.camera.get("mm_per_pixel"),
+            thresholds=self.thresholds,
+        )
+
+    # The sharpener
+
+    def sharpen_frame(self, frame: Frame) -> np.ndarray:
+        """Returns the frame's pixels, enlarged by the sharpener."""
+        assert self.sharpener
+        [sharpened] = self.sharpener.inspect([frame], JobOptions())
+        return sharpened.image
+
+    def _load_sharpener(self) -> None:
+        """Opens `sharpen` only once a run needs it: saved weights bring their own, and its file may be long gone."""
+        if self.hparams["sharpen"] and self.sharpener is None:
+            self._use_sharpener(load(self.hparams["sharpen"]))
+
+    def _use_sharpener(self, model: Model[Any]) -> None:
+        if family_of(type(model)).model != "ToolSR":
+            name = self.hparams["sharpen"]
+            raise InputError(f"sharpen takes ToolSR weights, and {name} holds a {type(model).__name__}.")
+        self.sharpener = model.requires_grad_(False).to(self.device)
 
     # Saving
 
     def header(self) -> Header:
-        sharpener = self.sharpener and {key: self.sharpener.header()[key] for key in ("class", "arguments", "card")}
-        return super().header() | {"rig": self.rig and asdict(self.rig), "sharpener": sharpener}
+        header = super().header() | {"rig": asdict(self.rig) if self.rig else None, "sharpener": None}
+        if self.sharpener:
+            inner = self.sharpener.header()
+            header["sharpener"] = {key: inner[key] for key in ("class", "arguments", "card")}
+        return header
 
     def restore(self, header: Header, arguments: Mapping[str, Any]) -> None:
         super().restore(header, arguments)
@@ -127,30 +151,15 @@ class ToolWear(Model[Wear]):
             raise InputError(f"These weights learnt with sharpen={header['arguments']['sharpen']}. Fit new ones.")
         self.rig = RigStats(**header["rig"]) if header["rig"] else None
         if stored := header["sharpener"]:
-            self._use_sharpener(model_class(stored["class"])(**stored["arguments"]))
-            self.get_submodule("sharpener").card = stored["card"]
-
-    def _use_sharpener(self, model: Model[Any]) -> None:
-        if not isinstance(model, SuperResolutionTask):
-            raise InputError(
-                f"sharpen takes ToolSR weights, and {self.hparams['sharpen']} holds a {type(model).__name__}."
-            )
-        self.sharpener = model.requires_grad_(False).to(self.device)
+            sharpener = model_class(stored["class"])(**stored["arguments"])
+            sharpener.card = stored["card"]
+            self._use_sharpener(sharpener)
 
     # Learning
-
-    def _load_sharpener(self) -> None:
-        """Not before a run needs it: saved weights bring their own, and its file may be long gone."""
-        if self.hparams["sharpen"] and self.sharpener is None:
-            self._use_sharpener(load(self.hparams["sharpen"]))
 
     def needs(self) -> DataRequirements:
         self._load_sharpener()
         return replace(super().needs(), job=WearRequirements(sharpens=self.sharpener is not None))
-
-    def sharpen_frame(self, frame: Frame) -> np.ndarray:
-        assert self.sharpener
-        return self.sharpener.inspect([frame], JobOptions())[0].image
 
     def adapt_to(self, found: DatasetInfo) -> None:
         super().adapt_to(found)
@@ -161,52 +170,50 @@ class ToolWear(Model[Wear]):
         super().setup(stage)
 
     def configure_callbacks(self) -> list[Callback]:
-        return [*super().configure_callbacks(), HardNegativeMining(), Calibration()]
+        return [*super().configure_callbacks(), RigFromFirstBatch(), HardNegativeMining(), Calibration()]
 
     def mask_logits(self, picture: np.ndarray) -> np.ndarray:
+        """Returns the land's logits in a whole working picture, for `HardNegativeMining`."""
         return evidence_of(self.run_network, picture).flaw[0]
 
     def calibrate(self, data: Any) -> None:
-        if not hasattr(data, "mining_pictures"):
-            return
-        evidence = [evidence_of(self.run_network, picture) for picture in data.mining_pictures()]
-        edges, confidences = list(map(edge_in_view, evidence)), list(map(confidence_of, evidence))
-        sure = [value for value in confidences if value >= max(confidences) / 2]
-        self.rig = replace(
-            self._known_rig(),
-            needed_edge=max(1.0, _OF_LEAST_EDGE * min(edges), _OF_USUAL_EDGE * float(np.median(edges))),
-            needed_confidence=_OF_LEAST_CONFIDENCE * min(sure),
-        )
+        """Sets how much cutting edge and confidence a picture needs for a figure, for `Calibration`."""
+        if self.found:  # a plain DataLoader has not taught it the cutting edge
+            self.rig = calibrate_rig(self._known_rig(), self.run_network, data.mining_pictures(), self.thresholds)
+
+    def as_training_batch(self, images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns a plain DataLoader's batch in the form of a WearDataModule's."""
+        cover = as_cover(masks)
+        return self.working_pictures(images), cover, torch.full_like(cover, _EDGE_UNKNOWN)
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
-        pictures, cover, *edge = batch
-        self.rig = self.rig or RigStats(colour=pictures.shape[1] == 3)
-        if edge:
-            maps = self.find(pictures)
-            loss = self.loss(F.interpolate(maps["flaw"], cover.shape[2:], mode="bilinear"), cover)
-            loss = loss + _EDGE_WEIGHT * _edge_loss(maps["kinds"], edge[0])
-        else:
-            loss = self.loss(self(pictures), cover.float())
+        pictures, cover, true_edge = batch if len(batch) == 3 else self.as_training_batch(*batch)
+        land, edge = self.segment(pictures)
+        land = F.interpolate(land, cover.shape[2:], mode="bilinear")
+        loss = self.loss(land, cover) + _EDGE_WEIGHT * cutting_edge_loss(edge, true_edge)
         self.log("train_loss", loss, prog_bar=True)
         return loss
 
     def validation_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
-        self.rig = self.rig or RigStats(colour=batch[0].shape[1] == 3)  # a sanity check comes before the first step
-        self._score("val", *batch)
+        images, masks = batch
+        self.log_val_loss(self.loss(self(images), as_cover(masks)), len(images))
+        self._score("val", images, masks)
 
     def test_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
-        self._score("test", *batch)
+        images, masks = batch
+        self._score("test", images, masks)
 
     @torch.compiler.disable
-    def _score(self, stage: str, pictures: Tensor, masks: Tensor) -> None:
-        """What `predict` gives, in its unit. A picture with no figure counts as if its wear had been missed."""
+    def _score(self, stage: str, images: Tensor, masks: Tensor) -> None:
+        """Scores what `predict` gives, in its unit. A picture with no figure counts as if its wear had been missed."""
         options = JobOptions(mm_per_pixel=self.camera.get("mm_per_pixel"), direction=self.camera.get("direction"))
-        results = self.inspect(list(read_frames(pictures, Camera())), options)
-        for result, mask in zip(results, masks[:, 0].cpu().numpy() > 0.5, strict=True):
-            truth, scale = width_of_mask(mask, options.direction), options.mm_per_pixel or 1
-            either = np.count_nonzero(mask | result.mask)
+        scale = options.mm_per_pixel or 1
+        results = self.inspect(list(read_frames(images, Camera())), options)
+        for result, mask in zip(results, as_cover(masks)[:, 0].cpu().numpy() > 0.5, strict=True):
+            truth = width_of_mask(mask, options.direction)
+            union = np.count_nonzero(mask | result.mask)
             scores = {
-                "iou": np.count_nonzero(mask & result.mask) / either if either else result.reason is None,
+                "iou": np.count_nonzero(mask & result.mask) / union if union else result.reason is None,
                 f"vb_max_error_{result.unit}": abs((result.vb_max or 0) - truth.most * scale),
                 f"vb_mean_error_{result.unit}": abs((result.vb_mean or 0) - truth.mean * scale),
                 "not_measured": result.reason is not None,
@@ -216,12 +223,17 @@ class ToolWear(Model[Wear]):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         rate = self.hparams["learning_rate"]
-        trunk = {"params": list(self.network.trunk.parameters()), "lr": rate * _TRUNK_RATE}
-        optimizer = Muon([{"params": list(self.network.head.parameters())}, trunk], rate)
-        return with_schedule(self, optimizer, lambda done: 1 - done, warm_up=0.05)
+        decoder = {"params": list(self.network.head.parameters())}
+        backbone = {"params": list(self.network.trunk.parameters()), "lr": rate * _BACKBONE_RATE}
+        return with_schedule(self, Muon([decoder, backbone], rate), lambda done: 1 - done, warm_up=0.05)
 
 
-def _edge_loss(logits: Tensor, edge: Tensor) -> Tensor:
-    """`edge` is 1 at the cutting edge, 0 away from it, and -1 where the labels don't tell."""
-    edge = F.interpolate(edge, logits.shape[2:], mode="nearest-exact")
-    return F.binary_cross_entropy_with_logits(logits, edge.clamp_min(0), (edge >= 0) * (1 + 2 * edge))
+def _working_side(side: int, shrink: float) -> int:
+    """Returns a multiple of the network's stride, in whole-number arithmetic that an exported graph can hold."""
+    if shrink <= 1:
+        return (side * round(1 / shrink) + STRIDE - 1) // STRIDE * STRIDE
+    return (side // int(shrink) + STRIDE - 1) // STRIDE * STRIDE + STRIDE  # never 0, however small the image
+
+
+def _for_sharpener[T](by_stage: dict[str, T]) -> dict[str, T]:
+    return {SHARPEN + stage: value for stage, value in by_stage.items()}
