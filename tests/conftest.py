@@ -1,9 +1,13 @@
+"""The fixtures that all tests share."""
+
 import socket
+import sys
 
 import pytest
 import torch
 
 import indzoo  # noqa: F401 (it switches ONNX Runtime's telemetry off)
+from indzoo.cli import main
 from indzoo.weights.catalogue import SHIPPED
 
 
@@ -22,6 +26,20 @@ def seeded_and_offline(monkeypatch, tmp_path):
     untouched = torch.utils.data.DataLoader.__init__
     yield
     assert torch.utils.data.DataLoader.__init__ is untouched, "an error in a loader's hook left Lightning's patch on"
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command, and gives its exit code or error message, and what it printed."""
+
+    def run(command):
+        monkeypatch.setattr("indzoo.cli.commands.keep_freed_memory", lambda **_: None)  # it would outlast the test
+        monkeypatch.setattr(sys, "argv", ["indzoo", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture(autouse=True)

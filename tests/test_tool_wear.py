@@ -1,13 +1,13 @@
 """ToolWear on a simulated rig: its figures, its labels, and the way from a folder to a line computer."""
 
+import csv
 import json
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from test_cli import cli, rows  # noqa: F401
-from test_weekly import corrections
+from corrections_file import corrections
 from zoo import plain_loader, shipped, small_data, trainer, wear_weights
 
 import indzoo
@@ -32,6 +32,11 @@ def labelled(file, **shapes):
     polygons = [{"label": name, "points": points, "shape_type": "polygon"} for name, points in shapes.items()]
     document = {"imagePath": Path(file).name, "imageHeight": 60, "imageWidth": 80, "shapes": polygons}
     Path(file).with_suffix(".json").write_text(json.dumps(document))
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def areas(*roots, **options):
@@ -87,7 +92,7 @@ def test_a_model_that_has_learnt_no_rig_says_so():
         indzoo.ToolWear().predict(mill(1).picture)
 
 
-def test_a_folder_gives_the_tools_life_and_so_does_the_exported_file(cli, monkeypatch):  # noqa: F811
+def test_a_folder_gives_the_tools_life_and_so_does_the_exported_file(cli, monkeypatch):
     monkeypatch.setattr("indzoo.models.base.has_fast_bf16", lambda _: False)
     for number, wear in {1: 0.3, 2: 0.4, 10: 1}.items():
         write_image(Path(f"life/cut{number}.png"), mill(wear).picture)
@@ -101,7 +106,7 @@ def test_a_folder_gives_the_tools_life_and_so_does_the_exported_file(cli, monkey
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 
-def test_fit_test_and_fit_again_with_corrections(cli):  # noqa: F811
+def test_fit_test_and_fit_again_with_corrections(cli):
     for seed, split in enumerate(["train", "train", "test"]):
         write_image(Path(f"rig/{split}/images/{seed}.png"), mill(0.8, seed).picture)
         write_image(Path(f"rig/{split}/masks/{seed}.png"), mill(0.8, seed).mask * np.uint8(255))

@@ -11,6 +11,7 @@ import timm
 import torch
 from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.loggers import CSVLogger
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 from zoo import FAST_NAMES, SMALL_MODELS, WITH_WEAR, example, numbers, plain_loader, plain_tensors, small_data, trainer
@@ -177,8 +178,9 @@ def test_the_range_of_the_training_frames_sizes_is_saved():
     trainer(max_steps=1).fit(model, small_data(model))
     assert "trained_sizes" not in model.camera
     data = indzoo.ToolDataModule("tools", patch=8, roi=(0, 0, 40, 40), group="train")
-    trainer(max_steps=1).fit(model, data)
+    trainer(max_steps=1, logger=CSVLogger("logs")).fit(model, data)
     assert model.camera["trained_sizes"] == [[48, 72], [60, 90]]
+    assert "sample" in model.pictures  # although the roi has cut it to another size
 
 
 def test_a_gpu_that_does_not_work_is_passed_over_with_a_word(monkeypatch, capfd):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torchmetrics import Metric
 
 from indzoo.camera import Camera, Frame, JobOptions
+from indzoo.camera.options import TRAINED_SIZES
 from indzoo.exchange import DataRequirements, DatasetInfo
 from indzoo.io.files import PathLike, user_path
 from indzoo.io.sources import Source, read_frames
@@ -160,7 +161,7 @@ class Model[ResultT: Result](SaveableModule, Predictor[ResultT]):
         self.found = found
         set_up: Any = {"bit_depth": found.bit_depth or self.bit_depth, "roi": found.roi}
         if found.trained_sizes:
-            set_up["trained_sizes"] = found.trained_sizes
+            set_up[TRAINED_SIZES] = found.trained_sizes
         self.camera.update(set_up)
         self.provenance.record_images(found.trained, found.validated)
         self.provenance.record_labels(found.labelled, found.names)

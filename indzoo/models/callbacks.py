@@ -53,7 +53,8 @@ class SamplePictures(Callback):
     def _draw(self, trainer: Trainer, model: Any) -> None:
         data = datamodule_with(trainer, "sample_frame")
         if data and model.found and trainer.loggers and trainer.is_global_zero:
-            log_figure(model, "sample", model.predict(data.sample_frame()).plot())
+            [result] = model.predict_batch([data.sample_frame()])  # `predict` might refuse the size of a cut frame
+            log_figure(model, "sample", result.plot())
             self.next_time = time.monotonic() + _SECONDS_BETWEEN_SAMPLES
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.camera import Camera, Frame, JobOptions
+from indzoo.camera.options import TRAINED_SIZES
 from indzoo.errors import InputError
 from indzoo.exchange import DataRequirements, DatasetInfo, RigStats, WearRequirements
 from indzoo.io.sources import read_frames
@@ -113,7 +114,7 @@ class ToolWear(Model[Wear]):
         return WearPipeline(
             rig=asdict(self._known_rig()),
             sharpening=asdict(self.sharpener.pipeline()) if self.sharpener else None,
-            saved_scale=self.camera.get("mm_per_pixel"),
+            saved_scale=None if TRAINED_SIZES in self.camera else self.camera.get("mm_per_pixel"),
             thresholds=self.thresholds,
         )
 
