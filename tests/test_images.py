@@ -1,5 +1,6 @@
 """Files as users really save them."""
 
+import json
 import struct
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from PIL import Image, ImageOps
 
 from indzoo import InputError, read_image
 from indzoo.camera import Camera
+from indzoo.data.labels import read_labelled
 from indzoo.images import write_image
 from indzoo.io.sources import read_frames
 
@@ -243,6 +245,50 @@ def test_deep_colour_jpeg_2000():
     [packet] = encoder.encode(av.VideoFrame.from_ndarray(np.dstack([levels(12)] * 3), "rgb48le")) + encoder.encode()
     Path("a.jp2").write_bytes(bytes(packet))
     assert_shows_ramp("a.jp2", 10, bit_depth=12)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".bmp"])
+@pytest.mark.parametrize(
+    ("dpi", "width"),
+    [((150, 300), 128), ((400, 200), 32), ((72, 144), 128), ((72, 71), 64), ((300, 72), 64), ((1, 300), 64)],
+)
+def test_pixels_are_made_square_unless_the_resolution_is_sloppy(suffix, dpi, width):
+    Image.fromarray(levels(8)).save(f"a{suffix}", dpi=dpi)
+    assert read_image(f"a{suffix}").shape == (48, width)
+    assert read_image(Image.open(f"a{suffix}")).shape == (48, width)
+    assert read_image(Image.open(f"a{suffix}").resize((10, 10))).shape == (10, 10)
+
+
+def test_detectors_files_get_square_pixels():
+    stored = levels(12)[:, ::2].copy()
+    dicom("a.dcm", stored, 12, PixelSpacing=[0.1, 0.2])
+    tifffile.imwrite("a.tif", np.dstack([stored] * 3), resolution=(50, 100))
+    sideways = {"resolution": (100, 50), "extratags": [(0x0112, "H", 1, 6)]}
+    tifffile.imwrite("b.tif", np.rot90(stored), **sideways)
+    tifffile.imwrite("c.tif", np.rot90(np.dstack([stored] * 3)), **sideways)
+    for name in ("a.dcm", "a.tif", "b.tif", "c.tif"):
+        assert_shows_ramp(name, 10, bit_depth=12)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize(("width", "box"), [(64, [[10, 5], [20, 15]]), (128, [[20, 5], [40, 15]])])
+def test_labels_follow_their_image_to_square_pixels(suffix, width, box):
+    Image.fromarray(levels(8)).save(f"a{suffix}", dpi=(150, 300))
+    shape = {"label": "dent", "shape_type": "rectangle", "points": box}
+    labelme = {"imagePath": f"a{suffix}", "imageWidth": width, "imageHeight": 48, "shapes": [shape]}
+    Path("a.json").write_text(json.dumps(labelme))
+    [image] = read_labelled(Path())
+    assert image.size == (48, 128)
+    assert image.shapes[0].box == (20, 5, 40, 15)
+
+
+def test_a_mask_follows_its_image_to_square_pixels():
+    mask = np.zeros((48, 64), np.uint8)
+    mask[5:15, 10:20] = 255
+    Image.fromarray(levels(8)).save("a.png", dpi=(150, 300))
+    Image.fromarray(mask).save("a_mask.png")
+    [image] = read_labelled(Path())
+    np.testing.assert_array_equal(image.shapes[0].mask(image.size), mask.repeat(2, axis=1) > 0)
 
 
 def test_a_see_through_colour_becomes_alpha():

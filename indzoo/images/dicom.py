@@ -1,5 +1,6 @@
 """DICOM, and its industrial form DICONDE, as a viewer shows them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,23 @@ def read_dicom(path: Path) -> Picture:
     else:
         form = f"{data.BitsStored}-bit {syntax.name}"
         raise InputError(f"{path} is compressed as {form}, which indzoo doesn't read. Export it uncompressed.")
+    return replace(_as_shown(stored, data, path), aspect=_aspect(data))
+
+
+def _aspect(data: Any) -> float:
+    """Returns a pixel's width over its height. A detector's spacing is measured, so even a small difference counts."""
+    for name in ("PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio"):
+        sides = np.ravel(data.get(name) or []).astype(float)
+        if len(sides) == 2 and sides.min() > 0:
+            height, width = sides.tolist()
+            return width / height
+    return 1
+
+
+def _as_shown(stored: np.ndarray, data: Any, path: Path) -> Picture:
+    """Applies the file's palette, look-up table or window to its stored values."""
+    from pydicom import pixels
+
     if data.PhotometricInterpretation == "PALETTE COLOR":
         return Picture(pixels.apply_color_lut(stored, data))
     negative = data.PhotometricInterpretation == "MONOCHROME1" or data.get("PresentationLUTShape") == "INVERSE"

@@ -20,6 +20,8 @@ class Picture:
     """The full scale of 16-bit pixels, if the file states it."""
     negative: bool = False
     """Zero is white. Such pixels can be inverted only once their full scale is known."""
+    aspect: float = 1
+    """The width of the file's pixels over their height."""
 
 
 def full_scale(pixels: np.ndarray) -> int:

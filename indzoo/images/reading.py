@@ -1,6 +1,7 @@
 """Turning whatever a user gives as an image into checked pixels."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from indzoo.errors import InputError, too_large
+from indzoo.images.aspect import stated_aspect, to_square_pixels
 from indzoo.images.common import from_pillow, read_common
 from indzoo.images.dicom import read_dicom
 from indzoo.images.pixels import Picture, check_shape, check_values, full_scale, invert
@@ -26,13 +28,14 @@ def read_image(image: ImageLike) -> np.ndarray:
     """Returns the upright pixels of a file, PIL image, array or CHW tensor, at their own depth, with zero as black.
 
     The result is HxW (grey) or HxWxC: grey and alpha, RGB, or RGBA. It is uint8, uint16, or float in [0, 1].
-    DICOM, PGM and packed TIFF of 9 to 15 bits are spread over the range of uint16.
+    DICOM, PGM and packed TIFF of 9 to 15 bits are spread over the range of uint16. If a file says that its pixels
+    are not square, its width is scaled so that they are.
     """
     return _positive(read_picture(image))
 
 
 def read_labels(path: Path) -> np.ndarray:
-    """Returns a mask's pixels. A palette image gives its indices, whatever colours they are shown in."""
+    """Returns a mask's pixels, never stretched. A palette image gives its indices, whatever their colours."""
     return _positive(_read_file(user_path(path), for_labels=True))
 
 
@@ -44,7 +47,7 @@ def read_picture(image: ImageLike) -> Picture:
     if isinstance(image, str | os.PathLike):
         picture = _read_file(user_path(image))
     elif isinstance(image, Image.Image):
-        picture = _read_file(Path(name)) if _is_better_read_again(image) else from_pillow(image, name)
+        picture = _read_file(Path(name)) if _is_better_read_again(image) else _from_pil_image(image, name)
     elif isinstance(image, np.ndarray):
         picture = Picture(image)
     elif hasattr(image, "detach"):
@@ -52,7 +55,7 @@ def read_picture(image: ImageLike) -> Picture:
     else:
         raise InputError(f"Expected a path, NumPy array, PIL image or CHW tensor, not {type(image).__name__}.")
     check_shape(picture.pixels.shape, name)
-    picture.pixels = check_values(picture.pixels, name)
+    picture.pixels = to_square_pixels(check_values(picture.pixels, name), picture.aspect, name)
     return picture
 
 
@@ -66,6 +69,12 @@ def _positive(picture: Picture) -> np.ndarray:
     if picture.negative:
         return invert(picture.pixels, picture.white or full_scale(picture.pixels))
     return picture.pixels
+
+
+def _from_pil_image(image: Image.Image, name: str) -> Picture:
+    # A resized copy keeps its original's resolution fields, so only a file's own image is believed.
+    aspect = stated_aspect(image) if getattr(image, "filename", "") else 1
+    return replace(from_pillow(image, name), aspect=aspect)
 
 
 def _is_better_read_again(image: Image.Image) -> bool:
@@ -117,7 +126,8 @@ def _decode(path: Path, for_labels: bool) -> Picture:
             check_shape(opened.size, str(path))
             if is_tiff and not is_plain_tiff(opened):
                 return read_tiff(path)
-            return read_common(opened, path, for_labels)
+            aspect = stated_aspect(opened)  # before loading, which drops a TIFF's orientation
+            return replace(read_common(opened, path, for_labels), aspect=aspect)
 
 
 def _unknown_format(path: Path, start: bytes) -> InputError:

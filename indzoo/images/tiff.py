@@ -1,5 +1,6 @@
 """The TIFF forms of cameras and X-ray detectors. tifffile reads them, with OpenCV's libtiff for LZW and packed bits."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from indzoo.errors import InputError
+from indzoo.images.aspect import aspect_of_densities, upright_aspect
 from indzoo.images.pixels import Picture, check_shape, narrow, swap_red_and_blue, upright, widen
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -53,11 +55,18 @@ def read_tiff(path: Path) -> Picture:
             pixels = _read_with_opencv(page, path, f"{bits}-bit TIFF with compression {compression}")
             negative = negative and bits > 8  # OpenCV itself inverts 8 bits
         max_sample_value = page.tags.valueof("MaxSampleValue")
-    if bits in _PACKED_BITS:
-        return widen(pixels >> (16 - bits), 2**bits - 1, negative)  # OpenCV puts them in the top bits
+        aspect = _aspect(page.tags)
+    if bits in _PACKED_BITS:  # OpenCV puts them in the top bits
+        return replace(widen(pixels >> (16 - bits), 2**bits - 1, negative), aspect=aspect)
     if pixels.dtype.kind == "i" or (pixels.dtype.kind == "u" and bits > 16):
         pixels = narrow(pixels, str(path))
-    return Picture(pixels, stated_white(max_sample_value, pixels), negative)
+    return Picture(pixels, stated_white(max_sample_value, pixels), negative, aspect)
+
+
+def _aspect(tags: Any) -> float:
+    fractions = [tags.valueof(name, (0, 1)) for name in ("XResolution", "YResolution")]
+    densities = [pixels / length if length else 0 for pixels, length in fractions]
+    return upright_aspect(aspect_of_densities(*densities), tags.valueof("Orientation", 1))
 
 
 def _only_page(file: Any, path: Path) -> Any:
