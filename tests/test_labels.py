@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from pycocotools import mask as coco_masks
 from scipy.ndimage import binary_erosion
 
+import indzoo
 from indzoo.data.labels import label_notes, pool_regions, read_labelled
 from indzoo.data.labels.wear import wear_lands
 from indzoo.errors import InputError
@@ -410,6 +411,18 @@ def test_a_stray_click_is_left_out_and_counted():
     slivers, assumed = label_notes(records, "having no pool")
     assert "2 shapes with no area. The first is in x.json, x.png" in slivers
     assert "having no pool only because no label marks anything: 1 image, such as empty.png" in assumed
+
+
+@pytest.mark.parametrize("data_class", [indzoo.PoolDataModule, indzoo.WearDataModule, indzoo.BeltDataModule])
+def test_every_job_says_what_it_left_out_or_assumed(data_class):
+    photos("x.png", "y.png")
+    write("x.json", labelme(shape("defect"), shape("defect", CORNER[:2])))
+    write("y.json", labelme(shapes=[]))
+    data = data_class(".")
+    data.setup("test")
+    assert "1 shape with no area" in data.summary("fit")
+    if data_class is not indzoo.BeltDataModule:
+        assert "no label marks anything: 1 image" in data.summary("fit")
 
 
 def test_an_edge_is_closed_by_the_border_or_refused():

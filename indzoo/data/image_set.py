@@ -19,7 +19,7 @@ from indzoo.io.files import IMAGE_SUFFIXES, PathLike, find_files, user_path
 
 Roots = PathLike | Sequence[PathLike]
 
-UNLABELLED = "unlabelled"
+UNLABELLED, NOTES = "unlabelled", "notes"
 
 
 class ImageSet[ExampleT: Example]:
@@ -51,6 +51,8 @@ class ImageSet[ExampleT: Example]:
         self.splits: dict[str, list[ExampleT]] = {}
         self.unlabelled_files: list[Path] = []
         """The files with no label, of all roots."""
+        self.notes: list[str] = []
+        """What reading the labels assumed or left out."""
         self.own_splits: set[str] = set()
         """The splits that the user made."""
         self.sources: dict[Example, str] = {}
@@ -62,7 +64,7 @@ class ImageSet[ExampleT: Example]:
     def read(self, root: Path, store: ImageStore) -> dict[str, list[Any]]:
         """Returns one root's examples by the user's own split (see `by_split`), and changes nothing in `self`.
 
-        The paths of any files that have no label go under the key UNLABELLED.
+        The paths of any files that have no label go under the key UNLABELLED, and sentences to print under NOTES.
         """
         raise NotImplementedError
 
@@ -98,6 +100,7 @@ class ImageSet[ExampleT: Example]:
             store = ImageStore(camera, self.keeps_colour)
             readings = [self.read(root, store) for root in self.roots]
             self.unlabelled_files = [path for reading in readings for path in reading.pop(UNLABELLED, [])]
+            self.notes = [note for reading in readings for note in reading.pop(NOTES, [])]
             self.use_splits(*merge_roots(readings))
             self.store = store
 
@@ -154,6 +157,7 @@ class ImageSet[ExampleT: Example]:
         """Returns the sentences that say which images a "fit" or a "test" uses."""
         roi = self.camera().roi
         lines = [] if roi is None else [f"Using only the roi {roi} of each image."]
+        lines += self.notes
         if stage == "test":
             examples, which = self._to_score()
             return "\n".join([*lines, f"Scoring {describe(examples, self.sources)}: {which}."])

@@ -17,8 +17,8 @@ from indzoo.data.belt.cache import TyreCache
 from indzoo.data.belt.marked_tiles import MarkedBox, marked_tiles
 from indzoo.data.belt.scans import BeltExample, Columns, middle_of, read_scan
 from indzoo.data.examples import by_split
-from indzoo.data.image_set import Roots
-from indzoo.data.labels import is_corrections, read_labelled
+from indzoo.data.image_set import NOTES, Roots
+from indzoo.data.labels import is_corrections, label_notes, read_labelled
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.defects import LAYERS
 from indzoo.errors import InputError, counted, raise_all
@@ -115,7 +115,7 @@ class BeltDataModule(DataModule[BeltExample]):
             return 1, max(belts, len(self.splits["train"]) - belts)
         return 1, _PAPER_TILES if self.root else 500
 
-    def read(self, root: Path, store: ImageStore) -> dict[str, list[BeltExample]]:
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[Any]]:
         def read_tiles(name: str) -> list[StoredImage]:
             folder = subfolder(root, name)
             return store.read(find_files(folder), replace(store.camera, roi=None)) if folder else []  # cut already
@@ -126,7 +126,7 @@ class BeltDataModule(DataModule[BeltExample]):
             labelled = read_labelled(root)
             pairs = zip(store.read(labelled), labelled, strict=True)
             scans = [read_scan(image, record, self.belt, self.sidewall) for image, record in pairs]
-            return by_split(scans, [record.split for record in labelled])
+            return by_split(scans, [record.split for record in labelled]) | {NOTES: label_notes(labelled)}
         train: list[BeltExample] = [BeltTile(image, belt=[(0, image.size[1])]) for image in read_tiles("traina")]
         train += [BeltTile(image, sidewall=[(0, image.size[1])]) for image in read_tiles("trainb")]
         test: list[BeltExample] = [BeltTile(image) for image in read_tiles("testa")]

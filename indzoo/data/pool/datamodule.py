@@ -14,8 +14,8 @@ from torch import Tensor
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.examples import Example, by_split
-from indzoo.data.image_set import UNLABELLED, Roots
-from indzoo.data.labels import Labelled, pool_regions, read_labelled
+from indzoo.data.image_set import NOTES, UNLABELLED, Roots
+from indzoo.data.labels import Labelled, label_notes, pool_regions, read_labelled
 from indzoo.data.labels.layout import split_of_folder
 from indzoo.data.pool.transforms import new_lighting, paper_transform, wide_transform
 from indzoo.data.store import ImageStore, StoredImage
@@ -145,7 +145,8 @@ class PoolDataModule(DataModule[PoolExample]):
             PoolExample.of(image, region[image.part])
             for image, region in zip(store.read(labelled), regions, strict=True)
         ]
-        return by_split(examples, [record.split for record in labelled]) | {UNLABELLED: unlabelled}
+        notes = label_notes(records, "having no pool")
+        return by_split(examples, [record.split for record in labelled]) | {UNLABELLED: unlabelled, NOTES: notes}
 
     def _given_unlabelled(self) -> list[Path]:
         return list_files(self.unlabelled) if self.unlabelled else []

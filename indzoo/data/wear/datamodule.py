@@ -12,8 +12,8 @@ from numpy.random import Generator
 from indzoo.camera import Box, Frame
 from indzoo.data.base import DataModule
 from indzoo.data.examples import Example, by_split
-from indzoo.data.image_set import Roots
-from indzoo.data.labels import Shape, read_labelled
+from indzoo.data.image_set import NOTES, Roots
+from indzoo.data.labels import Shape, label_notes, read_labelled
 from indzoo.data.labels.wear import wear_lands
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.data.wear.transforms import WearSample, directions_vary, random_crop
@@ -100,14 +100,15 @@ class WearDataModule(DataModule[WearExample]):
     def default_sizes(self) -> tuple[int, int]:
         return 6, 1200
 
-    def read(self, root: Path, store: ImageStore) -> dict[str, list[WearExample]]:
-        records = [record for record in read_labelled(root) if not record.passed_over]
+    def read(self, root: Path, store: ImageStore) -> dict[str, list[Any]]:
+        found = read_labelled(root)
+        records = [record for record in found if not record.passed_over]
         masks = wear_lands(records, [self.land] if isinstance(self.land, str) else self.land)
         images = store.read(records)
         examples = [_example(image, mask[image.part]) for image, mask in zip(images, masks, strict=True)]
         for example, record in zip(examples, records, strict=True):
             example.source = record.group
-        return by_split(examples, [record.split for record in records])
+        return by_split(examples, [record.split for record in records]) | {NOTES: label_notes(found, "unworn")}
 
     def prepare_for(self, model: Any, stage: str | None) -> None:
         """Brings the training pictures to the network's resolution, and describes their rig."""

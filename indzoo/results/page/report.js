@@ -135,6 +135,11 @@ function correctionsFile() {
   add(xml.documentElement, "version", {}, "1.1");
   const meta = add(xml.documentElement, "meta");
   add(meta, "source", {}, "indzoo report");
+  // A later save from this browser replaces this one, so that an undone correction stays undone.
+  withStorage((storage) => {
+    if (!storage.getItem("indzoo-browser")) storage.setItem("indzoo-browser", String(Math.random()));
+    add(meta, "session", {}, `${report.id} ${storage.getItem("indzoo-browser")}`);
+  });
   add(meta, "dumped", {}, new Date().toISOString());
   const labels = add(add(meta, "task"), "labels");
   for (const name of distinct(report.choices.flatMap((own) => [own.good, own.false_alarm, ...classNames(own)]))) {
