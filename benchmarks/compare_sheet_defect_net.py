@@ -29,10 +29,10 @@ class ComparedNet(indzoo.SheetDefectNet):
         super().__init__(size=settings["side"], width=settings["width"], **SWITCHES.get(row, {}))
         self.settings = settings
         if row == "VGG16":
-            self.network = rivals.vgg16(settings[row], settings["side"])
+            self.classifier.network = rivals.vgg16(settings[row], settings["side"])
         elif row in RIVALS:
-            self.network = rivals.inception_v2(settings[row])
-        self.use_classes(self.classes)
+            self.classifier.network = rivals.inception_v2(settings[row])
+        self.classifier.reset_head(len(self.classes))
 
     def configure_optimizers(self) -> object:
         if not self.settings["rate"]:

@@ -1,7 +1,7 @@
-"""What a user would otherwise pick for a line. Both download their ImageNet weights.
+"""What a user would otherwise pick for a line. All download their weights.
 
 The U-Net needs `pip install segmentation-models-pytorch`. PatchCore is written out here, after Roth et al. (CVPR 2022)
-with anomalib's defaults, because anomalib and indzoo need different versions of jsonargparse.
+with anomalib's defaults, and AnomalyDINO after Damm et al. (WACV 2025), without its masks and turned copies.
 """
 
 import math
@@ -25,8 +25,10 @@ MEAN, SPREAD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view
 
 
 def as_input(frame: Frame, height: int, width: int) -> Tensor:
-    pixels = cv2.resize(frame.grey(), (width, height), interpolation=cv2.INTER_AREA)
-    return ((torch.from_numpy(pixels)[None, None] - MEAN) / SPREAD).contiguous(memory_format=torch.channels_last)
+    pixels = cv2.resize(frame.rgb(), (width, height), interpolation=cv2.INTER_AREA)
+    return ((torch.from_numpy(pixels).permute(2, 0, 1)[None] - MEAN) / SPREAD).contiguous(
+        memory_format=torch.channels_last
+    )
 
 
 def fastest_precision() -> torch.autocast:
@@ -50,7 +52,7 @@ class PatchCore(torch.nn.Module):
         self.bank = torch.empty(0, 1536)
 
     def forward(self, image: Tensor) -> Tensor:
-        """Each patch's squared distance to the nearest good one, which is nearly all of the work."""
+        """Returns each patch's squared distance to the nearest good one, which is nearly all of the work."""
         patches = self.features(image)
         return (self.bank.square().sum(1) - 2 * patches @ self.bank.T).amin(1) + patches.square().sum(1)
 
@@ -60,19 +62,21 @@ class PatchCore(torch.nn.Module):
 
     def features(self, image: Tensor) -> Tensor:
         fine, coarse = (F.avg_pool2d(maps, 3, 1, 1) for maps in self.body(image))
-        return torch.cat([fine, F.interpolate(coarse, fine.shape[2:], mode="bilinear")], 1)[0].flatten(1).T
+        return torch.cat([fine, F.interpolate(coarse, fine.shape[2:], mode="bilinear")], 1)[0].flatten(1).T.float()
 
     def fit(self, good: list[SheetExample]) -> None:
         patches = torch.cat([self.patches(example.image.frame()) for example in good])
-        sketch = patches @ torch.randn(patches.shape[1], 128)
+        sketch = (patches @ torch.randn(patches.shape[1], 128)).float()
+        norms = sketch.square().sum(1)
         chosen, gaps = [0], torch.full((len(sketch),), math.inf)
-        for _ in range(len(sketch) // 10 - 1):
-            gaps = gaps.minimum(torch.cdist(sketch, sketch[chosen[-1], None])[:, 0])
-            chosen.append(int(gaps.argmax()))
+        with torch.autocast("cpu", enabled=False):
+            for _ in range(len(sketch) // 10 - 1):
+                gaps = gaps.minimum(norms - 2 * sketch @ sketch[chosen[-1]] + norms[chosen[-1]])
+                chosen.append(int(gaps.argmax()))
         self.bank = patches[chosen]
 
     def score(self, frame: Frame) -> float:
-        """The worst patch's distance, weighted by how alone its nearest good patch is."""
+        """Returns the worst patch's distance, weighted by how alone its nearest good patch is."""
         patches = self.patches(frame)
         gaps, nearest = torch.cdist(patches, self.bank).min(1)
         worst = gaps.argmax()
@@ -81,8 +85,33 @@ class PatchCore(torch.nn.Module):
         return float(weight * gaps[worst])
 
 
+class AnomalyDINO:
+    """DINOv2-small at about 448x448, and the cosine distance to the nearest of a sample of the good parts' patches."""
+
+    BANK = 30_000
+
+    def __init__(self) -> None:
+        self.body = timm.create_model("vit_small_patch14_reg4_dinov2", pretrained=True, dynamic_img_size=True).eval()
+        self.bank = torch.empty(0, 384)
+
+    @torch.no_grad()
+    def patches(self, frame: Frame) -> Tensor:
+        scale = 448 / math.sqrt(math.prod(frame.size))
+        tokens = self.body.forward_features(as_input(frame, *(round(side * scale / 14) * 14 for side in frame.size)))
+        return F.normalize(tokens[0, self.body.num_prefix_tokens :].float())
+
+    def fit(self, good: list[SheetExample]) -> None:
+        patches = torch.cat([self.patches(example.image.frame()) for example in good])
+        self.bank = patches[torch.randperm(len(patches))[: self.BANK]]
+
+    def score(self, frame: Frame) -> float:
+        """Returns the mean distance of the worst 1% of the patches."""
+        distances = 1 - (self.patches(frame) @ self.bank.T).amax(1).float()
+        return float(distances.topk(len(distances) // 100).values.mean())
+
+
 class UNet(LightningModule):
-    """On ImageNet resnet18, from twelve 128 px crops a step. Frames are shrunk to about `pixels`."""
+    """A U-Net on ImageNet resnet18 that learns from twelve 128 px crops a step. Frames are shrunk to about `pixels`."""
 
     def __init__(self, defects: list[str], pixels: float = 150_000) -> None:
         from segmentation_models_pytorch import Unet
@@ -128,6 +157,6 @@ class UNet(LightningModule):
 
     @torch.no_grad()
     def logits(self, frame: Frame) -> np.ndarray:
-        """classes x H x W, at the network's resolution."""
+        """Returns classes x H x W, at the network's resolution."""
         with fastest_precision():
             return self.network(self.prepared(frame))[0].float().numpy()

@@ -49,7 +49,7 @@ def shipped(data: Path) -> dict:
     rows = {}
     for name in NAMES:
         model = indzoo.load(name)
-        parameters = sum(p.numel() for part in (model.network, model.head) for p in part.parameters())
+        parameters = sum(p.numel() for p in model.parameters())
         rows[name] = score(model, data / "x-sdd/test") | {"parameters": parameters}
     table(rows, 1)
     return {name: {"X-SDD test (real, 200 images)": rows[name]} for name in NAMES}

@@ -3,14 +3,13 @@
 Each has the fields that all jobs share, and in `job` a small record of what only one job has.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from indzoo.camera import Box, Frame
-from indzoo.lesson import Course
 
 Sharpen = Callable[[Frame], np.ndarray]
 
@@ -42,6 +41,17 @@ class BeltRequirements:
 
 
 @dataclass(frozen=True)
+class SheetRequirements:
+    """What a model that inspects sheet needs of its data."""
+
+    normal_class: str | None = None
+    whole_frames: bool = False
+    """Validation and test give frames as they are, for the model to resize and cut up as `predict` does."""
+    learns_lines: bool = False
+    """It can learn a line: from good parts alone, and from outlines."""
+
+
+@dataclass(frozen=True)
 class DataRequirements:
     """What a model needs of its data. The defaults serve a LightningModule that says nothing."""
 
@@ -62,11 +72,6 @@ class DataRequirements:
     """The job's own record, such as `ToolRequirements`."""
     classes: Sequence[str] = ()
     """The classes that it knows already."""
-    normal_class: str | None = None
-    finds_defects: bool = False
-    """It can learn a line: from good parts alone, and from outlines."""
-    whole_frames: bool = False
-    """Validation and test give frames as they are, for the model to resize and cut up as `predict` does."""
 
     def for_job[JobT](self, kind: type[JobT]) -> JobT:
         """Returns `job` if it is of this kind, and otherwise the kind's defaults."""
@@ -96,6 +101,23 @@ class RigStats:
 
 
 @dataclass(frozen=True)
+class SheetInfo:
+    """What the training images of sheet are like."""
+
+    classes: Sequence[str]
+    normal_class: str | None
+    photo_size: Sequence[int]
+    """The height and width that nearly all training photos fit in."""
+    colour: bool
+    exposure: Mapping[str, Sequence[float]] | None = None
+    """The range of light and focus among the training images, if some are of good parts."""
+    shrink: int | None = None
+    """The factor by which a line's frames are shrunk. None if the data is a classifier's."""
+    samples: Sequence[Any] = ()
+    """A line's `SegSample`s, which the model only reads."""
+
+
+@dataclass(frozen=True)
 class DatasetInfo:
     """What a DataModule found in the images that a model is about to learn from."""
 
@@ -112,17 +134,6 @@ class DatasetInfo:
     """The least and the most [height, width] of the training files, before the roi. None for drawn images."""
     job: Any = None
     """The job's own record, such as `RigStats`."""
-    classes: Sequence[str] = ()
-    normal_class: str | None = None
-    photo_size: Sequence[int] | None = None
-    """The height and width that nearly all training photos fit in."""
-    colour: bool = False
-    survey: Callable[[bool, bool], Iterable[Sequence[Any]]] | None = None
-    """A classifier's views of the training images; see `SurveyViews.samples`."""
-    exposure: Mapping[str, Sequence[float]] | None = None
-    """The range of light and focus among the training images, if some are of good parts."""
-    line: Course | None = None
-    """What a finder of defects learns from, if the data is a line's."""
 
 
 @runtime_checkable

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from indzoo.data.augment import ColorJitter, color_jitter
+from indzoo.augment import ColorJitter, color_jitter
 
 IMAGE = np.random.default_rng(0).uniform(0.1, 0.9, (24, 32, 3)).astype(np.float32)
 

@@ -15,11 +15,11 @@ from lightning.pytorch.loggers import CSVLogger
 from PIL import Image
 from zoo import (
     SMALL_MODELS,
-    WITH_VAL_LOSS,
     WITH_WEAR,
     SpyLoss,
     example,
     numbers,
+    plain_arguments,
     plain_loader,
     plain_tensors,
     shipped,
@@ -105,15 +105,15 @@ def test_a_plain_loader_and_a_loss_of_ones_own(name):
     assert model.loss is torch.nn.functional.l1_loss
 
 
-@pytest.mark.parametrize("name", WITH_VAL_LOSS)
+@pytest.mark.parametrize("name", [*WITH_WEAR, "line"])
 def test_lightnings_callbacks_keep_the_best_epoch_and_stop_after_it(name):
     penalties, val_losses = [2000, 0, 1000, 0], []  # the second epoch is by far the best, and the fourth never runs
 
     def loss(output, target):
         return output.square().mean().tanh() + penalties[run.current_epoch]
 
-    SMALL_MODELS[name]().save("start.safetensors")
-    model, loader = indzoo.load("start.safetensors", loss=loss), plain_loader(name)
+    SMALL_MODELS["sheet-defect-net" if name == "line" else name]().save("start.safetensors")
+    model, loader = indzoo.load("start.safetensors", loss=loss, **plain_arguments(name)), plain_loader(name)
     best = ModelCheckpoint(".", "{epoch}", monitor=model.monitor)
     watch = LambdaCallback(on_validation_end=lambda *_: val_losses.append(float(run.callback_metrics["val_loss"])))
     callbacks = [EarlyStopping("val_loss", patience=1), best, watch]
@@ -126,7 +126,7 @@ def test_lightnings_callbacks_keep_the_best_epoch_and_stop_after_it(name):
     assert best.best_model_score == min(val_losses)
 
 
-@pytest.mark.parametrize("name", WITH_VAL_LOSS)
+@pytest.mark.parametrize("name", WITH_WEAR)
 def test_validation_logs_the_metrics_that_the_model_names(name):
     model = SMALL_MODELS[name]()
     [scores] = trainer().validate(model, small_data(model), verbose=False)

@@ -11,8 +11,8 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from drawn_tyre import tyre
 from skimage.metrics import peak_signal_noise_ratio as psnr
-from test_tyre_inspection import tyre
 from torch import nn
 from zoo import example, shipped
 

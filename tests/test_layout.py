@@ -20,12 +20,12 @@ LEVELS = [
     ["io"],
     ["images"],
     ["camera"],
-    ["lesson", "good_class"],
+    ["good_class"],
     ["defects", "exchange", "weights"],
     ["results", "networks"],
     ["simulate"],
-    ["pipelines", "losses", "metrics"],
-    ["export"],
+    ["pipelines", "losses", "metrics", "augment"],
+    ["export", "segmentation"],
     ["models", "data"],
     ["loading", "training"],
     ["__init__"],
@@ -33,7 +33,18 @@ LEVELS = [
     ["__main__"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LEVELS) for part in parts}
-WITH_PYTORCH = {"networks", "losses", "metrics", "simulate", "export", "models", "data", "training"}
+WITH_PYTORCH = {
+    "networks",
+    "losses",
+    "metrics",
+    "simulate",
+    "augment",
+    "segmentation",
+    "export",
+    "models",
+    "data",
+    "training",
+}
 HEAVY = ["torch", "torchvision", "lightning", "torchmetrics", "timm", "kornia", "albumentations", "scipy", "onnx"]
 
 

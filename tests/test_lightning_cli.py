@@ -8,10 +8,11 @@ import torch
 import yaml
 from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.cli import LightningCLI
-from zoo import WITH_VAL_LOSS, SpyLoss, example, plain_loader
+from zoo import WITH_WEAR, SpyLoss, example, plain_arguments, plain_loader
 
 import indzoo
 from indzoo.images import write_image
+from indzoo.networks.segmenter import pretrained_segmenter
 
 pytestmark = pytest.mark.skipif(not version("jsonargparse").startswith("4."), reason="needs jsonargparse 4")
 
@@ -46,10 +47,11 @@ def test_a_new_model_trains_from_the_command_line(sharp_images):
     assert cli.model.header()["arguments"] == indzoo.FastToolSR(layers=1).header()["arguments"]
 
 
-@pytest.mark.parametrize("name", WITH_VAL_LOSS)
+@pytest.mark.parametrize("name", [*WITH_WEAR, "line"])
 def test_a_config_starts_from_shipped_weights(name):
+    weights, arguments = "sheet-defect-net" if name == "line" else name, plain_arguments(name) | {"learning_rate": 1e-7}
     config = {
-        "model": {"weights": name, "loss": {"class_path": "zoo.SpyLoss"}, "arguments": {"learning_rate": 1e-7}},
+        "model": {"weights": weights, "loss": {"class_path": "zoo.SpyLoss"}, "arguments": arguments},
         "data": {"name": name},
         "trainer": {
             "accelerator": "cpu",
@@ -68,10 +70,13 @@ def test_a_config_starts_from_shipped_weights(name):
     assert isinstance(cli.model.loss, SpyLoss)
     assert cli.model.loss.calls > 0
 
-    start, fitted = indzoo.load(name), indzoo.load(cli.trainer.checkpoint_callback.best_model_path)
+    start, fitted = indzoo.load(weights), indzoo.load(cli.trainer.checkpoint_callback.best_model_path)
     assert type(fitted) is type(start)
     assert fitted.hparams["learning_rate"] == 1e-7
     assert fitted.hparams.keys() == start.hparams.keys()
+    if name == "line":
+        start = pretrained_segmenter().trunk
+        fitted = fitted.segmenter.backbone
     first_name, first_weight = next(iter(start.named_parameters()))
     torch.testing.assert_close(fitted.get_parameter(first_name), first_weight, rtol=0, atol=1e-5)
 

@@ -8,12 +8,8 @@ import torch
 from scipy.stats import mannwhitneyu
 
 from indzoo.camera import Frame
-from indzoo.data.sheet.crops import Lessons
-from indzoo.lesson import Lesson
 from indzoo.metrics.verdicts import auroc, count_matches
-from indzoo.models.committee import Committee
 from indzoo.models.muon import orthogonalised
-from indzoo.models.sheet_defect_net.limits import exceeded_by, set_limits, what_to_expect
 from indzoo.networks.segmenter import pretrained_segmenter
 from indzoo.pipelines.quality import check_quality, exposure_of, ranges_of
 from indzoo.pipelines.segmentation import segment_tiled, shrink_frame
@@ -41,23 +37,6 @@ def test_pieces_part_by_distance_and_kind_and_a_broken_scratch_is_one():
     pieces = find_pieces(flaw, flaw, kinds, level=0, least=1)
     found = {outline_piece(piece, flaw, 0, (160, 240))[0]: piece.kinds.argmax() for piece in pieces}
     assert found == {(8, 8, 200, 12): 0, (16, 80, 80, 104): 0, (80, 80, 120, 104): 1}
-
-
-@pytest.mark.parametrize("count", [8, 20, 100])
-def test_a_limit_from_good_parts_stops_about_one_in_twenty(count):
-    rng = np.random.default_rng(0)
-    limits = np.array([exceeded_by(rng.gumbel(size=count), 0.05) for _ in range(2000)])
-    assert np.mean(1 - np.exp(-np.exp(-limits))) == pytest.approx(0.055, abs=0.02)
-
-
-def test_overlapping_scores_keep_the_defects_out_and_say_so():
-    rng = np.random.default_rng(0)
-    good, defective = rng.normal(0, 1, (200, 2)), rng.normal(1, 1, (200, 2))
-    limits = set_limits(good, defective, good)
-    assert np.mean(defective[:, 0] <= limits.passing) <= 0.05
-    assert "can't be separated" in what_to_expect(limits, good, defective)
-    limits = set_limits(good, defective + 25, good)
-    assert good[:, 0].max() < limits.passing < 10 and "separated" not in what_to_expect(limits, good, defective + 20)
 
 
 def test_auroc_and_matching():
@@ -90,24 +69,15 @@ def test_made_up_flaws_show_and_lie_in_their_masks():
     assert drawn > 50
 
 
-def test_crops_keep_their_targets_and_a_head_never_learns_its_own_fold():
-    picture, target = np.full((160, 160, 1), 0.5, np.float16), np.zeros((160, 160), np.int8)
-    picture[30:50, 90:130], target[30:50, 90:130] = 0.05, 1
-    lessons = Lessons([Lesson(picture, target, fold=1)], kinds=1, made_up=False)
-    pictures, targets, folds = lessons.batch(np.random.default_rng(0), 16)
-    assert pictures[:, 0][targets == 1].mean() < 0.2 < 0.4 < pictures[:, 0][targets == 0].mean()
-    finder = pretrained_segmenter()
-    committee = Committee(finder.head, 1, 3)
-    committee.loss(finder.trunk(pictures), targets, folds, torch.nn.functional.cross_entropy).backward()
-    assert [any(weight.grad.any() for weight in head.parameters()) for head in committee.heads] == [True, False, True]
-
-
 def test_tiles_join_without_seams():
-    finder, picture = pretrained_segmenter(), np.tile(skimage.data.brick()[:64, :, None], (1, 5, 1)) / np.float32(255)
+    segmenter, picture = (
+        pretrained_segmenter(),
+        np.tile(skimage.data.brick()[:64, :, None], (1, 5, 1)) / np.float32(255),
+    )
 
     def run(images):
-        features = finder.trunk(torch.from_numpy(images))
-        maps = finder.head(features)
+        features = segmenter.trunk(torch.from_numpy(images))
+        maps = segmenter.head(features)
         return {"flaw": maps.flaw.numpy(), "kinds": maps.kinds.numpy(), "look": features[-1].numpy()}
 
     whole = run(picture.transpose(2, 0, 1)[None])

@@ -6,13 +6,13 @@ import pytest
 import skimage.data
 import timm
 import torch
+from indzoo.models.sheet_defect_net.calibration import best_temperature
 from lightning.pytorch.loggers import CSVLogger
 from zoo import shipped, trainer
 
 import indzoo
 from indzoo.data.sheet.transforms import augment_crop
 from indzoo.images import to_bytes
-from indzoo.models.sheet_defect_net.calibration import best_temperature
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.inception_se import SqueezeExcite
 from indzoo.networks.mode import evaluating
@@ -170,7 +170,7 @@ def test_a_plain_loader_with_other_classes_sets_the_size_and_colour_first():
     images = torch.from_numpy(np.stack([draw_sheet(rng, "dent", 160) for _ in labels]))[:, None] / 255 * tints[labels]
     model = indzoo.load("sheet-defect-net", classes=["rust", "paint"])
     trainer().fit(model, torch.utils.data.DataLoader(list(zip(images, labels, strict=True)), 6))
-    assert (model.input_side, model.hparams["colour"]) == (160, True)
+    assert (model.pipeline().side, model.hparams["colour"]) == (160, True)
     assert [(r.label, r.unfamiliar) for r in model.stream(images[:2])] == [("rust", False), ("paint", False)]
 
 

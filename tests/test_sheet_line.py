@@ -13,11 +13,15 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
-from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from stored_rows import format_2_folder
+from torch.utils.data import DataLoader, TensorDataset
 from zoo import trainer
 
 import indzoo
 from indzoo.cli import run
+from indzoo.images import write_image
+from indzoo.pipelines.sheet import LinePipeline
 
 SURFACE = 128 + (skimage.data.gravel() - 128.0) / 5
 QUICK = {"accelerator": "cpu", "precision": "32-true", "enable_progress_bar": False}
@@ -174,7 +178,8 @@ def test_good_sheet_cannot_be_named_after_the_fit():
     with pytest.raises(indzoo.InputError, match="Fit them again"):
         name = indzoo.load("sheet-defect-net").classes[0]
         indzoo.load("sheet-defect-net", normal_class=name).predict(SURFACE / 255)
-    write("data/fine", 3), write("data/pit", 3, "pit")
+    write("data/fine", 3)
+    write("data/pit", 3, "pit")
     models = indzoo.load("sheet-defect-net", normal_class="fine"), indzoo.load("sheet-defect-net")
     for model, named in zip(models, (None, "fine"), strict=True):
         trainer(max_steps=1).fit(model, indzoo.SheetDataModule("data", normal_class=named))
@@ -184,7 +189,7 @@ def test_good_sheet_cannot_be_named_after_the_fit():
 def test_the_papers_model_never_passes_a_blank_frame(monkeypatch):
     model = indzoo.SheetDefectNet(["good", "pit"], size=32, width=2, blocks=1)
     sure = {"probabilities": [[1.0, 0]], "strangeness": [0], "plain": [0], "clutter": [0], "evidence": [[[[1.0]]]]}
-    monkeypatch.setattr(model, "run_network", lambda _: {name: np.float32(own) for name, own in sure.items()})
+    monkeypatch.setattr(model, "run_network", lambda _: {name: np.float32(values) for name, values in sure.items()})
     good = SURFACE[:32, :32].astype(np.uint8)
     results = [model.predict(pixels) for pixels in (good, good * 0 + 128, good // 10, good | 252)]
     assert [result.verdict for result in results] == ["ok", "review", "review", "review"]
@@ -193,7 +198,8 @@ def test_the_papers_model_never_passes_a_blank_frame(monkeypatch):
 
 def small_line():
     if not Path("data").exists():
-        write("data/train/good", 3), write("data/train/pit", 3, "pit")
+        write("data/train/good", 3)
+        write("data/train/pit", 3, "pit")
     return indzoo.SheetDataModule("data", batch_size=2, epoch_samples=8)
 
 
@@ -214,16 +220,106 @@ def test_a_resumed_line_matches_an_unbroken_one():
     assert resumed.pipeline() == unbroken.pipeline() != halfway.pipeline()
 
 
-def test_a_line_takes_another_loss_and_bfloat16():
-    calls = []
+def mask_loader(seed, good, defective, dtype=torch.long):
+    """Parts with and without a pit, as a user's own DataLoader of (images, masks)."""
+    rng = np.random.default_rng(seed)
+    pictures = np.stack([part(rng, *["pit"] * (number >= good))[0] for number in range(good + defective)])
+    images, masks = torch.from_numpy(pictures)[:, None] / 255, torch.from_numpy(pictures == 40).to(dtype)
+    return DataLoader(TensorDataset(images, masks), batch_size=6, shuffle=True)
 
-    def loss(logits, labels):
-        calls.append(logits.shape[1])
-        return torch.nn.functional.cross_entropy(logits, labels, label_smoothing=0.1)
 
-    model = indzoo.load("sheet-defect-net", loss=loss)
-    trainer(max_steps=2, precision="bf16-mixed", gradient_clip_val=1).fit(model, small_line())
-    assert set(calls) == {2} and 0 < model.pass_limit < 1
+def test_a_line_learns_from_images_and_masks_and_learns_again():
+    model = indzoo.load("sheet-defect-net", classes=["good", "pit"])
+    callbacks = [EarlyStopping("val_loss", patience=9), ModelCheckpoint(".", monitor=model.monitor)]
+    fitting = trainer(max_epochs=3, callbacks=callbacks, enable_checkpointing=True, num_sanity_val_steps=1)
+    fitting.fit(model, mask_loader(0, 15, 9), mask_loader(1, 2, 2))
+    best = indzoo.load(callbacks[1].best_model_path)
+    result = best.predict(part(np.random.default_rng(2), "pit")[0], mm_per_pixel=0.1)
+    assert 0 < best.pass_limit < result.score
+    assert result.regions[0].label == "pit"
+    assert result.regions[0].length == pytest.approx(1.7, abs=0.5)
+    assert trainer().test(best, mask_loader(3, 2, 2), verbose=False)[0]["test_escapes"] == 0
+
+    again = trainer(callbacks=[EarlyStopping("val_loss")])  # with no validation data, it is cross-validated
+    again.fit(best, mask_loader(4, 2, 2, torch.bool))
+    assert again.callback_metrics["val_loss"] > 0
+    with pytest.raises(indzoo.InputError, match=r"\(images, masks\)"):
+        trainer().fit(best, DataLoader(TensorDataset(torch.rand(2, 1, 64, 64), torch.tensor([0, 1]))))
+
+
+def test_masks_that_hold_no_class_numbers_are_refused():
+    loader = DataLoader(TensorDataset(torch.rand(2, 1, 64, 64), torch.full((2, 1, 64, 64), 255)))
+    with pytest.raises(indzoo.InputError, match="holds 255"):
+        trainer().fit(indzoo.load("sheet-defect-net", classes=["good", "pit"]), loader)
+
+
+def test_a_lines_loss_is_the_whole_segmentation_loss_and_its_rate_is_obeyed():
+    shapes = set()
+
+    def no_loss(logits, target):
+        shapes.add((logits.shape[1], logits.ndim, target.ndim))
+        return 0 * torch.nn.functional.cross_entropy(logits, target).nan_to_num()
+
+    model = indzoo.load("sheet-defect-net", loss=no_loss, learning_rate=0.123)
+    fitting = trainer(max_steps=2, precision="bf16-mixed", gradient_clip_val=1)
+    fitting.fit(model, small_line())
+    assert shapes == {(3, 4, 3)}
+    assert fitting.callback_metrics["train_loss"] == 0
+    assert fitting.optimizers[0].defaults["lr"] == 0.123
+    assert 0 < model.pass_limit < 1
+    with pytest.raises(indzoo.InputError, match="backbone_learning_rate"):
+        trainer().fit(indzoo.load("sheet-defect-net", backbone_learning_rate=0.1), small_line())
+
+
+def bracket(rng, fault=None):
+    """A plate with a tab and two holes, lying loosely on a dark belt."""
+    shape = np.zeros((160, 224), np.uint8)
+    cv2.rectangle(shape, (35, 55), (190, 125), 255, -1)
+    cv2.rectangle(shape, (45, 28), (80, 55), 255, -1)
+    for x in (70,) if fault == "hole missing" else (70, 155):
+        cv2.circle(shape, (x, 92), 12, 0, -1)
+    if fault == "end broken off":
+        shape[:, 135:] = 0
+    if fault == "upside down":
+        shape = np.ascontiguousarray(shape[:, ::-1])
+    cover = (
+        cv2.warpAffine(shape, np.float32([[1, 0, rng.uniform(-3, 3)], [0, 1, rng.uniform(-3, 3)]]), (224, 160)) / 255
+    )
+    return (cover * part(rng, size=(160, 224))[0] + (1 - cover) * rng.normal(35, 2, cover.shape)).astype(np.uint8)
+
+
+def test_a_wrong_shape_is_stopped_shown_and_named():
+    rng = np.random.default_rng(0)
+    for number in range(24):
+        write_image(f"good/{number}.png", bracket(rng))
+    model = indzoo.load("sheet-defect-net")
+    trainer(max_steps=5).fit(model, indzoo.SheetDataModule("good"))
+    dimmer_and_shifted = [np.roll(bracket(rng) * 0.9, 2, (0, 1)).astype(np.uint8) for _ in range(10)]
+    assert sum(result.verdict == "ok" for result in model.stream(dimmer_and_shifted)) >= 8
+    for fault in ("hole missing", "end broken off", "upside down"):
+        result = model.predict(bracket(rng, fault))
+        assert "shape" in result.reason, fault
+        assert result.mask[:, 135:190].any(), fault
+    assert "another product" in model.predict(skimage.data.camera()[:160, 100:324]).reason
+
+
+def test_a_transformer_can_be_the_memorys_backbone():
+    model = indzoo.FastSheetDefectNet(backbone="test_vit", pretrained=False)
+    trainer(max_steps=1).fit(model, small_line())
+    model.save("a.safetensors")
+    model.export_onnx("a.onnx")
+    picture = part(np.random.default_rng(0), "pit")[0]
+    for twin in (indzoo.load("a.safetensors"), indzoo.load("a.onnx")):
+        assert twin.predict(picture).score == pytest.approx(model.predict(picture).score, abs=2e-3)
+
+
+def test_a_stored_line_of_release_0_2_is_fitted_anew_but_never_resumed():
+    path = format_2_folder() / "line-masks.ckpt"
+    with pytest.raises(indzoo.InputError, match="can't resume"):
+        trainer(max_epochs=2).fit(indzoo.load(path, backbone=None), small_line(), ckpt_path=path)
+    model = indzoo.load(path, backbone=None)
+    trainer(max_steps=1).fit(model, small_line())
+    assert isinstance(model.pipeline(), LinePipeline)
 
 
 def test_two_processes_learn_one_line():

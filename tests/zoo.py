@@ -24,15 +24,6 @@ from indzoo.weights.catalogue import FAMILIES, family_of
 NAMES = [family.name + ending for family in FAMILIES if family.weights for ending in ("", "-paper")]
 FAST_NAMES = [name for name in NAMES if not name.endswith("-paper")]
 WITH_WEAR = [*NAMES, "tool-wear"]  # it ships no weights: see `wear_weights`
-WITH_VAL_LOSS = [
-    "tool-sr",
-    "tool-sr-paper",
-    "tool-wear",
-    "pool-hed",
-    "pool-hed-paper",
-    "belt-cyclegan",
-    "belt-cyclegan-paper",
-]
 
 SMALL_MODELS = {
     "tool-sr": lambda: indzoo.FastToolSR(features=16, layers=2),
@@ -82,6 +73,11 @@ def plain_tensors(name):
     if "tool" in name:
         high = torch.stack([torch.from_numpy(draw_tool(rng, 48))[None] / 255 for _ in range(4)])
         return shrink(high, 3), high
+    if name == "line":
+        images = np.stack([draw_sheet(rng, None, 70) for _ in range(6)])
+        masks = np.zeros(images.shape, np.uint8)
+        images[3:, 20:30, 30:40], masks[3:, 20:30, 30:40] = 0, 1
+        return torch.from_numpy(images)[:, None] / 255, torch.from_numpy(masks)
     if "sheet" in name:
         images = np.stack([draw_sheet(rng, kind, 70) for kind in DEFECTS * 3])
         return torch.from_numpy(images)[:, None] / 255, torch.arange(12) % 4
@@ -92,6 +88,13 @@ def plain_tensors(name):
     if "paper" in name:
         return tyres.scans, tyres.layers[:, :1]
     return tyres.scans, tyres.layers, tyres.defects
+
+
+def plain_arguments(name):
+    """Returns the arguments that tell shipped weights what `plain_tensors` holds."""
+    if name == "line":
+        return {"classes": ["good", "pit"]}
+    return {"classes": list(DEFECTS)} if "sheet" in name else {}
 
 
 def plain_loader(name):

@@ -1,8 +1,6 @@
 """Trains sheet-defect-net or sheet-defect-net-paper.
 
 python examples/recipes/sheet_defect_net.py sheet-defect-net --data x-sdd
-
-finder.py then adds the finder, which sheet-defect-net needs to learn a line.
 """
 
 from common import parse_options, train
@@ -18,9 +16,8 @@ CARD = {
     "back as unfamiliar: fit it on five or more of your own images a class.",
 }
 BACKBONE = (
-    " Backbone: timm's mobilenetv3_small_100.lamb_in1k (R. Wightman), Apache-2.0. It and the finder's learnt from "
-    "ImageNet-1k, whose non-commercial terms may apply. The finder also saw Mudestreda, which a third-party listing "
-    "gives as GPL-3.0-or-later. See docs/terms.md."
+    " Backbone: timm's mobilenetv3_small_100.lamb_in1k (R. Wightman), Apache-2.0. It learnt from ImageNet-1k, whose "
+    "non-commercial terms may apply. See docs/terms.md."
 )
 
 if __name__ == "__main__":

@@ -7,12 +7,14 @@ from indzoo.losses.canny import CannyEdgeL1
 from indzoo.losses.kernel_correlation import KernelCorrelation
 from indzoo.losses.outline import outline_loss
 from indzoo.losses.patch_rms import patch_rms_loss
+from indzoo.losses.segmentation import DefectSegmentationLoss
 from indzoo.losses.wear import cutting_edge_loss, land_loss
 
 __all__ = [
     "BalancedEdgeLoss",
     "CannyEdgeL1",
     "CycleLoss",
+    "DefectSegmentationLoss",
     "KernelCorrelation",
     "LSGANLoss",
     "cutting_edge_loss",

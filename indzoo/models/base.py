@@ -123,6 +123,7 @@ class Model[ResultT: Result](SaveableModule, Predictor[ResultT]):
         """Returns the score above which a part does not pass, if the model's verdicts follow from one."""
         return None
 
+    @torch.compiler.disable
     def predict_step(self, batch: Source, batch_idx: int = 0, dataloader_idx: int = 0) -> list[ResultT]:
         """Takes a batch of images or frames; or a plain loader's tuple, which starts with the images."""
         first = batch[0] if isinstance(batch, list | tuple) and batch else None

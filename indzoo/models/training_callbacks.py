@@ -44,10 +44,15 @@ class Calibration(Callback):
     """Has the model set its thresholds again whenever its weights have changed, before it is validated or saved.
 
     The model gives `calibrate(data)`, where `data` is the DataModule, or else the Trainer's plain DataLoader.
+    `before_training` also calibrates before the first step.
     """
 
-    def __init__(self) -> None:
-        self.is_due = False
+    def __init__(self, before_training: bool = False) -> None:
+        self.before_training, self.is_due = before_training, False
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.is_due = self.before_training and trainer.global_step == 0  # a resumed run has done this
+        self._calibrate_if_due(trainer, pl_module)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         self.is_due = True

@@ -1,4 +1,4 @@
-"""A network that marks flaws pixel by pixel: a pretrained trunk, which then stays frozen, under small heads."""
+"""A network that marks flaws pixel by pixel: a pretrained backbone under a small decoder."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,10 @@ from torch.nn import functional as F
 
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.pixels import pixel_shuffle
-from indzoo.networks.pretrained import timm_model
-from indzoo.weights.catalogue import SHIPPED
-from indzoo.weights.format import read_tensors
+from indzoo.networks.pretrained import packaged_tensors, timm_model
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"  # it pools over nothing, so tiles and crops match the whole image
-_COARSE, _MIDDLE, _FINE = 48, 32, 16  # a head's channels at strides 16, 8 and 4
+_COARSE, _MIDDLE, _FINE = 48, 32, 16  # a decoder's channels at strides 16, 8 and 4
 
 
 class Maps(NamedTuple):
@@ -24,7 +22,7 @@ class Maps(NamedTuple):
 
 
 class Backbone(nn.Module):
-    """Features at strides 4, 8 and 16 of grey or RGB images in [0, 1]."""
+    """Gives features at strides 4, 8 and 16 of grey or RGB images in [0, 1]."""
 
     widths = (32, 64, 96)
 
@@ -66,11 +64,11 @@ class Decoder(nn.Module):
         self.coarse_kinds = nn.Conv2d(coarse + _COARSE, kinds, 1)
         self.to(memory_format=torch.channels_last)
 
-    def start_from(self, teacher: Decoder) -> None:
-        """Makes each of its maps mark what the teacher's one map marks. It knows no kinds yet."""
+    def start_from(self, pretrained: Decoder) -> None:
+        """Makes each of its maps mark what the pretrained decoder's one map marks. It knows no kinds yet."""
         with torch.no_grad():
             for name, parameter in self.named_parameters():
-                taught = teacher.get_parameter(name)
+                taught = pretrained.get_parameter(name)
                 if "kinds" in name:
                     parameter.zero_()
                 else:
@@ -82,19 +80,19 @@ class Decoder(nn.Module):
         x = x + F.relu(self.near(x))
         x = x + F.relu(self.far(x))
         kinds = self.coarse_kinds(torch.cat([coarse, x], 1))
-        x = F.relu(self.read_middle(middle) + _enlarged(self.to_middle(x), middle))
+        x = F.relu(self.read_middle(middle) + _upsample(self.to_middle(x), middle))
         x = x + F.relu(self.middle(x))
-        kinds = self.kinds(x) + _enlarged(kinds, middle)
-        x = F.relu(self.read_fine(fine) + _enlarged(self.to_fine(x), fine))
+        kinds = self.kinds(x) + _upsample(kinds, middle)
+        x = F.relu(self.read_fine(fine) + _upsample(self.to_fine(x), fine))
         return Maps(pixel_shuffle(self.flaw(x), 2).float(), kinds.float())
 
 
-def _enlarged(x: Tensor, like: Tensor) -> Tensor:
+def _upsample(x: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(x, like.shape[2:], mode="nearest")
 
 
 class Segmenter(nn.Module):
-    """A trunk with one head. Pretrained, it marks any flaw, and `Head.start_from` adapts that to a job."""
+    """A backbone with one decoder. Pretrained, it marks any flaw, and `Decoder.start_from` adapts that to a job."""
 
     def __init__(self, kinds: int = 1, imagenet: bool = False) -> None:
         super().__init__()
@@ -105,7 +103,7 @@ class Segmenter(nn.Module):
 
 
 def pretrained_segmenter() -> Segmenter:
-    """The one inside the shipped `sheet-defect-net`, frozen."""
-    finder, tensors = Segmenter(), read_tensors(SHIPPED["sheet-defect-net"])
-    finder.load_state_dict({name: tensors[f"finder.{name}"] for name in finder.state_dict()})
-    return finder.requires_grad_(False)
+    """Returns the one in the package, which marks any flaw, frozen."""
+    segmenter = Segmenter()
+    segmenter.load_state_dict(packaged_tensors("segmenter"))
+    return segmenter.requires_grad_(False)

@@ -10,6 +10,8 @@ import numpy as np
 
 from indzoo.pipelines.segmentation import brightness
 
+TOO_DARK, TOO_BRIGHT, BLANK = "the frame is too dark", "the frame is too bright", "the frame is blank"
+
 _BURNT_OUT = 0.98  # a grey level
 
 Ranges = Mapping[str, Sequence[float]]
@@ -92,12 +94,12 @@ def check_quality(seen: Exposure, usual: Ranges | None, margins: QualityMargins 
     most_white = margins.most_white if usual is None else most.white + margins.more_white
 
     if seen.light < least_light:
-        return "the frame is too dark"
+        return TOO_DARK
     if seen.light > most.light * margins.light_factor or seen.white > most_white:
-        return "the frame is too bright"
+        return TOO_BRIGHT
     featureless = seen.detail < least.detail / margins.blank_factor
     if seen.spread < margins.least_spread or (featureless and seen.spread < least.spread / margins.blank_factor):
-        return "the frame is blank"
+        return BLANK
     slack = margins.faint_slack if least.detail * most.light < margins.faint_detail else 1.0
     dull = seen.detail < least.detail / (margins.detail_factor * slack)
     if dull or seen.sharpness < least.sharpness / (margins.sharpness_factor * slack):

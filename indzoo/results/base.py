@@ -11,7 +11,7 @@ from indzoo.errors import InputError
 from indzoo.images import write_image
 from indzoo.io.files import IMAGE_SUFFIXES, PathLike, named_output, new_outputs, user_path
 from indzoo.io.sources import is_video
-from indzoo.results.legend import scale_down
+from indzoo.results.drawing import scale_down
 from indzoo.results.view import Reading, View
 
 if TYPE_CHECKING:

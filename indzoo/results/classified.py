@@ -1,5 +1,6 @@
 """SheetDefectNet's result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from indzoo.camera import Box
+from indzoo.camera import Box, Frame
 from indzoo.good_class import GOOD_NAMES
 from indzoo.results.base import Result
-from indzoo.results.legend import Colour, draw_legend
+from indzoo.results.drawing import Colour, draw_legend
 from indzoo.results.view import Choices, Marking, Verdict, View
 
 UNFAMILIAR = "unfamiliar"
+STRANGE = 2.0  # the strangeness of what is unfamiliar beyond any measure
 
 _OK, _REVIEW = (40, 200, 80), (255, 190, 0)
 _CLASS_COLOURS = [(255, 40, 40), (0, 170, 255), (255, 60, 255), (0, 255, 230), (150, 100, 255), (255, 150, 170)]
@@ -115,10 +117,10 @@ class Classified(Result):
 
     def findings(self) -> list[dict[str, Any]]:
         return [
-            {"number": number, "verdict": own.verdict, "label": own.label, "score": own.score}
-            | dict(zip(("x0", "y0", "x1", "y1"), own.box, strict=True))
-            | {"area": own.area, "length": own.length, "width": own.width, "unit": self.unit}
-            for number, own in enumerate(self.regions, 1)
+            {"number": number, "verdict": region.verdict, "label": region.label, "score": region.score}
+            | dict(zip(("x0", "y0", "x1", "y1"), region.box, strict=True))
+            | {"area": region.area, "length": region.length, "width": region.width, "unit": self.unit}
+            for number, region in enumerate(self.regions, 1)
         ]
 
     def view(self) -> View:
@@ -148,7 +150,7 @@ class Classified(Result):
         return f"{words} {region.length:.4g} x {region.width:.4g} {self.unit}, {region.area:.6g} {self.unit}2"
 
     def _key(self, region: Region) -> tuple[str, Colour]:
-        """Its entry in the legend."""
+        """Returns the region's entry in the legend."""
         if region.verdict != "defect":
             return UNFAMILIAR if region.unfamiliar else "to review", _REVIEW
         return region.label, _CLASS_COLOURS[list(self.probabilities).index(region.label) % len(_CLASS_COLOURS)]
@@ -183,3 +185,20 @@ class Classified(Result):
     def panels(self) -> dict[str, np.ndarray]:
         finding = UNFAMILIAR if self.unfamiliar else f"{self.label}, {self.confidence:.0%}"
         return {"input": self.frame.display(), f"{self.verdict}: {finding}": self.overlay()}
+
+
+def not_inspected(frame: Frame, reason: str, classes: Sequence[str], normal_class: str | None) -> Classified:
+    """Returns the result for a frame of which nothing can be said, and which so never passes."""
+    chance = 1 / len(classes)
+    return Classified(
+        frame=frame,
+        label=UNFAMILIAR,
+        confidence=chance,
+        probabilities=dict.fromkeys(classes, chance),
+        strangeness=STRANGE,
+        verdict="review",
+        regions=[],
+        evidence={},
+        reason=reason,
+        normal_class=normal_class,
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from indzoo.camera import JobOptions, Slices
 from indzoo.geometry import fill, measure_outline
 from indzoo.results.base import Result
-from indzoo.results.legend import GREEN, ORANGE, draw_caption, draw_lines
+from indzoo.results.drawing import GREEN, ORANGE, draw_caption, draw_lines
 from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
 from indzoo.results.weld import Weld
 

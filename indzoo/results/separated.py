@@ -9,8 +9,8 @@ import numpy as np
 from indzoo.defects import LAYERS, Defect
 from indzoo.images import to_bytes, to_display
 from indzoo.results.base import Result
+from indzoo.results.drawing import draw_labelled_box
 from indzoo.results.layer_geometry import FIGURES, LayerGeometry, belt_steps
-from indzoo.results.legend import draw_labelled_box
 from indzoo.results.view import Choices, Marking, Verdict, View
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from indzoo.camera import JobOptions
 from indzoo.errors import InputError
 from indzoo.geometry import fill
 from indzoo.results.base import Result
-from indzoo.results.legend import GREEN, ORANGE, draw_caption, draw_lines
+from indzoo.results.drawing import GREEN, ORANGE, draw_caption, draw_lines
 from indzoo.results.life import ToolLife
 from indzoo.results.view import Choices, Marking, Reading, View, verdict_of
 

@@ -65,7 +65,7 @@ class BestCheckpoint(ModelCheckpoint):
         earlier = self.path if self.path.exists() else self.path.with_name(_LAST)
         if not earlier.exists():
             raise InputError("Training diverged, so nothing was saved. Try a lower learning rate.")
-        model.load_state_dict(_read(earlier)["state_dict"])
+        _restore(model, _read(earlier))
         trainer.should_stop = True
         if trainer.is_global_zero:
             print(f"Training diverged in epoch {trainer.current_epoch + 1}. Keeping the {earlier.stem} one before it.")
@@ -76,7 +76,13 @@ class BestCheckpoint(ModelCheckpoint):
         checkpoint = _read(self.path)
         best = checkpoint["callbacks"][self.state_key]["best_model_score"]
         if not (score >= best if self.mode == "max" else score <= best):  # NaN beats nothing
-            model.load_state_dict(checkpoint["state_dict"])
+            _restore(model, checkpoint)
+
+
+def _restore(model: LightningModule, checkpoint: dict[str, Any]) -> None:
+    """Loads an epoch's weights, with the calibration that belongs to them."""
+    model.on_load_checkpoint(checkpoint)
+    model.load_state_dict(checkpoint["state_dict"])
 
 
 def _read(path: Path) -> dict[str, Any]:

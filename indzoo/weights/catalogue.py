@@ -86,6 +86,7 @@ MODEL_CLASSES = {name: family for family in FAMILIES for name in family.classes}
 CLASS_MODULES = {name: f"indzoo.models.{family.model_module}" for name, family in MODEL_CLASSES.items()} | {
     family.data: f"indzoo.data.{family.data_module}" for family in FAMILIES
 }
+STARTING_WEIGHTS = Path(__file__).with_name("start")  # networks that lines and wear rigs start from
 SHIPPED = {name: Path(__file__).with_name(name + SUFFIX) for family in FAMILIES for name in family.weights}
 
 

@@ -5,6 +5,7 @@ no model knows of any format but the latest. `variant` is the name of indzoo's c
 user's subclass is built on.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,14 +22,21 @@ _ARGUMENTS_ADDED_BY_FORMAT_3: dict[str, dict[str, Any]] = {
 # Format 2 stored no thresholds. When a default changes, its old value goes here, by variant and name.
 _THRESHOLDS_OF_FORMAT_2: dict[str, dict[str, Any]] = {}
 
-# The start of a tensor's key in formats 1 and 2, and what it is today, by variant.
-_PREFIXES_OF_FORMAT_2: dict[str, dict[str, str]] = {}
+# The start of a sheet model's keys in formats 1 and 2, and what it is today. Its classifier was the model itself.
+_CLASSIFIER_PARTS = ("network.", "space.", "head.", "temperature")
+_CLASSIFIER_PREFIXES = {part: f"classifier.{part}" for part in _CLASSIFIER_PARTS}
+_LINE_PREFIXES = {part: f"segmenter.classifier.{part}" for part in _CLASSIFIER_PARTS} | {
+    "finder.": "segmenter.finder.",
+    "committee.": "segmenter.",
+}
+_GOOD_NAMES_OF_FORMAT_2 = ("good", "ok", "normal", "no_defect", "defect_free")
+_SHEET_VARIANTS = ("SheetDefectNet", "FastSheetDefectNet")
 
 # An exported file names its pipeline's class.
 _PIPELINES_OF_FORMAT_2 = {
     "Sharpening": "SuperResolutionPipeline",
     "Classifying": "ClassificationPipeline",
-    "Finding": "LinePipeline",
+    "Finding": "Format2LinePipeline",
     "Measuring": "WearPipeline",
     "RidgeOutlining": "RidgePoolPipeline",
     "DistanceOutlining": "DistancePoolPipeline",
@@ -55,8 +63,13 @@ def upgrade_header(header: Header, variant: str) -> Header:
 
 def upgrade_tensors[TensorT](tensors: Mapping[str, TensorT], old_header: Header, variant: str) -> dict[str, TensorT]:
     """Returns the tensors under today's keys. `old_header` is the one that was stored with them."""
-    prefixes = _PREFIXES_OF_FORMAT_2.get(variant, {}) if old_header["format"] <= 2 else {}
-    return {_replace_prefix(key, prefixes): tensor for key, tensor in tensors.items()}
+    if old_header["format"] > 2 or variant not in _SHEET_VARIANTS:
+        return dict(tensors)
+    if old_header.get("line"):
+        return {_replace_prefix(key, _LINE_PREFIXES): tensor for key, tensor in tensors.items()}
+    # A classifier carried an unused copy of the packaged segmenter.
+    used = {key: tensor for key, tensor in tensors.items() if not key.startswith("finder.")}
+    return {_replace_prefix(key, _CLASSIFIER_PREFIXES): tensor for key, tensor in used.items()}
 
 
 def upgrade_pipeline(stored: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +104,28 @@ def _header_2_to_3(header: Header, variant: str) -> Header:
     }
     if "taught" not in header:
         upgraded |= {"taught": _guess_taught(header, variant), "taught_from": []}
-    return upgraded
+    return _sheet_2_to_3(upgraded, variant) if variant in _SHEET_VARIANTS else upgraded
+
+
+def _sheet_2_to_3(header: Header, variant: str) -> Header:
+    arguments = dict(header["arguments"])
+    good = arguments.get("normal_class")
+    if good is None:
+        names = arguments.get("classes", ())
+        good = next((name for name in names if re.sub("[- ]", "_", name.lower()) in _GOOD_NAMES_OF_FORMAT_2), None)
+    header = {"exposure": None, "fitted_with": {"normal_class": None if good is None else str(good)}} | header
+    if variant == "SheetDefectNet":
+        return header
+    if line := header.pop("line", None):
+        header["format_2_line"] = line
+    header["like_timm"] = arguments.pop("like_timm", True)
+    # These had the classifier's defaults, and a line had a rate of its own. None now means the job's default.
+    line_rate = arguments.pop("line_learning_rate", 1e-2)
+    rate, usual_rate = (line_rate, 1e-2) if line else (arguments.get("learning_rate"), 3e-4)
+    arguments["learning_rate"] = None if rate == usual_rate else rate
+    if arguments.get("backbone") == "mobilenetv3_small_100.lamb_in1k":
+        arguments["backbone"] = None
+    return header | {"arguments": arguments}
 
 
 def _guess_taught(header: Header, variant: str) -> dict[str, str]:

@@ -15,11 +15,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from indzoo.data.simulate.sheet import draw_plain
 from lightning import Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 
 import indzoo
-from indzoo.data.simulate.sheet import draw_plain
 from indzoo.images import to_bytes
 from indzoo.networks.pool_net import PoolNet
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from indzoo.augment import ColorJitter, color_jitter
 from indzoo.camera import Frame, Slices
-from indzoo.data.augment import ColorJitter, color_jitter
 from indzoo.geometry import signed_distance
 from indzoo.pipelines.resizing import resize_frame
 

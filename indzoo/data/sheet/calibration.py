@@ -15,7 +15,7 @@ from indzoo.data.sheet.transforms import CropTransform
 from indzoo.images import to_bytes, to_float
 from indzoo.simulate.sheet import draw_clutter, draw_plain
 
-_SURVEY_PIXELS = 14_000 * 128**2  # bounds the time that a survey takes, whatever the data
+_MOST_PIXELS = 14_000 * 128**2  # bounds the time that calibrating takes, whatever the data
 _FOLDS = 5
 
 
@@ -27,11 +27,11 @@ class CalibrationDataset:
     seed: int
 
     def samples(self, plain: bool, few: bool) -> Samples:
-        """(images, labels, folds, unaugmented): several views of the training images, or `few`.
+        """Returns (images, labels, folds, unaugmented): several views of the training images, or `few`.
 
         Two labels follow the classes: featureless sheet, if `plain`, and clutter.
         """
-        each = max(40, _SURVEY_PIXELS // self.views.side**2 // len(self.members) // (4 if few else 1))
+        each = max(40, _MOST_PIXELS // self.views.side**2 // len(self.members) // (4 if few else 1))
         each = min(each, (3 if few else 40) * max(map(len, self.members)))
         plan = []
         for label, members in enumerate(self.members):
@@ -57,7 +57,7 @@ class CalibrationDataset:
 
 
 def _plain_like(frame: Frame, rng: Generator) -> np.ndarray:
-    """The frame's calmest third, mirrored to full size, if the defect clearly lies elsewhere; or else drawn sheet."""
+    """Returns the frame's calmest third at full size, if the defect clearly lies elsewhere; or else drawn sheet."""
     grey, (height, width) = frame.grey(), frame.size
     rows, columns = height // 3, width // 3
     if min(rows, columns) >= 16 and rng.random() < 0.7:

@@ -16,29 +16,23 @@ from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.data.sampling import shuffled_place
 from indzoo.data.sheet.calibration import CalibrationDataset
-from indzoo.data.sheet.crops import Lessons
 from indzoo.data.sheet.examples import SheetExample, SheetLabels, describe_classes, good_among
-from indzoo.data.sheet.segmentation import (
-    Line,
-    choose_shrink,
-    folds_of,
-    lesson_of,
-    within_budget,
-)
+from indzoo.data.sheet.line import SegmentationDataset, annotations_of, within_budget
 from indzoo.data.sheet.transforms import CropTransform
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.errors import InputError, counted, raise_all, suggest
-from indzoo.exchange import DatasetInfo
-from indzoo.good_class import GOOD_NAMES, usual_good_class
+from indzoo.exchange import DatasetInfo, SheetInfo, SheetRequirements
+from indzoo.good_class import GOOD_NAMES, means_good
 from indzoo.metrics.verdicts import Truth
 from indzoo.pipelines.quality import exposure_of, ranges_of
 from indzoo.pipelines.segmentation import shrink_frame
 from indzoo.results.checking import Expected
 from indzoo.results.view import Marking
+from indzoo.segmentation.crops import BATCH_SIZE
+from indzoo.segmentation.samples import SegSample
 from indzoo.simulate.sheet import DEFECTS, draw_sheet
 
-_LARGEST_CROP = 256  # pixels; a photo up to this size is taken for a crop round its defect
-_LINE_BATCH, _LINE_STEPS = 16, 400
+_LINE_STEPS = 350
 _ENOUGH_GOOD = 10
 
 
@@ -46,7 +40,7 @@ class SheetDataModule(DataModule[SheetExample]):
     """A folder for each class, with or without train, val and test above them; or a CSV of file and label.
 
     Defects may be outlined, in any format that `read_labelled` reads. With good parts or outlines the data is a line's,
-    and a model that can find defects gets the batches of `Lessons`. Any other gets (images, labels):
+    and FastSheetDefectNet gets (crops, targets, folds) from a `CropSampler`. Any other model gets (images, labels):
     N x 3 x side x side in [0, 1], and places in `classes`.
 
     Args:
@@ -88,12 +82,13 @@ class SheetDataModule(DataModule[SheetExample]):
         if shrink is not None and (not isinstance(shrink, int) or shrink < 1):
             raise InputError(f"shrink must be a whole number from 1, not {shrink!r}.")
         self.shrink = shrink
-        self.line: Line | None = None
+        self.line: SegmentationDataset | None = None
+        """What a line learns from. None while the data is a classifier's."""
         self.good: str | None = None
         """The class of good parts, whether named or usual."""
         self.sheet_labels: SheetLabels | None = None
-        self.set_aside: tuple[list[SheetExample], list[SheetExample]] | None = None
-        """The training and validation images, while a line learns from both."""
+        self.splits_as_read: dict[str, list[SheetExample]] = {}
+        """A line moves images from "val" to "train", and the next model needs them back."""
         self.early_good: list[SheetExample] = []
         """Corrections to good that wait until there are enough of them."""
         self.classes: list[str] = []
@@ -101,7 +96,7 @@ class SheetDataModule(DataModule[SheetExample]):
 
     @classmethod
     def simulated(cls, images: int = 12, good: bool = False, **options: Any) -> Self:
-        """The paper's four classes, and `good` sheet if asked for: `images` of each in each split."""
+        """Returns the paper's four classes, and `good` sheet if asked for: `images` of each in each split."""
         data = cls(None, **options)
         rng = np.random.default_rng(data.seed)
         kinds = [*DEFECTS, None] if good else DEFECTS
@@ -114,21 +109,27 @@ class SheetDataModule(DataModule[SheetExample]):
         return data
 
     @property
+    def sheet_needs(self) -> SheetRequirements:
+        return self.needs.for_job(SheetRequirements)
+
+    @property
     def views(self) -> CropTransform:
         return CropTransform(self.needs.side or 128, self.quarter_turns)
 
     def default_sizes(self) -> tuple[int, int]:
         if self.line:
-            return _LINE_BATCH, _LINE_BATCH * _LINE_STEPS
+            return BATCH_SIZE, BATCH_SIZE * _LINE_STEPS
         return 64, 1024 if self.unless_in_paper(self.balance) else len(self.splits["train"])
 
     def read(self, root: Path, store: ImageStore) -> dict[str, list[SheetExample]]:
         if self.sheet_labels is None or root == self.roots[0]:  # all roots' labels are read with the first
-            self.sheet_labels = SheetLabels(self.roots, self.normal_class, self.needs.normal_class, self.needs.classes)
+            self.sheet_labels = SheetLabels(
+                self.roots, self.normal_class, self.sheet_needs.normal_class, self.needs.classes
+            )
         return self.sheet_labels.examples(root, store)
 
     def _good_among(self, names: Iterable[str]) -> str | None:
-        return good_among(names, self.normal_class, self.needs.normal_class)
+        return good_among(names, self.normal_class, self.sheet_needs.normal_class)
 
     def stratum(self, example: SheetExample) -> str:
         return example.label
@@ -140,7 +141,7 @@ class SheetDataModule(DataModule[SheetExample]):
         raise_all("The same image has two labels:", clashes)
         self.early_good = self._too_few_for_a_line([example for _, example in twins])
         super().use_splits(given, [example for example in added if example not in self.early_good])
-        self.set_aside = None
+        self.splits_as_read = dict(self.splits)
 
     def _too_few_for_a_line(self, examples: list[SheetExample]) -> list[SheetExample]:
         """An inspector's first good parts would turn a classifier into a line whose pass limit rests on nothing."""
@@ -151,80 +152,70 @@ class SheetDataModule(DataModule[SheetExample]):
         return good if was_classifier and len(good) < _ENOUGH_GOOD and not self.normal_class else []
 
     def prepare(self, stage: str | None) -> None:
-        examples = self.splits["train"] or self.test_examples()
-        own = sorted({e.label for e in examples})
+        present = sorted({example.label for example in self.splits["train"] or self.test_examples()})
         if stage in ("fit", None):
-            self.classes, self.good = own, self._good_among(own)
+            self.classes, self.good = present, self._good_among(present)
             self._prepare_to_learn()
         else:  # a trained model's classes map by name, whichever of them these folders hold
-            self.classes = list(self.needs.classes) or own
-            self.good = self.needs.normal_class if self.needs.classes else self._good_among(own)
+            self.classes = list(self.needs.classes) or present
+            self.good = self.sheet_needs.normal_class if self.needs.classes else self._good_among(present)
         self.members = [[e for e in self.splits["train"] if e.label == name] for name in self.classes]
-        scored = self.test_examples() if stage == "test" else [] if stage == "predict" else self.splits["val"]
-        # A model that passes good parts is scored on any defect, of a class that it knows or not.
-        passes_parts = self.good and self.needs.whole_frames and (stage == "test" or self.needs.finds_defects)
-        if not passes_parts and (unknown := sorted({e.label for e in scored} - set(self.classes))):
+        self._check_scored_classes(stage)
+
+    def _check_scored_classes(self, stage: str | None) -> None:
+        """Refuses classes that the model lacks. One that passes good parts is scored on any defect, known or not."""
+        needs = self.sheet_needs
+        if stage == "predict" or (self.good and needs.whole_frames and (stage == "test" or needs.learns_lines)):
+            return
+        scored = self.test_examples() if stage == "test" else self.splits["val"]
+        if unknown := sorted({example.label for example in scored} - set(self.classes)):
             raise InputError(
                 f"{self.root} has images of {unknown} to score, but the classes learnt are {self.classes}."
             )
 
     def _prepare_to_learn(self) -> None:
-        examples, self.line = self.splits["train"] + self.splits["val"], None
-        if self.set_aside is not None:  # the last model was a line's
-            self.splits["train"], self.splits["val"] = self.set_aside
-            self.set_aside = None
-        outlined = {str(shape.name) for example in examples for shape in example.shapes}
-        earlier = self.needs.normal_class in self.needs.classes  # the last line's, which this one need not have
-        if (named := self.normal_class or (None if earlier else self.needs.normal_class)) and named not in self.classes:
-            if not outlined:
+        self.line, self.splits = None, dict(self.splits_as_read)
+        has_outlines = any(example.shapes for example in self.splits["train"] + self.splits["val"])
+        of_model = self.sheet_needs.normal_class
+        # A good class that the model has learnt was the last line's, which this one need not have.
+        named = self.normal_class or (None if of_model in self.needs.classes else of_model)
+        if named and named not in self.classes:
+            if not has_outlines:
                 raise InputError(f"normal_class {named!r} is not a class. {suggest(named, self.classes)}")
             self.good = named
-        if self.needs.finds_defects and (self.good or outlined):
-            self._prepare_line(outlined)
+        if self.sheet_needs.learns_lines and (self.good or has_outlines):
+            self._prepare_line()
+        elif self.shrink is not None:
+            raise InputError("shrink is for a line, and this model learns a classifier here. Its `size` sets the side.")
         elif len(self.classes) < 2 and self.needs.data:
             raise InputError(
                 f"{self.root} has only the class {self.classes[0]!r}. A classifier needs two or more. "
                 "To learn from good parts alone, fit sheet-defect-net, and name their folder good or give normal_class."
             )
 
-    def _prepare_line(self, outlined: set[str]) -> None:
-        if "val" not in self.own_splits:  # each head is validated on a fold of its own, so nothing need be held back
-            self.set_aside = self.splits["train"], self.splits["val"]
-            self.splits["train"], self.splits["val"] = self.splits["train"] + self.splits["val"], []
+    def _prepare_line(self) -> None:
+        if self.balance is False or self.augment is False:
+            raise InputError("A line's crops are always balanced and augmented. Leave out balance and augment.")
         self.good = self.good or GOOD_NAMES[0]
-        train = self.splits["train"]
-        self.classes = sorted({self.good, *(e.label for e in train), *(str(s.name) for e in train for s in e.shapes)})
-        defects = [name for name in self.classes if name != self.good]
-        shrink = self.shrink or choose_shrink(train)
-        kept, colour = within_budget(train, shrink, self.seed), any(e.image.is_colour for e in train)
-        folds = folds_of(kept, self.sources)
-        lessons = [lesson_of(e, defects, shrink, colour, fold) for e, fold in zip(kept, folds, strict=True)]
-        if all(lesson.somewhere for lesson in lessons):
-            raise InputError(f"The training images of {self.root} need some good parts, or some outlines.")
-        # A validation image may show a class that the training images lack.
-        every = defects + sorted(({e.label for e in self.splits["val"]} | outlined) - set(self.classes))
-        validating = within_budget(self.splits["val"], shrink, self.seed)
-        held_out = [lesson_of(example, every, shrink, colour) for example in validating]
-        self.line = Line(Lessons(lessons, len(defects), self.quarter_turns), held_out, shrink, len(train) - len(kept))
+        if "val" not in self.own_splits:  # each decoder is validated on a fold of its own, so nothing is held back
+            self.splits |= {"train": self.splits["train"] + self.splits["val"], "val": []}
+        training, validation = self.splits["train"], self.splits["val"]
+        self.line = SegmentationDataset(training, validation, self.sources, self.good, self.shrink, self.quarter_turns)
+        self.classes = sorted([self.good, *self.line.defects])
 
     def found(self) -> DatasetInfo:
         train = self.splits["train"]
         photo_size = np.quantile([e.image.size for e in train], 0.95, axis=0, method="higher").astype(int).tolist()
         colour = any(example.image.is_colour for example in train)
-        are_crops = max(photo_size) <= _LARGEST_CROP and len(self.classes) > 1 and not any(e.shapes for e in train)
-        shrink = self.line.shrink if self.line else 1
-        measured = within_budget(train + self.splits["val"], shrink, self.seed) if self.good else []
-        exposures = [exposure_of(shrink_frame(example.image.frame(), shrink, colour)) for example in measured]
-        return replace(
-            super().found(),
-            classes=self.classes,
-            normal_class=self.good,
-            photo_size=photo_size,
-            colour=colour,
-            survey=self.survey if self.line is None or are_crops else None,
-            exposure=ranges_of(exposures) if exposures else None,
-            line=self.line,
-        )
+        info = SheetInfo(self.classes, self.good, photo_size, colour)
+        if self.line:
+            samples = self.line.all_samples()
+            exposure = ranges_of(sample.exposure for sample in samples)
+            info = replace(info, exposure=exposure, shrink=self.line.shrink, samples=samples)
+        elif self.good:
+            frames = (example.image.frame() for example in within_budget(train + self.splits["val"], 1))
+            info = replace(info, exposure=ranges_of(exposure_of(shrink_frame(frame, 1, colour)) for frame in frames))
+        return replace(super().found(), job=info)
 
     def summary(self, stage: str) -> str:
         lines = [super().summary(stage)]
@@ -238,12 +229,36 @@ class SheetDataModule(DataModule[SheetExample]):
         lines += self.sheet_labels.notes if self.sheet_labels else []
         return "\n".join(lines)
 
-    def _workers(self, device: torch.device) -> int:
-        return 0 if self.line else super()._workers(device)  # the model mends the lessons as it learns
+    # What the callbacks exchange with the model
+
+    @property
+    def changes_between_epochs(self) -> bool:
+        return self.line is not None
+
+    def unlabelled_samples(self) -> list[SegSample]:
+        return self.line.unlabelled_samples() if self.line else []
+
+    def set_pseudo_labels(self, targets: Sequence[np.ndarray]) -> None:
+        assert self.line
+        self.line.set_pseudo_labels(targets)
+
+    def mining_pictures(self) -> list[SegSample]:
+        return self.line.crops.backgrounds if self.line else []
+
+    def set_hard_negatives(self, maps: Sequence[np.ndarray]) -> None:
+        if self.line:
+            self.line.set_hard_negatives(maps)
+
+    def calibration_loader(self, plain: bool, few: bool) -> DataLoader[Any]:
+        """Returns the views that a classifier is calibrated on; see `CalibrationDataset.samples`."""
+        views = CalibrationDataset(self.members, self.views, self.seed)
+        return DataLoader(views.samples(plain, few), self.evaluation_batch)
+
+    # Samples
 
     def training_batch(self, numbers: list[int]) -> Any:
         if self.line:
-            return self.line.lessons.batch(self.training_rng(numbers[0]), len(numbers))
+            return self.line.crops.batch(self.training_rng(numbers[0]), len(numbers))
         return super().training_batch(numbers)
 
     def training_sample(self, number: int) -> tuple[Tensor, int]:
@@ -257,13 +272,13 @@ class SheetDataModule(DataModule[SheetExample]):
         return view, self.classes.index(example.label)
 
     def evaluation_sample(self, example: SheetExample, rng: Generator) -> tuple[Any, ...]:
-        if not self.needs.whole_frames:
+        if not self.sheet_needs.whole_frames:
             return self.views.of_image(example.image), self.classes.index(example.label)
         label = example.label
-        if self.good and label not in self.classes and usual_good_class([label]):
+        if self.good and label not in self.classes and means_good(label):
             label = self.good  # `ok` in the test folder, and `good` in training
-        marks = [(mark.name, mark.box, None if mark.is_box else mark.mask) for mark in example.marks()]
-        return example.image.frame(), self.classes.index(label) if label in self.classes else -1, Truth(label, marks)
+        number = self.classes.index(label) if label in self.classes else -1
+        return example.image.frame(), number, Truth(label, annotations_of(example))
 
     def test_case(self, example: SheetExample, rng: Generator) -> tuple[Frame, Expected]:
         frame, _, truth = self.evaluation_sample(example, rng)
@@ -272,11 +287,7 @@ class SheetDataModule(DataModule[SheetExample]):
         return frame, Expected(truth.label, truth.label == self.good if self.good else None, markings)
 
     def evaluation_collate(self, samples: list[Any]) -> Any:
-        if not self.needs.whole_frames:
+        if not self.sheet_needs.whole_frames:
             return super().evaluation_collate(samples)
         frames, labels, truths = map(list, zip(*samples, strict=True))
         return frames, torch.tensor(labels), truths
-
-    def survey(self, plain: bool, few: bool) -> DataLoader[Any]:
-        survey = CalibrationDataset(self.members, self.views, self.seed)
-        return DataLoader(survey.samples(plain, few), self.evaluation_batch)

@@ -8,8 +8,8 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from indzoo.augment import ColorJitter, color_jitter
 from indzoo.camera import Frame, Slices
-from indzoo.data.augment import ColorJitter, color_jitter
 from indzoo.data.store import StoredImage
 from indzoo.pipelines.resizing import resize_frame
 

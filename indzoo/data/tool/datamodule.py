@@ -20,7 +20,7 @@ from indzoo.data.examples import Example, by_split, split_of
 from indzoo.data.image_set import Roots
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.data.tool.registration import register
-from indzoo.data.tool.transforms import DEGRADATIONS, bicubic, paper
+from indzoo.data.tool.transforms import DEGRADATIONS, bicubic, paper, vary_exposure
 from indzoo.errors import InputError, raise_all, suggest
 from indzoo.exchange import ToolRequirements
 from indzoo.images import to_bytes
@@ -188,7 +188,7 @@ class ToolDataModule(DataModule[ToolExample]):
         if zoomed:
             high = cv2.resize(high, (self.patch * self.scale,) * 2, interpolation=cv2.INTER_AREA)
         if vary:
-            high = _relight(high, rng)
+            high = vary_exposure(high, rng)
         # The same camera, pointed at a blank wall, shows the noise that the calm parts of a whole picture would.
         # A picture is calm only in part, and so reads a little noisier than the wall.
         wall = self._degrade(np.full_like(high, high.mean().clip(0.1, 0.9)), example, deepcopy(rng))
@@ -233,17 +233,6 @@ def _register_pair(high: StoredImage, low: StoredImage, scale: int) -> ToolExamp
         cut = frame.pixels[part]
         low = replace(low, pixels=cut, size=cut.shape[:2], origin=frame.box_of(part)[:2])
     return ToolExample(high, low)
-
-
-def _relight(patch: np.ndarray, rng: Generator) -> np.ndarray:
-    """Returns the patch as it is, with other contrast and brightness, or with clipped highlights as on bare metal."""
-    kind, mean = rng.random(), patch.mean()
-    if kind < 0.35:
-        return ((patch - mean) * 2 ** rng.uniform(-1, 0.7) + mean + rng.uniform(-0.2, 0.3)).clip(0, 1)
-    if kind < 0.5:
-        highlight = float(np.quantile(patch[::3, ::3], rng.uniform(0.9, 1)))
-        return (patch * min(3.0, 1 / max(highlight, 0.1))).clip(0, 1)
-    return patch
 
 
 def _box(top: int, left: int, rows: int, columns: int, scale: int = 1) -> tuple[slice, slice]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from indzoo.data.augment import ColorJitter, color_jitter
+from indzoo.augment import ColorJitter, color_jitter
 from indzoo.images import to_bytes, to_float
 from indzoo.networks.pixels import shrink
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from indzoo.data.augment import ColorJitter, color_jitter
+from indzoo.augment import ColorJitter, color_jitter
 from indzoo.pipelines.wear.land import Sides, axis_of, normal_to, sides_of
 from indzoo.pipelines.wear.pipeline import BRIGHTEST
 from indzoo.simulate.flaws import add_flaw, log_uniform

@@ -2,6 +2,6 @@
 
 from indzoo.models.sheet_defect_net.fast import FastSheetDefectNet
 from indzoo.models.sheet_defect_net.paper import SheetDefectNet
-from indzoo.models.sheet_defect_net.task import ClassificationTask
+from indzoo.models.sheet_defect_net.task import SheetTask
 
-__all__ = ["ClassificationTask", "FastSheetDefectNet", "SheetDefectNet"]
+__all__ = ["FastSheetDefectNet", "SheetDefectNet", "SheetTask"]

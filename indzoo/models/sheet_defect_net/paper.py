@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor
 from torch.nn import functional as F
 
 from indzoo.exchange import DataRequirements
 from indzoo.models.base import Loss
-from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, ClassificationTask
+from indzoo.models.sheet_defect_net.classifier import DefectClassifier
+from indzoo.models.sheet_defect_net.task import PAPER_CLASSES, SheetTask
 from indzoo.networks.inception_se import InceptionSEResNet
 
 
-class SheetDefectNet(ClassificationTask):
+class SheetDefectNet(SheetTask):
     """The paper's Inception-SE-ResNet and SGD. `fit` sets `classes`, `window` and `colour` from the data.
 
     Args:
@@ -54,19 +54,9 @@ class SheetDefectNet(ClassificationTask):
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore="loss")
-        self.network = InceptionSEResNet(width, blocks, se, se_ratio, activation)
-        self.use_classes(classes)
+        self.set_classes(classes)
+        self.classifier = DefectClassifier(InceptionSEResNet(width, blocks, se, se_ratio, activation), len(classes))
         self.loss = loss or F.cross_entropy
-
-    @property
-    def input_side(self) -> int:
-        return self.hparams["size"]
-
-    def head_inputs(self, features: Tensor) -> Tensor:
-        return features[:, : self.head.in_features]
-
-    def slopes(self, weights: Tensor) -> Tensor:
-        return weights
 
     def needs(self) -> DataRequirements:
         return replace(super().needs(), as_in_paper=True)

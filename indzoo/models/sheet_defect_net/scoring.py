@@ -25,8 +25,9 @@ class Scoring:
         self.names.sync_on_compute = self.names._to_sync = False  # every rank scores every image
         self.verdicts = None if normal_class is None else VerdictScores(normal_class)
 
-    def update(self, results: list[Classified], labels: list[int], truths: list[Truth] | None = None) -> None:
-        """A label of -1 is a defect of a class that the model does not know."""
+    def update(self, results: list[Classified], targets: torch.Tensor, truths: list[Truth] | None = None) -> None:
+        """Scores a batch by its labels. A label of -1 is a defect of a class that the model does not know."""
+        labels = targets.tolist()
         truths = truths or [Truth(self.classes[label]) for label in labels]
         for result, label, truth in zip(results, labels, truths, strict=True):
             if self.verdicts:
@@ -35,8 +36,8 @@ class Scoring:
                 self.names.update(torch.tensor([self.columns.index(self._said(result, truth))]), torch.tensor([label]))
 
     def _said(self, result: Classified, truth: Truth) -> str:
-        said = class_said(result.label, result.verdict == "ok", self.classes, self.normal_class)
-        return truth.label if any(name == said for name, _, _ in truth.marks) else said  # any of several defects
+        marked = [name for name, _, _ in truth.marks]
+        return class_said(result.label, result.verdict == "ok", self.classes, self.normal_class, truth.label, marked)
 
     def figures(self) -> dict[str, float]:
         figures = self.verdicts.figures() if self.verdicts else {}
@@ -58,9 +59,9 @@ class Scoring:
         if self.verdicts is None:
             return ""
         lines = []
-        for own in self.verdicts.wrong():
-            what = f"False reject: {own.name} ({own.reason}" if own.is_good else f"Escape: {own.name} ({own.label}"
-            lines.append(f"{what}; score {own.score:.3f})")
+        for part in self.verdicts.wrong():
+            what = f"False reject: {part.name} ({part.reason}" if part.is_good else f"Escape: {part.name} ({part.label}"
+            lines.append(f"{what}; score {part.score:.3f})")
         if limit is not None and "auroc" in self.verdicts.figures():
             limits, escapes, rejects = self.verdicts.curve()
             lines += [

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,26 +14,9 @@ from indzoo.pipelines.base import Network, Pipeline, as_batch
 from indzoo.pipelines.quality import Ranges, check_quality, exposure_of
 from indzoo.pipelines.resizing import resize_frame
 from indzoo.pipelines.segmentation import shrink_frame
-from indzoo.pipelines.sheet.line import DEFAULT_THRESHOLD
+from indzoo.pipelines.sheet.thresholds import SheetThresholds
 from indzoo.pipelines.tiling import windows
-from indzoo.results.classified import Classified, Region, Verdict
-
-# Among n windows of good sheet, a few lie past the limit of strangeness by chance: by up to this much times log(n).
-_LEEWAY = 0.015
-# One small defect puts at most this many windows in doubt. More than that, and than this share, is widespread doubt.
-_WINDOWS_ON_ONE_DEFECT = 9
-_WIDESPREAD_SHARE = 0.2
-
-
-class _Tolerance(NamedTuple):
-    """The shares of a frame's windows that may be unfamiliar before its defects are no longer believed."""
-
-    anywhere: float
-    away_from_defects: float
-
-
-_ON_SHEET = _Tolerance(anywhere=0.4, away_from_defects=0.05)
-_ON_CLUTTER = _Tolerance(anywhere=0.1, away_from_defects=0.015)  # the whole frame looks like something else
+from indzoo.results.classified import Classified, Region, Verdict, not_inspected
 
 
 @dataclass(frozen=True)
@@ -46,21 +29,22 @@ class ClassificationPipeline(Pipeline[Classified]):
     """The side of the square that the network works at."""
     colour: bool
     exposure: Ranges | None = None
+    thresholds: SheetThresholds = field(default_factory=SheetThresholds)
 
     batch_size = 32
 
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Classified]:
-        threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+        threshold = self.thresholds.confidence if options.threshold is None else options.threshold
         parts = [self._views(frame) for frame in frames]
-        views = ((frame, part) for frame, own in zip(frames, parts, strict=True) for part in own)
-        assessed = self._assessed(network, views)
-        for frame, own in zip(frames, parts, strict=True):
+        views = ((frame, part) for frame, frame_parts in zip(frames, parts, strict=True) for part in frame_parts)
+        assessed = self._run_on_views(network, views)
+        for frame, frame_parts in zip(frames, parts, strict=True):
             judged, evidence = [], {}
-            for part, figures in zip(own, assessed, strict=False):
-                judged.append(self._judged(frame.box_of(part), figures, threshold))
+            for part, figures in zip(frame_parts, assessed, strict=False):
+                judged.append(self._judge(frame.box_of(part), figures, threshold))
                 evidence[frame.box_of(part)] = figures["evidence"][0]
             overview = judged.pop() if len(judged) > 1 else judged[0]
-            chief, regions, explained = conclude(judged, overview, self.normal_class)
+            chief, regions, explained = conclude(judged, overview, self.normal_class, self.thresholds)
             shown = [window for window in explained if window.label != self.normal_class]
             result = Classified(
                 frame,
@@ -75,26 +59,31 @@ class ClassificationPipeline(Pipeline[Classified]):
                 reason=_reason(chief),
                 normal_class=self.normal_class,
             )
-            yield self._checked(result) if result.verdict == "ok" else result
+            yield self._check_quality(result) if result.verdict == "ok" else result
 
-    def _checked(self, result: Classified) -> Classified:
-        """A blank or blurred frame shows no defect, and so looks like good sheet."""
-        fault = check_quality(exposure_of(shrink_frame(result.frame, 1, colour=False)), self.exposure)
+    def refuse(self, frame: Frame, reason: str, options: JobOptions) -> Classified:
+        return not_inspected(frame, reason, self.classes, self.normal_class)
+
+    def _check_quality(self, result: Classified) -> Classified:
+        """Sends a blank or blurred frame to review: it shows no defect, and so looks like good sheet."""
+        fault = check_quality(
+            exposure_of(shrink_frame(result.frame, 1, colour=False)), self.exposure, self.thresholds.quality
+        )
         return replace(result, verdict="review", score=1.0, reason=fault) if fault else result
 
     def _views(self, frame: Frame) -> list[Slices]:
-        """The frame's windows and, if there are several, last the frame as a whole."""
+        """Returns the frame's windows and, if there are several, last the frame as a whole."""
         parts = windows(frame.size, (self.window[0], self.window[1]))
         return [*parts, frame.whole] if len(parts) > 1 else parts
 
-    def _assessed(self, network: Network, views: Iterator[tuple[Frame, Slices]]) -> Iterator[dict[str, np.ndarray]]:
-        """The network's outputs for each view in turn."""
+    def _run_on_views(self, network: Network, views: Iterator[tuple[Frame, Slices]]) -> Iterator[dict[str, np.ndarray]]:
+        """Yields the network's outputs for each view in turn."""
         while batch := list(islice(views, self.batch_size)):
             outputs = network(as_batch([resize_frame(*view, (self.side, self.side), self.colour) for view in batch]))
             for place in range(len(batch)):
                 yield {name: values[place] for name, values in outputs.items()}
 
-    def _judged(self, box: Box, figures: dict[str, np.ndarray], threshold: float) -> Region:
+    def _judge(self, box: Box, figures: dict[str, np.ndarray], threshold: float) -> Region:
         probabilities = dict(zip(self.classes, figures["probabilities"].tolist(), strict=True))
         label = max(probabilities, key=probabilities.__getitem__)
         strangeness = float(figures["strangeness"])
@@ -120,34 +109,39 @@ class Conclusion(NamedTuple):
     """The windows whose evidence makes the heat map."""
 
 
-def conclude(judged: list[Region], overview: Region, normal: str | None) -> Conclusion:
+def conclude(judged: list[Region], overview: Region, normal: str | None, thresholds: SheetThresholds) -> Conclusion:
     """A defect in any window decides; then anything to review; or else the frame is ok.
 
     `overview` is the frame seen whole. It is too coarse for small defects, but hints whether this is sheet at all.
     """
-    by_chance = 1 + _LEEWAY * math.log(len(judged))
-    judged = [w for w in judged if not (w.label == normal and 1 < w.strangeness < by_chance)] or judged
-    defects = sorted((w for w in judged if w.verdict == "defect"), key=lambda w: w.strangeness)
-    doubts = sorted((w for w in judged if w.verdict == "review" and not w.plain), key=lambda w: -w.strangeness)
+    by_chance = 1 + thresholds.strangeness_leeway * math.log(len(judged))
+    judged = [
+        window for window in judged if not (window.label == normal and 1 < window.strangeness < by_chance)
+    ] or judged
+    defects = sorted((window for window in judged if window.verdict == "defect"), key=lambda window: window.strangeness)
+    doubts = sorted(
+        (window for window in judged if window.verdict == "review" and not window.plain),
+        key=lambda window: -window.strangeness,
+    )
     # Windows that cut through a defect are often in doubt, and add nothing to it.
     strays = [doubt for doubt in doubts if not any(boxes_overlap(doubt.box, defect.box) for defect in defects)]
 
     # Among many windows on something foreign, a few look like a defect by chance.
-    tolerance = _ON_CLUTTER if overview.clutter else _ON_SHEET
+    anywhere, away = thresholds.unfamiliar_on_clutter if overview.clutter else thresholds.unfamiliar_on_sheet
     if (
-        len(doubts) > max(_WINDOWS_ON_ONE_DEFECT, _WIDESPREAD_SHARE * len(judged))
-        or sum(w.unfamiliar for w in doubts) > tolerance.anywhere * len(judged)
-        or sum(w.unfamiliar for w in strays) > tolerance.away_from_defects * len(judged)
+        len(doubts) > max(thresholds.windows_on_one_defect, thresholds.widespread_share * len(judged))
+        or sum(window.unfamiliar for window in doubts) > anywhere * len(judged)
+        or sum(window.unfamiliar for window in strays) > away * len(judged)
     ):
-        doubted = [replace(region, verdict="review") for region in _merged(defects)]
-        return Conclusion(doubts[0], _merged(doubts) + doubted, doubts[:1])
+        doubted = [replace(region, verdict="review") for region in _merge(defects)]
+        return Conclusion(doubts[0], _merge(doubts) + doubted, doubts[:1])
     if defects:
-        return Conclusion(defects[0], _merged(defects) + _merged(strays), defects)
-    chief = doubts[0] if doubts else min(judged, key=lambda w: w.confidence)
-    return Conclusion(chief, _merged(strays), [chief])
+        return Conclusion(defects[0], _merge(defects) + _merge(strays), defects)
+    chief = doubts[0] if doubts else min(judged, key=lambda window: window.confidence)
+    return Conclusion(chief, _merge(strays), [chief])
 
 
-def _merged(judged: list[Region]) -> list[Region]:
+def _merge(judged: list[Region]) -> list[Region]:
     """Joins overlapping windows into one region each, which keeps the figures of its first window."""
     regions: list[Region] = []
     for window in judged:

@@ -1,86 +1,69 @@
-"""SheetDefectNet's pipeline for a line: find each defect, name it, and pass or fail the part."""
+"""SheetDefectNet's pipeline for a line: weigh the evidence against a part, pass or stop it, and show why."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from indzoo.camera import Box, Frame, JobOptions, Slices
+from indzoo.camera import Frame, JobOptions
 from indzoo.pipelines.base import Network, Pipeline, as_batch
-from indzoo.pipelines.quality import Ranges, check_quality, exposure_of
-from indzoo.pipelines.resizing import resize_frame
-from indzoo.pipelines.segmentation import SegOutput, normalize_exposure, peaks_of, segment_tiled, shrink_frame
-from indzoo.pipelines.sheet.regions import Piece, find_pieces, measure_mask, outline_piece, with_faint_ridges
-from indzoo.results.classified import UNFAMILIAR, Classified, Region, Verdict
+from indzoo.pipelines.quality import BLANK, TOO_BRIGHT, TOO_DARK, Ranges, check_quality, exposure_of
+from indzoo.pipelines.segmentation import normalize_exposure, peaks_of, segment_tiled, shrink_frame
+from indzoo.pipelines.sheet.alignment import Alignment
+from indzoo.pipelines.sheet.evidence import (
+    ANYWHERE,
+    AREA,
+    DEFECT,
+    FLAW,
+    LAYOUT,
+    PATCH,
+    TEXTURE,
+    EvidenceScale,
+    memory_view,
+    summarize,
+)
+from indzoo.pipelines.sheet.regions import Outline, find_outlines, measure_mask, with_faint_ridges
+from indzoo.pipelines.sheet.thresholds import SheetThresholds
+from indzoo.pipelines.tiling import windows
+from indzoo.results.classified import STRANGE, UNFAMILIAR, Classified, Region, not_inspected
 
-FIND = "find"  # the network's stage
-KNOWN, ANY = 0, 1  # its maps: of the defects that it was shown, and of any flaw at all
-DEFAULT_THRESHOLD = 0.8
+SEGMENT, REMEMBER = "segment", "memory"  # the network's stages
 
-_SOFTNESS = 4.0  # keeps scores apart where a plain sigmoid would round them all to 0 or 1
-_NOVEL_SLOPE = 0.1  # a mark of no known class may be harmless, so it scores only a little over the limit
-_BELOW_PEAK = 1.5  # logits; a defect that is nowhere sure is outlined this far under its peak
-_MADE_UP_ODDS = 0.75  # a region that is this much more like a made-up flaw than like any class is unfamiliar
-_LEEWAY = 0.6  # logits, for each factor of e in area
-_STRANGE = 2.0  # the strangeness of what is unfamiliar beyond any measure
+OTHER_PRODUCT = "the frame is unlike every good part: another product, or none"
+WRONG_SHAPE = "the part's shape or position is unlike every good part's"
+NOVEL_FLAW = "a flaw of no known class"
 
-
-def score_of(logit: float) -> float:
-    return 0.5 + 0.5 * math.tanh(logit / (2 * _SOFTNESS))
-
-
-def logit_of(score: float) -> float:
-    return 2 * _SOFTNESS * math.atanh(min(max(2 * score - 1, -1 + 1e-12), 1 - 1e-12))
-
-
-class Limits(NamedTuple):
-    """Logits that `fit` sets."""
-
-    passing: float = 0.0
-    """Above this on the KNOWN map, a part does not pass."""
-    novel: float = 0.0
-    """The same on the ANY map."""
-    sure: float = 0.0
-    """Hardly a good part reaches this. Between `passing` and here, a defect goes to review."""
-    headroom: float = 0.0
-    """How far `passing` could rise before it let known defects through."""
-
-    def as_known(self, novel_peak: float) -> float:
-        """A peak of the ANY map on the scale of the KNOWN one."""
-        beyond = novel_peak - self.novel
-        return self.passing + (_NOVEL_SLOPE * beyond if beyond > 0 else beyond / _NOVEL_SLOPE)
+_GUMBEL_SCALE = math.sqrt(6) / math.pi  # the mean of a maximum rises by this many deviations, times log(area)
+ODDS_SLOPE = 20.0  # how fast the probability of good falls as the score passes the limit
 
 
-class Spot(NamedTuple):
-    """A flaw that is found, and not yet named."""
+class _Evidence(NamedTuple):
+    maps: dict[str, np.ndarray]
+    """Each kind that has a place, at half the picture's resolution."""
+    class_logits: np.ndarray
+    mask_logits: np.ndarray
+    deviations: dict[str, float]
+    is_misshapen: bool
 
-    piece: Piece
-    box: Box
-    mask: np.ndarray
-    is_novel: bool
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LinePipeline(Pipeline[Classified]):
     classes: Sequence[str]
     normal_class: str
-    shrink: int
     colour: bool
+    shrink: int
     window: Sequence[int]
-    """The height and width of the training photos."""
-    limits: Sequence[float]
-    """The fields of `Limits`."""
-    pass_limit: float
-    """A score."""
+    """The height and width of the training frames, after shrinking."""
+    memory_size: tuple[int, int]
+    alignment: Alignment | None
     exposure: Ranges | None
-    look: Mapping[str, Sequence[float]] | None
-    """The `centre` of the training frames' mean features, and the `reach` of each."""
-    naming_side: int | None
-    """If given, a classifier names each defect from the `window` round it, which it sees at this side."""
+    scale: EvidenceScale
+    pass_limit: float
+    thresholds: SheetThresholds = field(default_factory=SheetThresholds)
 
     looks_for_flaws = True
 
@@ -91,137 +74,165 @@ class LinePipeline(Pipeline[Classified]):
     def run(self, network: Network, frames: list[Frame], options: JobOptions) -> Iterator[Classified]:
         for frame in frames:
             picture = shrink_frame(frame, self.shrink, self.colour)
-            if fault := check_quality(exposure_of(picture), self.exposure):
-                result = self._refused(frame, fault, _STRANGE)
+            evidence = self.gather_evidence(network, normalize_exposure(picture))
+            fault = check_quality(exposure_of(picture), self.exposure, self.thresholds.quality)
+            if not all(map(math.isfinite, evidence.deviations.values())):
+                yield self.refuse(frame, fault or OTHER_PRODUCT, options)
+            elif fault is None:
+                yield self._judge(frame, evidence, self.scale.score(evidence.deviations), options)
             else:
-                result = self._judged(
-                    network, frame, segment_tiled(partial(network, stage=FIND), normalize_exposure(picture)), options
-                )
-            yield replace(result, normal_class=self.normal_class, outlines_defects=True)
+                yield self._explain(frame, fault, evidence, options)
 
-    def _refused(self, frame: Frame, reason: str, strangeness: float) -> Classified:
-        chance = dict.fromkeys(self.classes, 1 / len(self.classes))
-        return Classified(frame, UNFAMILIAR, 1 / len(chance), chance, strangeness, "review", [], {}, 1.0, reason)
+    def refuse(self, frame: Frame, reason: str, options: JobOptions) -> Classified:
+        return replace(not_inspected(frame, reason, self.classes, self.normal_class), outlines_defects=True)
 
-    def _judged(self, network: Network, frame: Frame, evidence: SegOutput, options: JobOptions) -> Classified:
-        unlikeness = self._unlikeness(evidence.look)
-        if not unlikeness <= 1 or not np.isfinite(evidence.flaw).all():
-            return self._refused(frame, "the frame is unlike the training frames", max(_STRANGE, unlikeness))
-        logit, spots = self._spots(evidence, frame.size)
-        score, unit = score_of(logit), "mm" if options.mm_per_pixel else "px"
-        if not spots:
-            odds = self._frame_odds(logit, dict.fromkeys(self.defects, 1 / max(1, len(self.defects))))
-            good = self.normal_class
-            return Classified(frame, good, odds[good], odds, unlikeness, "ok", [], {}, score, None, unit)
-        regions = [self._region(network, frame, spot, options) for spot in spots]
-        regions.sort(key=lambda region: (region.verdict != "defect", -region.score))
+    def gather_evidence(self, network: Network, picture: np.ndarray) -> _Evidence:
+        """Runs the segmenter and the memory on a picture at the standard exposure."""
+        mask_logits, class_logits, *_ = segment_tiled(partial(network, stage=SEGMENT), picture)
+        maps = {name: peaks_of(logits) for name, logits in zip((FLAW, DEFECT), mask_logits, strict=False)}
+        values = {name: summarize(name, peaks) for name, peaks in maps.items()}
+        maps |= {name: np.zeros_like(maps[FLAW]) for name in (PATCH, AREA)}
+
+        # A frame much larger than the training frames is compared with them a window at a time.
+        height, width = maps[FLAW].shape
+        parts = windows((height, width), (self.window[0] // 2, self.window[1] // 2))
+        for rows, columns in parts:
+            window = picture[2 * rows.start : 2 * rows.stop, 2 * columns.start : 2 * columns.stop]
+            view, pose = memory_view(window, self.memory_size, self.alignment)
+            for name, [[distances]] in network(as_batch([view]), REMEMBER).items():
+                values[name] = max(values.get(name, 0.0), summarize(name, distances))
+                if name in maps:
+                    on_frame = maps[name][rows, columns]
+                    np.maximum(on_frame, pose.apply(cv2.resize(distances, on_frame.shape[::-1])), out=on_frame)
+        area = 4 * height * width / math.prod(self.window) if len(parts) > 1 else 1
+        by_chance = _GUMBEL_SCALE * math.log(max(1, area))
+        deviations = {name: value - by_chance for name, value in self.scale.deviations(values).items()}
+        return _Evidence(maps, class_logits, mask_logits, deviations, self._is_misshapen(values, deviations))
+
+    def _is_misshapen(self, values: dict[str, float], deviations: dict[str, float]) -> bool:
+        """Returns whether the thumbnail is far off, or the worst areas would be half as strange in another place."""
+        usual = self.scale.means[AREA]
+        is_misplaced = values[ANYWHERE] - usual < (values[AREA] - usual) / 2
+        is_plain = deviations[AREA] > self.thresholds.plain_deviation
+        return (is_plain and is_misplaced) or deviations[LAYOUT] > self.thresholds.gross_deviation
+
+    def _explain(self, frame: Frame, fault: str, evidence: _Evidence, options: JobOptions) -> Classified:
+        """Returns the result for a frame whose light or detail is off. A wrong part also changes those."""
+        if evidence.deviations[LAYOUT] <= self.thresholds.gross_deviation or fault == BLANK:
+            return self.refuse(frame, fault, options)
+        if fault in (TOO_DARK, TOO_BRIGHT):
+            return self.refuse(frame, f"{fault}, or shows another product", options)
+        return self._judge(frame, evidence, 1.0, options)
+
+    def _judge(self, frame: Frame, evidence: _Evidence, score: float, options: JobOptions) -> Classified:
+        defective = 1 / (1 + math.exp(ODDS_SLOPE * (self.pass_limit - score)))
+        gross = max(evidence.deviations[LAYOUT], evidence.deviations[TEXTURE], 0) / self.thresholds.gross_deviation
+        result = Classified(
+            frame=frame,
+            label=self.normal_class,
+            confidence=1 - defective,
+            probabilities=self._probabilities(defective, dict.fromkeys(self.defects, 1.0)),
+            strangeness=min(gross, 1.0),
+            verdict="ok",
+            regions=[],
+            evidence={},
+            score=score,
+            unit=options.unit,
+            normal_class=self.normal_class,
+            outlines_defects=True,
+        )
+        if score <= self.pass_limit:
+            return result
+        if self._is_other_product(evidence):
+            return self.refuse(frame, OTHER_PRODUCT, options)
+
+        regions = self._find_regions(frame, evidence, options)
         chief = regions[0]
-        odds = self._frame_odds(logit, chief.probabilities)
-        label = max(self.defects, key=chief.probabilities.__getitem__, default=UNFAMILIAR)
-        heat = {region.box: np.asarray(region.mask, np.float32) * region.score for region in regions}
-        figures = label, odds.get(label, 0.0), odds, chief.strangeness, chief.verdict
-        return Classified(frame, *figures, regions, heat, score, _reason(chief), unit)
+        if chief.verdict == "defect":
+            reason = f"found {chief.label}" + (f", and {WRONG_SHAPE}" if evidence.is_misshapen else "")
+        elif evidence.is_misshapen:
+            reason = WRONG_SHAPE
+        else:
+            reason = NOVEL_FLAW if chief.unfamiliar else f"perhaps {chief.label}"
+        probabilities = self._probabilities(defective, chief.probabilities)
+        return replace(
+            result,
+            label=chief.label,
+            confidence=probabilities.get(chief.label, 0.0),
+            probabilities=probabilities,
+            strangeness=chief.strangeness,
+            verdict=chief.verdict,
+            regions=regions,
+            evidence={region.box: np.asarray(region.mask, np.float32) * region.score for region in regions},
+            reason=reason,
+        )
 
-    def _unlikeness(self, look: np.ndarray) -> float:
-        if self.look is None:
-            return 0.0
-        return float(np.sqrt(np.mean(np.square((look - self.look["centre"]) / self.look["reach"]))))
+    def _is_other_product(self, evidence: _Evidence) -> bool:
+        """Returns whether most of the frame is worse than the worst place of a usual good part."""
+        is_gross = max(evidence.deviations[TEXTURE], evidence.deviations[LAYOUT]) > self.thresholds.gross_deviation
+        return is_gross and np.median(evidence.maps[AREA][::4, ::4]) > self.scale.level(AREA, 2)
 
-    def _spots(self, evidence: SegOutput, size: tuple[int, int]) -> tuple[float, list[Spot]]:
-        """The frame's logit and, if that is over the limit, at least one spot."""
-        limits, limit = Limits(*self.limits), logit_of(self.pass_limit)
-        # On a frame many times as large as the training photos, the worst spot is worse by chance alone.
-        by_chance = min(limits.headroom, _LEEWAY * math.log(max(1, math.prod(size) / math.prod(self.window) / 2)))
-        peaks = peaks_of(evidence.flaw[KNOWN]) - by_chance
-        logit = float(peaks.max())
-        spots: list[Spot] = []
-        if logit > limit:
-            # The worst spot is always shown. Others must be plain, or a cautious limit would strew the part with them.
-            least = min(max(limit, limits.sure), logit - 1e-3)
-            level = min(0.0, logit - _BELOW_PEAK)
-            # A known defect's outline takes in whatever else is flawed and touches it, such as the chip on a crack.
-            extent = with_faint_ridges(evidence.flaw.max(0)) if level == 0 else evidence.flaw[KNOWN]
-            spots += _outlines(extent, peaks, evidence.kinds, level, least, size, not self.defects)
-        if not self.defects:
-            return logit, spots
-        peaks = peaks_of(evidence.flaw[ANY]) - by_chance
+    def _probabilities(self, defective: float, odds: dict[str, float]) -> dict[str, float]:
+        """Returns each class's probability. Good and defective are even at the pass limit."""
+        total = max(sum(odds.values()), 1e-30)
+        return {name: defective * odds[name] / total if name in odds else 1 - defective for name in self.classes}
+
+    def _find_regions(self, frame: Frame, evidence: _Evidence, options: JobOptions) -> list[Region]:
+        """Returns at least one region, the most telling first. Finer outlines take the place of coarser ones."""
+        kinds = (DEFECT, AREA) if evidence.is_misshapen else (DEFECT, FLAW, PATCH, AREA)
+        placed = [name for name in kinds if name in evidence.deviations]
+        strongest = max(placed, key=evidence.deviations.__getitem__)
+        outlines: list[Outline] = []
+        regions = []
+        for name in placed:
+            # A labelled defect is named wherever it is plain. The others show only what stopped the part.
+            is_plain = evidence.deviations[name] > self.thresholds.plain_deviation
+            shows_shape = evidence.is_misshapen and name == AREA
+            if name == strongest or shows_shape or (is_plain and (name == DEFECT or not outlines)):
+                found = self._outline(name, evidence, frame.size)
+                new = [outline for outline in found if shows_shape or not any(map(outline.touches, outlines))]
+                outlines += new
+                regions += [self._region(frame, name, outline, options) for outline in new]
+        return sorted(regions, key=lambda region: (region.verdict != "defect", region.unfamiliar, -region.score))
+
+    def _outline(self, name: str, evidence: _Evidence, size: tuple[int, int]) -> list[Outline]:
+        """Returns the outlines on one kind's map: always its worst spot, and others only if they are plain."""
+        peaks = evidence.maps[name]
         highest = float(peaks.max())
-        if limits.as_known(highest) > limit:
-            least, level = min(limits.novel, highest - 1e-3), min(0.0, highest - _BELOW_PEAK)
-            novel = _outlines(evidence.flaw[ANY], peaks, evidence.kinds, level, least, size, True)
-            for spot in novel:
-                spot.piece.peak = limits.as_known(spot.piece.peak)
-            spots += [spot for spot in novel if not any(_touch(spot, known) for known in spots)]
-        return max(logit, limits.as_known(highest)), spots
+        least = min(self.scale.level(name, self.thresholds.plain_deviation), highest - 1e-3)
+        if name in (PATCH, AREA):
+            deviations = (peaks - self.scale.means[name]) / self.scale.spreads[name]
+            worst = float(deviations.max())
+            level = min(max(worst / 2, 0), worst - 1)
+            return find_outlines(deviations, peaks, evidence.class_logits[-1:], level, least, size)
+        level = min(0.0, highest - self.thresholds.outline_depth)
+        extent = evidence.mask_logits[0 if name == FLAW else 1]
+        if name == DEFECT and level == 0:
+            # A known defect's outline takes in whatever else is flawed and touches it, such as the chip on a crack.
+            extent = with_faint_ridges(evidence.mask_logits.max(0))
+        return find_outlines(extent, peaks, evidence.class_logits, level, least, size)
 
-    def _region(self, network: Network, frame: Frame, spot: Spot, options: JobOptions) -> Region:
-        left, top, right, bottom = spot.box
-        box = frame.box_of((slice(top, bottom), slice(left, right)))
-        odds, strangeness = self._named(network, frame, spot)
-        label = max(odds, key=odds.__getitem__, default=UNFAMILIAR)
+    def _region(self, frame: Frame, name: str, outline: Outline, options: JobOptions) -> Region:
+        deviation = (outline.peak - self.scale.means[name]) / self.scale.spreads[name]
+        odds, strangeness = dict.fromkeys(self.defects, 1 / max(1, len(self.defects))), STRANGE
+        if name == DEFECT:
+            known = outline.class_odds[:-1].astype(float) + 1e-9
+            odds = dict(zip(self.defects, (known / known.sum()).tolist(), strict=True))
+            strangeness = float(outline.class_odds[-1]) / self.thresholds.made_up_odds
+        label = max(odds, key=odds.__getitem__) if strangeness <= 1 else UNFAMILIAR
         confidence = odds.get(label, 0.0)
-        threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
-        is_plain = spot.is_novel or spot.piece.peak > Limits(*self.limits).sure
-        verdict: Verdict = "defect" if is_plain and strangeness <= 1 and confidence >= threshold else "review"
-        named = Region(box, label if strangeness <= 1 else UNFAMILIAR, confidence, odds, strangeness, verdict)
-        sizes = measure_mask(spot.mask, options.mm_per_pixel)
-        return replace(named, score=score_of(spot.piece.peak), mask=spot.mask, **sizes._asdict())
-
-    def _named(self, network: Network, frame: Frame, spot: Spot) -> tuple[dict[str, float], float]:
-        """The probability of each defect class, and the strangeness."""
-        if self.naming_side:
-            part = _window_round(spot.box, self.window, frame.size)
-            outputs = network(as_batch([resize_frame(frame, part, (self.naming_side, self.naming_side), self.colour)]))
-            of_class = dict(zip(self.classes, outputs["probabilities"][0].tolist(), strict=True))
-            return {name: of_class[name] for name in self.defects}, float(outputs["strangeness"][0])
-        *known, made_up = spot.piece.kinds.tolist()
-        odds = {
-            name: (own + 1e-9) / (sum(known) + 1e-9 * len(known)) for name, own in zip(self.defects, known, strict=True)
-        }
-        return odds, _STRANGE if spot.is_novel else made_up / _MADE_UP_ODDS
-
-    def _frame_odds(self, logit: float, of_defects: dict[str, float]) -> dict[str, float]:
-        """Good and defective are even at the pass limit."""
-        defective = score_of(_SOFTNESS * (logit - logit_of(self.pass_limit)))
-        total = max(sum(of_defects.values()), 1e-30)
-        shares = {name: defective * own / total for name, own in of_defects.items()}
-        return {name: shares.get(name, 1 - defective) for name in self.classes}
-
-
-def _outlines(
-    flaw: np.ndarray,
-    peaks: np.ndarray,
-    kinds: np.ndarray,
-    level: float,
-    least: float,
-    size: tuple[int, int],
-    novel: bool,
-) -> list[Spot]:
-    # A smoothed peak may lie in a dip of the map itself, and must still be inside an outline.
-    flaw = np.where(peaks > max(least, level), cv2.max(flaw, peaks), flaw)
-    pieces = find_pieces(flaw, peaks, kinds, level, least)
-    return [Spot(piece, *outline_piece(piece, flaw, level, size), novel) for piece in pieces]
-
-
-def _touch(first: Spot, second: Spot) -> bool:
-    left, top = np.maximum(first.box[:2], second.box[:2])
-    right, bottom = np.minimum(first.box[2:], second.box[2:])
-    if left >= right or top >= bottom:
-        return False
-    a, b = (s.mask[top - s.box[1] : bottom - s.box[1], left - s.box[0] : right - s.box[0]] for s in (first, second))
-    return bool((a & b).any())
-
-
-def _window_round(box: Box, window: Sequence[int], size: tuple[int, int]) -> Slices:
-    """A window of the training photos' size, or the whole of a side that is not much longer."""
-    spans = []
-    for first, last, side, length in zip(box[1::-1], box[:1:-1], window, size, strict=True):
-        start = min(max(0, (first + last - side) // 2), length - side)
-        spans.append(slice(0, length) if length <= 1.6 * side else slice(start, start + side))
-    return spans[0], spans[1]
-
-
-def _reason(chief: Region) -> str:
-    if chief.unfamiliar:
-        return "a flaw of no known class"
-    return f"found {chief.label}" if chief.verdict == "defect" else f"perhaps {chief.label}"
+        needed = self.thresholds.confidence if options.threshold is None else options.threshold
+        is_plain = outline.peak > 0 and deviation > self.thresholds.plain_deviation
+        is_sure = is_plain and label != UNFAMILIAR and confidence >= needed
+        left, top, right, bottom = outline.box
+        return Region(
+            box=frame.box_of((slice(top, bottom), slice(left, right))),
+            label=label,
+            confidence=confidence,
+            probabilities=odds,
+            strangeness=strangeness,
+            verdict="defect" if is_sure else "review",
+            score=self.scale.score(dict.fromkeys(self.scale.weights, deviation)),
+            mask=outline.mask,
+            **measure_mask(outline.mask, options.mm_per_pixel)._asdict(),
+        )

@@ -1,4 +1,4 @@
-"""From a finder's maps to separate regions, each with its outline, its kind and its size."""
+"""From a segmenter's maps to separate regions, each with its outline, its kind and its size."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from indzoo.camera import Box
 # Distances are in cells of the map, and levels are logits.
 _FAINT = 1.5  # pieces that are joined by evidence this little under the outline's level are one region
 _BRIDGE = np.ones((3, 3), np.uint8)
-_OWN_CELLS, _OWN_SURENESS = 12, 0.8  # what a piece of a region needs, to count as a flaw of another kind
+_LEAST_CELLS, _LEAST_SURENESS = 12, 0.8  # what a piece of a region needs, to count as a flaw of another kind
 _SLENDER = 4  # length over width, from which a piece is a line that may go on after a gap
 _LONGEST_GAP = 0.6  # of the two pieces' joint length
 _MOST_PIECES = 100
@@ -38,8 +38,39 @@ class Piece:
     """The mean probability of each kind."""
 
 
+class Outline(NamedTuple):
+    """One flaw in the frame, not yet named."""
+
+    box: Box
+    mask: np.ndarray
+    """Bool, of the size of `box`."""
+    peak: float
+    class_odds: np.ndarray
+
+    def touches(self, other: Outline) -> bool:
+        left, top = np.maximum(self.box[:2], other.box[:2])
+        right, bottom = np.minimum(self.box[2:], other.box[2:])
+        if left >= right or top >= bottom:
+            return False
+        first, second = (
+            outline.mask[top - outline.box[1] : bottom - outline.box[1], left - outline.box[0] : right - outline.box[0]]
+            for outline in (self, other)
+        )
+        return bool((first & second).any())
+
+
+def find_outlines(
+    logits: np.ndarray, peaks: np.ndarray, class_logits: np.ndarray, level: float, least: float, size: tuple[int, int]
+) -> list[Outline]:
+    """Returns the flaws of `find_pieces`, outlined in a frame of `size`."""
+    # A smoothed peak may lie in a dip of the map itself, and must still be inside an outline.
+    logits = np.where(peaks > max(least, level), cv2.max(logits, peaks), logits)
+    pieces = find_pieces(logits, peaks, class_logits, level, least)
+    return [Outline(*outline_piece(piece, logits, level, size), piece.peak, piece.kinds) for piece in pieces]
+
+
 def measure_mask(mask: np.ndarray, mm_per_pixel: float | None = None) -> Sizes:
-    """Of an HxW bool mask, in pixels or millimetres."""
+    """Returns the sizes of an HxW bool mask, in pixels or millimetres."""
     padded = np.pad(mask, 1).view(np.uint8)
     contours, _ = cv2.findContours(padded, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not contours:
@@ -52,13 +83,13 @@ def measure_mask(mask: np.ndarray, mm_per_pixel: float | None = None) -> Sizes:
 
 
 def with_faint_ridges(flaw: np.ndarray) -> np.ndarray:
-    """Logits that stay above 0 along a ridge as it fades. A crack's tail is fainter than the rim of its plain part."""
+    """Returns logits that stay above 0 along a ridge as it fades, as a crack's tail does."""
     crest = cv2.dilate(flaw, _RIDGE_REACH)
     return flaw - np.clip(crest - _BELOW_CREST, _FAINTEST_RIDGE, 0)
 
 
 def find_pieces(flaw: np.ndarray, peaks: np.ndarray, kinds: np.ndarray, level: float, least: float) -> list[Piece]:
-    """The flaws that are outlined where `flaw` is above `level`, and whose `peaks` reach above `least`. Worst first.
+    """Returns the flaws where `flaw` is above `level` and whose `peaks` reach above `least`, worst first.
 
     `kinds` are logits, on a coarser map. The last of several stands for any other flaw, and parts nothing.
     """
@@ -74,9 +105,11 @@ def find_pieces(flaw: np.ndarray, peaks: np.ndarray, kinds: np.ndarray, level: f
         rows, columns = np.nonzero((numbers[part] == number) & (flaw[part] > level))
         cells = np.stack([columns + x, rows + y], 1).astype(np.int32)
         odds = _odds_at(kinds, cells, flaw.shape[0] // kinds.shape[1])
-        for own in _parted_by_kind(cells, odds[:, :real] / (odds[:, :real].sum(1, keepdims=True) + 1e-20)):
-            pieces.append(Piece(cells[own], float(peaks[cells[own, 1], cells[own, 0]].max()), odds[own].mean(0)))
-    pieces = _lines_joined(sorted(pieces, key=lambda piece: -piece.peak))
+        for members in _split_by_kind(cells, odds[:, :real] / (odds[:, :real].sum(1, keepdims=True) + 1e-20)):
+            pieces.append(
+                Piece(cells[members], float(peaks[cells[members, 1], cells[members, 0]].max()), odds[members].mean(0))
+            )
+    pieces = _join_lines(sorted(pieces, key=lambda piece: -piece.peak))
     return [piece for piece in pieces if piece.peak > least]
 
 
@@ -86,10 +119,10 @@ def _odds_at(kinds: np.ndarray, cells: np.ndarray, coarser: int) -> np.ndarray:
     return odds / odds.sum(1, keepdims=True)
 
 
-def _parted_by_kind(cells: np.ndarray, odds: np.ndarray) -> list[np.ndarray]:
-    """Which of the cells make up each flaw: dirt that lies on a crease is a flaw of its own."""
-    best, sure = odds.argmax(1), odds.max(1) > _OWN_SURENESS
-    present = np.flatnonzero(np.bincount(best[sure], minlength=1) >= _OWN_CELLS)
+def _split_by_kind(cells: np.ndarray, odds: np.ndarray) -> list[np.ndarray]:
+    """Returns the cells of each flaw: dirt that lies on a crease is a flaw of its own."""
+    best, sure = odds.argmax(1), odds.max(1) > _LEAST_SURENESS
+    present = np.flatnonzero(np.bincount(best[sure], minlength=1) >= _LEAST_CELLS)
     if len(present) < 2:
         return [np.arange(len(cells))]
     best = present[odds[:, present].argmax(1)]
@@ -97,13 +130,13 @@ def _parted_by_kind(cells: np.ndarray, odds: np.ndarray) -> list[np.ndarray]:
     parts: list[np.ndarray] = []
     scraps: list[np.ndarray] = []
     for kind in present:
-        own = np.flatnonzero(best == kind)
+        of_kind = np.flatnonzero(best == kind)
         canvas = np.zeros((y.max() + 1, x.max() + 1), np.uint8)
-        canvas[y[own], x[own]] = 1
-        numbers = cv2.connectedComponents(cv2.dilate(canvas, _BRIDGE))[1][y[own], x[own]]
+        canvas[y[of_kind], x[of_kind]] = 1
+        numbers = cv2.connectedComponents(cv2.dilate(canvas, _BRIDGE))[1][y[of_kind], x[of_kind]]
         for number in np.unique(numbers):
-            part = own[numbers == number]
-            (parts if sure[part].sum() >= _OWN_CELLS else scraps).append(part)
+            part = of_kind[numbers == number]
+            (parts if sure[part].sum() >= _LEAST_CELLS else scraps).append(part)
     if not parts:
         return [np.arange(len(cells))]
     largest = int(np.argmax([len(part) for part in parts]))
@@ -112,13 +145,13 @@ def _parted_by_kind(cells: np.ndarray, odds: np.ndarray) -> list[np.ndarray]:
 
 
 def _sides(cells: np.ndarray) -> tuple[float, float]:
-    """Length and breadth of the smallest rectangle round them."""
+    """Returns the length and breadth of the smallest rectangle round them."""
     sides = cv2.minAreaRect(cells)[1]
     return max(sides) + 1, min(sides) + 1
 
 
 def _continues(first: Piece, second: Piece) -> bool:
-    """Whether they are one scratch or crack, which fades out and comes back."""
+    """Returns whether they are one scratch or crack, which fades out and comes back."""
     if len(first.kinds) > 1 and first.kinds[:-1].argmax() != second.kinds[:-1].argmax():
         return False
     (length, breadth), (shorter, other_breadth) = sorted([_sides(first.cells), _sides(second.cells)], reverse=True)
@@ -129,7 +162,7 @@ def _continues(first: Piece, second: Piece) -> bool:
     return in_line and joint_length < (1 + _LONGEST_GAP) * (length + shorter)
 
 
-def _lines_joined(pieces: list[Piece]) -> list[Piece]:
+def _join_lines(pieces: list[Piece]) -> list[Piece]:
     joined: list[Piece] = []
     for piece in pieces:
         while other := next((other for other in joined if _continues(other, piece)), None):
@@ -141,19 +174,19 @@ def _lines_joined(pieces: list[Piece]) -> list[Piece]:
 
 
 def outline_piece(piece: Piece, flaw: np.ndarray, level: float, size: tuple[int, int]) -> tuple[Box, np.ndarray]:
-    """The tight box of a piece in a frame of `size`, and its bool mask within that box."""
+    """Returns the tight box of a piece in a frame of `size`, and its bool mask within that box."""
     scale = np.divide(size, flaw.shape)[::-1]
     first, last = np.maximum(piece.cells.min(0) - 1, 0), np.minimum(piece.cells.max(0) + 2, flaw.shape[::-1])
     # Between the cells the outline follows the logits, with those of other pieces put under the level.
     logits = flaw[first[1] : last[1], first[0] : last[0]] - np.float32(level)
     x, y = (piece.cells - first).T
-    own = -np.abs(logits)
-    own[y, x] = logits[y, x]
+    alone = -np.abs(logits)
+    alone[y, x] = logits[y, x]
     start = np.floor(first * scale).astype(int)
     span = np.minimum(np.ceil(last * scale).astype(int), size[::-1]) - start
     back = np.column_stack([np.diag(1 / scale), (start + 0.5) / scale - 0.5 - first])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    fine = cv2.warpAffine(own, back, span.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    fine = cv2.warpAffine(alone, back, span.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     mask = (fine > 0) | (fine == fine.max())
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     x0, y0 = int(start[0]) + left, int(start[1]) + top

@@ -13,7 +13,7 @@ from simplejpeg import encode_jpeg
 from indzoo.camera import Frame
 from indzoo.images import write_image
 from indzoo.io.files import free_paths, mark_as_output
-from indzoo.results.legend import scale_down
+from indzoo.results.drawing import scale_down
 
 _FOLDER = "report-pictures"
 _QUALITY = 92

@@ -1,4 +1,4 @@
-"""Fitting a classifier's ClassSpace and temperature, on images that it did not learn from."""
+"""Fitting a classifier's class model and temperature, on images that it did not learn from."""
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.utils.data import DataLoader, DistributedSampler
 
 from indzoo.errors import InputError
+from indzoo.models.sheet_defect_net.plain_loader import without_ranks
 from indzoo.networks.class_space import GaussianClassModel
 
 _FOLDS = 5
 _MOST_LOADED = 10_000  # images of a plain DataLoader, which may have no end
 
 
-class Survey(NamedTuple):
+class FeatureBank(NamedTuple):
     """The features of several views of the training images. All views of an image share a fold."""
 
     features: Tensor
@@ -31,10 +31,10 @@ class HeldOut(NamedTuple):
     distances: Tensor
 
 
-def with_features(
+def extract_features(
     features: Callable[[Tensor], Tensor], batches: Iterable[Sequence[Tensor]], count: int, device: torch.device
 ) -> list[Tensor]:
-    """Batches of `count` images in all, joined, with features in place of the images."""
+    """Returns batches of `count` images in all, joined, with features in place of the images."""
     # Filled in place: small tensors that were kept between the large ones would fragment gigabytes of memory.
     columns: list[Tensor] = []
     start = 0
@@ -47,14 +47,12 @@ def with_features(
     return columns
 
 
-def survey_of_loader(
+def features_of_loader(
     features: Callable[[Tensor], Tensor], loader: Any, classes: Sequence[str], device: torch.device
-) -> Survey:
-    """From a plain DataLoader's (images, labels). Every rank sees them all."""
-    if isinstance(loader.sampler, DistributedSampler):
-        loader = DataLoader(loader.dataset, loader.batch_size, collate_fn=loader.collate_fn)
+) -> FeatureBank:
+    """Returns the features of a plain DataLoader's (images, labels). Every rank sees them all."""
     found, named = [], []
-    for images, labels in loader:
+    for images, labels in without_ranks(loader):
         found.append(features(images.to(device)))
         named += labels.tolist()
         if len(named) >= _MOST_LOADED:
@@ -65,32 +63,32 @@ def survey_of_loader(
             "Name yours, in the labels' order: `classes=[...]`."
         )
     places = torch.arange(len(named), device=device)
-    return Survey(torch.cat(found), places.new_tensor(named), places % _FOLDS, places >= 0)
+    return FeatureBank(torch.cat(found), places.new_tensor(named), places % _FOLDS, places >= 0)
 
 
-def fit_space(space: GaussianClassModel, survey: Survey) -> HeldOut:
-    """Also scores each image in a space fitted without its fold, so that five images a class calibrate themselves."""
-    images, of_a_class = int(survey.unaugmented.sum()), survey.labels < len(space.means) - 2
-    space.fit(survey.features, survey.labels, images)
+def fit_space(space: GaussianClassModel, bank: FeatureBank) -> HeldOut:
+    """Fits `space`, and scores each image without its fold, so that five images a class calibrate themselves."""
+    images, of_a_class = int(bank.unaugmented.sum()), bank.labels < len(space.means) - 2
+    space.fit(bank.features, bank.labels, images)
     trial, parts = deepcopy(space), []
-    for fold in survey.folds.unique():
-        kept = survey.folds != fold
-        scored = ~kept & survey.unaugmented & of_a_class & torch.isin(survey.labels, survey.labels[kept])
+    for fold in bank.folds.unique():
+        kept = bank.folds != fold
+        scored = ~kept & bank.unaugmented & of_a_class & torch.isin(bank.labels, bank.labels[kept])
         if scored.any():
-            trial.fit(survey.features[kept], survey.labels[kept], images)
-            parts.append(_scored(trial, survey, scored))
+            trial.fit(bank.features[kept], bank.labels[kept], images)
+            parts.append(_score(trial, bank, scored))
     if not parts:  # one image a class: its augmented views are all there is
-        return _scored(space, survey, of_a_class)
+        return _score(space, bank, of_a_class)
     return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _scored(space: GaussianClassModel, survey: Survey, chosen: Tensor) -> HeldOut:
-    whitened = space(survey.features[chosen])
-    return HeldOut(F.linear(whitened, *space.discriminant()), survey.labels[chosen], space.place(whitened).distances)
+def _score(space: GaussianClassModel, bank: FeatureBank, chosen: Tensor) -> HeldOut:
+    whitened = space(bank.features[chosen])
+    return HeldOut(F.linear(whitened, *space.discriminant()), bank.labels[chosen], space.place(whitened).distances)
 
 
 def best_temperature(logits: Tensor, labels: Tensor) -> Tensor:
-    """The divisor of the logits with the least cross-entropy.
+    """Returns the divisor of the logits with the least cross-entropy.
 
     n right answers out of n don't prove certainty, so the targets keep Platt's doubt of 1 / (n + 2).
     """

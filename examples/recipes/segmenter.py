@@ -1,6 +1,6 @@
-"""Pretrains the finder inside sheet-defect-net, to mark made-up flaws on drawn surfaces and on real photographs.
+"""Pretrains the segmenter that lines start from, to mark made-up flaws on drawn surfaces and on real photographs.
 
-python examples/recipes/finder.py out/sheet-defect-net.safetensors --data tools/train
+python examples/recipes/segmenter.py indzoo/weights/start/segmenter.safetensors --data tools/train
 """
 
 import argparse
@@ -13,17 +13,18 @@ import torch
 from lightning import LightningModule, Trainer, seed_everything
 from torch.utils.data import DataLoader
 
-import indzoo
 from indzoo.camera import Camera
 from indzoo.io.files import find_files
-from indzoo.losses.finding import Aims, finding_loss, naming_loss
+from indzoo.losses import DefectSegmentationLoss
 from indzoo.models.muon import Muon
+from indzoo.models.sheet_defect_net.segmenter import class_numbers, segmentation_loss
 from indzoo.networks.segmenter import Segmenter
 from indzoo.simulate.flaws import SHAPES, add_flaw, log_uniform
 from indzoo.simulate.surfaces import draw_surface
+from indzoo.weights.format import FORMAT_VERSION, write_weights
 
 CARD = {
-    "recipe": "examples/recipes/finder.py",
+    "recipe": "examples/recipes/segmenter.py",
     "data": "Made-up flaws, three quarters on drawn surfaces and the rest on 237 real photographs of tools: Nonastreda "
     "and Mudestreda samples (H. Truchan, Z. Ahmadi et al., Data in Brief 2025; GitHub hubtru/Impala and hubtru/Minape) "
     "and turning inserts (GitHub khazzan/toolwearID).",
@@ -70,14 +71,15 @@ class Batches:
 class Pretraining(LightningModule):
     def __init__(self) -> None:
         super().__init__()
-        self.finder = Segmenter(len(SHAPES), imagenet=True)
-        torch.nn.init.constant_(self.finder.head.flaw.bias, -3)
+        self.segmenter = Segmenter(len(SHAPES), imagenet=True)
+        torch.nn.init.constant_(self.segmenter.head.flaw.bias, -3)
         self.recent: list[float] = []
 
     def training_step(self, batch: tuple[torch.Tensor, torch.Tensor], step: int) -> torch.Tensor:
         pictures, targets = batch
-        maps, aims = self.finder(pictures), Aims.of(targets)
-        loss = finding_loss(maps.flaw[:, 0], aims) + naming_loss(maps.kinds, aims)
+        loss = segmentation_loss(
+            self.segmenter(pictures), class_numbers(targets), DefectSegmentationLoss(class_weight=0.3)
+        )
         self.recent.append(loss.item())
         if len(self.recent) == 200:
             print(f"step {step + 1}: loss {np.mean(self.recent):.3f}, {time.process_time():.0f} CPU s", flush=True)
@@ -85,10 +87,10 @@ class Pretraining(LightningModule):
         return loss
 
     def configure_optimizers(self):
-        # The trunk learns slowly, and so keeps most of what ImageNet taught it about things that we can't draw.
+        # The backbone learns slowly, and so keeps most of what ImageNet taught it about things that we can't draw.
         # With its norms folded in, its layers differ widely in scale, so each has a rate in proportion.
-        groups = [{"params": list(self.finder.head.parameters()), "lr": 8e-3}]
-        for weights in self.finder.trunk.parameters():
+        groups = [{"params": list(self.segmenter.head.parameters()), "lr": 8e-3}]
+        for weights in self.segmenter.trunk.parameters():
             groups.append({"params": [weights], "lr": 8e-3 * float(weights.detach().std())})
         optimizer = Muon(groups, 0)
         rates, steps = [group["lr"] for group in groups], self.trainer.max_steps
@@ -98,18 +100,17 @@ class Pretraining(LightningModule):
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
-def put_into(weights: Path, trained: dict[str, torch.Tensor], training: str) -> None:
-    """Adds the finder to a classifier's file. The kinds of made-up flaw were only there to learn from."""
-    model = indzoo.load(weights)
-    model.finder = Segmenter()
-    model.finder.load_state_dict({name: value for name, value in trained.items() if "kinds" not in name}, strict=False)
-    model.card["finder"] = CARD | {"training": training}
-    model.save(weights)
+def save(trained: dict[str, torch.Tensor], path: Path, training: str) -> None:
+    """Writes the segmenter without its class outputs: the shapes of made-up flaw were only there to learn from."""
+    segmenter = Segmenter()
+    segmenter.load_state_dict({name: value for name, value in trained.items() if "kinds" not in name}, strict=False)
+    header = {"format": FORMAT_VERSION, "class": "Segmenter", "arguments": {}, "camera": {}, "seen": {}}
+    write_weights(path, header | {"card": CARD | {"training": training}}, segmenter.state_dict())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("weights", type=Path, help="what sheet_defect_net.py wrote; the finder is added to it")
+    parser.add_argument("weights", type=Path, help="the file to write")
     parser.add_argument("--data", type=Path, required=True, help="a folder of photographs")
     parser.add_argument("--steps", type=int, default=3000)
     options = parser.parse_args()
@@ -119,4 +120,4 @@ if __name__ == "__main__":
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
     trainer = Trainer(max_steps=options.steps, devices=1, gradient_clip_val=2, **quiet)
     trainer.fit(model, DataLoader(Batches(photos, options.steps), batch_size=None))
-    put_into(options.weights, model.finder.state_dict(), f"{options.steps} steps, {time.process_time():.0f} s of CPU")
+    save(model.segmenter.state_dict(), options.weights, f"{options.steps} steps, {time.process_time():.0f} s of CPU")
