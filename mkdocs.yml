@@ -26,4 +26,5 @@ nav:
   - benchmarks.md
   - speed.md
   - api.md
+  - architecture.md
   - adding-a-model.md

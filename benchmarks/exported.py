@@ -23,7 +23,7 @@ import pool_hed
 import tool_sr
 from belt_cyclegan import count_hits
 from common import run, table
-from lines import fitted
+from lines import fit_line
 from speed_inference import SIZES, picture
 from timing import seconds
 from tyre_inspection import SOUND_ROWS, scans
@@ -111,7 +111,7 @@ def line_cost(data: Path) -> None:
     """Scores lines that are calibrated on their training images. A file that the check refuses is scored too."""
     rows = {}
     for line in ("commutator", "tile"):
-        model, _ = fitted(data, f"{line}/masks", 0)
+        model, _ = fit_line(data, line, "labels", 0)
         files, path = find_files(data / "lines" / line / "test"), SCRATCH / f"{line}.onnx"
         good, drifts = np.array([file.parent.name == "good" for file in files]), []
 

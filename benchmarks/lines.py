@@ -210,5 +210,4 @@ def speed(data: Path) -> None:
 
 if __name__ == "__main__":
     keep_freed_memory(True)  # as the command line does, and for the peers too
-    KEEP.mkdir(parents=True, exist_ok=True)
     run(__doc__, ours=ours, faults=faults, peers=peers, unet=unet, speed=speed)
