@@ -72,6 +72,8 @@ class DataRequirements:
     """The job's own record, such as `ToolRequirements`."""
     classes: Sequence[str] = ()
     """The classes that it knows already."""
+    saved_options: Mapping[str, Any] = field(default_factory=dict)
+    """The camera's set-up that is saved with it, with the frame sizes that this was made for."""
 
     def for_job[JobT](self, kind: type[JobT]) -> JobT:
         """Returns `job` if it is of this kind, and otherwise the kind's defaults."""

@@ -24,6 +24,7 @@ from indzoo.data.splits import SPLITS
 from indzoo.data.store import StoredImage
 from indzoo.errors import InputError
 from indzoo.exchange import DataRequirements, DatasetInfo, Learner
+from indzoo.pipelines.frame_size import check_saved_options
 from indzoo.results.checking import Expected
 from indzoo.weights.catalogue import FAMILIES
 
@@ -116,14 +117,14 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         """Whether a callback gives it new labels or hard negatives during a fit, which loader processes must see."""
         return False
 
-    def camera_images(self) -> list[StoredImage]:
-        """Returns the training images that are frames of the camera that `predict` will see."""
-        return [example.image for example in self.splits["train"]]
+    def camera_images(self, examples: list[ExampleT]) -> list[StoredImage]:
+        """Returns those of the examples' images that are frames of the camera that `predict` will see."""
+        return [example.image for example in examples]
 
     def found(self) -> DatasetInfo:
         """Returns what the model is told of the data before a fit."""
         camera = self.camera()
-        sizes = [image.whole_size for image in self.camera_images() if image.whole_size]
+        sizes = [image.whole_size for image in self.camera_images(self.splits["train"]) if image.whole_size]
         return DatasetInfo(
             bit_depth=camera.bit_depth,
             roi=camera.roi,
@@ -180,6 +181,9 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
             raise InputError(f"{self.root} has a val or test folder, but no train folder with images.")
         if stage == "fit":
             self._check_nothing_is_forgotten()
+            self._check_frame_sizes(self.splits["train"] + self.splits["val"])
+        if stage == "test" and self.root and self.needs.saved_options:
+            self._check_frame_sizes(self.test_examples())
         self.prepare_for(model, stage)
         if stage == "fit" and isinstance(model, Learner):
             model.adapt_to(self.found())
@@ -197,6 +201,11 @@ class DataModule[ExampleT: Example](ImageSet[ExampleT], LightningDataModule):
         jobs = {base.__name__ for base in type(self).__mro__} & {family.data for family in FAMILIES}
         if self.needs.data and jobs and self.needs.data not in jobs:
             raise InputError(f"{model} needs a {self.needs.data}, not a {type(self).__name__}.")
+
+    def _check_frame_sizes(self, examples: list[ExampleT]) -> None:
+        given = self.given_options if self.roi is None else {*self.given_options, "roi"}
+        sizes = {image.path: image.whole_size for image in self.camera_images(examples)}
+        check_saved_options(self.needs.saved_options, given, sizes)
 
     def test_cases(self, most: int | None = None) -> Iterator[tuple[Frame, Expected]]:
         """Yields the `test_case` of every test example, or of at `most` so many at even steps."""

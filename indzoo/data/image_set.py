@@ -43,6 +43,8 @@ class ImageSet[ExampleT: Example]:
                 raise InputError(f"{path} does not exist.")
         self.may_forget = True
         """Whether a model may learn from this data although it lacks the model's earlier data. `fit` says no."""
+        self.given_options: set[str] = set()
+        """The camera's options that came with the running `fit` or `test`, and so hold for frames of any size."""
         self.forgotten: str | None = None
         self.group, self.bit_depth, self.seed, self.roi = group, bit_depth, seed, roi
         self.needs = DataRequirements()

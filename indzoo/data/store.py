@@ -51,7 +51,7 @@ class StoredImage:
     def frame(self) -> Frame:
         if self.pixels is None:
             return self.camera.capture(str(self.path))
-        return Frame(self.pixels, self.white, self.path, origin=self.origin)
+        return Frame(self.pixels, self.white, self.path, origin=self.origin, whole_size=self.whole_size)
 
 
 def _kept_channels(pixels: np.ndarray, keep_colour: bool) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What every model does alike as a LightningModule: run its network for `predict`, and meet its data in a fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -155,7 +155,12 @@ class Model[ResultT: Result](SaveableModule, Predictor[ResultT]):
             seen=self.provenance.seen,
             taught=self.provenance.taught,
             taught_from=self.provenance.taught_from,
+            saved_options=dict(self.camera),
         )
+
+    def check_options(self, names: Iterable[str]) -> None:
+        """Refuses those of the camera's options that its job would not use."""
+        self.pipeline().check_options(names, JobOptions())
 
     def adapt_to(self, found: DatasetInfo) -> None:
         """Takes on what a DataModule found in the training images, before the first step."""

@@ -1,12 +1,14 @@
 """A roi or a scale belongs to one frame size. On frames of another, it would give wrong millimetres or miss defects."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from indzoo.camera import Camera, Frame
+from indzoo.camera.options import TRAINED_SIZES
+from indzoo.errors import raise_all
 
 SIZE_BOUND_OPTIONS = ("roi", "mm_per_pixel", "rectangle")
 
@@ -78,6 +80,26 @@ class FrameSizeCheck:
         if self.trained is None or "roi" not in self.saved:
             return camera
         return _SavedRoiCamera(**vars(camera), trained=self.trained)
+
+
+def check_saved_options(
+    saved: Mapping[str, Any], given: Collection[str], sizes: Mapping[Any, Sequence[int] | None]
+) -> None:
+    """Refuses a data set's images, given as their sizes by name, if a `saved` option was set for another size.
+
+    The options that are `given` anew hold for any size.
+    """
+    names = [name for name in SIZE_BOUND_OPTIONS if saved.get(name) is not None and name not in given]
+    if not names or not saved.get(TRAINED_SIZES):
+        return
+    trained = SizeRange(*saved[TRAINED_SIZES])
+    others = [f"{name} is {_in_words(size)}" for name, size in sizes.items() if size and not trained.allows(size)]
+    flags = " and ".join("--" + name.replace("_", "-") for name in names)
+    raise_all(
+        f"The saved {' and '.join(names)} was set for frames of {trained}, and some images have another size. "
+        f"Leave those out, or give {flags} again: the value for these images, or none.",
+        others,
+    )
 
 
 @dataclass(kw_only=True)

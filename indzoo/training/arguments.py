@@ -4,6 +4,8 @@ import inspect
 import multiprocessing
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -13,11 +15,13 @@ from lightning import Callback, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from indzoo.camera import SAVED_OPTIONS, split_options
+from indzoo.camera.options import JOB_OPTIONS
 from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.errors import InputError, check_names
 from indzoo.models.base import Model
 from indzoo.networks.device import choose_device
+from indzoo.pipelines.base import Pipeline
 from indzoo.weights.catalogue import CLASS_MODULES, family_of
 
 _TRAINER_OPTIONS = inspect.signature(Trainer).parameters
@@ -37,6 +41,8 @@ def split_arguments(
     check_names(options, [*SAVED_OPTIONS, *sorted(data_options), *_TRAINER_OPTIONS])
     camera = {name: options[name] for name in SAVED_OPTIONS if options.get(name) is not None}
     split_options(camera)  # it refuses bad values before the data is read
+    if not_for_every_job := camera.keys() & JOB_OPTIONS - set(Pipeline.takes):
+        model.check_options(sorted(not_for_every_job))
     if from_folder:
         data = data_class(data, **{name: value for name, value in options.items() if name in data_options})
     if not isinstance(data, DataModule):
@@ -50,6 +56,17 @@ def split_arguments(
     callbacks = for_trainer.get("callbacks") or []
     for_trainer["callbacks"] = [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
     return data, camera, for_trainer
+
+
+@contextmanager
+def telling(data: DataModule[Any], camera: dict[str, Any], forget: bool = False) -> Iterator[None]:
+    """Tells the data, for one call, which options came with that call, and whether the model may forget."""
+    before = data.given_options, data.may_forget
+    data.given_options, data.may_forget = set(camera), forget
+    try:
+        yield
+    finally:
+        data.given_options, data.may_forget = before
 
 
 def _device_options(options: dict[str, Any], mixed_precision: bool) -> dict[str, Any]:

@@ -86,6 +86,8 @@ def compare(old: Model[Any], new: Model[Any], data: DataModule[Any]) -> list[Com
     """Scores both models on held-out images. `new` was fitted from `old`, so it knows which either has seen."""
     comparisons, cause = [], "None of the held-out images has a label."
     try:
+        if old.header()["camera"].get("roi") != new.header()["camera"].get("roi"):
+            raise InputError("Their rois differ, so they don't see the same pictures. Run `indzoo test` on each.")
         data.meet(new, "test")
         comparisons.append(_compare_on(old, new, data, data.which_are_tested()))
     except InputError as error:

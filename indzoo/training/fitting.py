@@ -19,7 +19,7 @@ from indzoo.data.image_set import Roots
 from indzoo.errors import InputError
 from indzoo.io.files import PathLike, mark_as_output, set_aside
 from indzoo.models.base import Model
-from indzoo.training.arguments import device_after, new_trainer, split_arguments
+from indzoo.training.arguments import device_after, new_trainer, split_arguments, telling
 from indzoo.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
 from indzoo.training.comparing import compare
 from indzoo.training.settings_hash import constructor_arguments, hash_settings
@@ -47,13 +47,14 @@ def fit(
     with the new ones on held-out images.
 
     `options` are the Trainer's and, given a folder, the DataModule's. `roi`, `bit_depth`, `mm_per_pixel` and
-    `direction` are saved with the weights, and are then `predict`'s defaults.
+    `direction` are saved with the weights, and are then `predict`'s defaults. To fit again on frames of another
+    size, give a saved `roi` or scale anew.
     """
     out = weights_path(out)
     data, camera, options = split_arguments(model, data, options)
     if not options.get("enable_checkpointing", True):
         raise InputError("`fit` needs its checkpoints. To train without them, use a plain Trainer.")
-    with _remembering_start(model, camera) as start, _allowing(data, forget):
+    with _remembering_start(model, camera) as start, telling(data, camera, forget):
         # Only the very same job may resume, so its checkpoints live under a name made from its settings.
         job = _job_name(model, start.header, data, options | camera)
         trainer = _train_and_save(model, data, out, job, options)
@@ -107,15 +108,6 @@ def _remembering_start(model: Model[Any], camera: dict[str, Any]) -> Iterator[_S
 
 def _copy_to_predict(model: Model[Any]) -> Model[Any]:
     return deepcopy(model, {id(model.loss): None, id(model.pictures): {}}).eval()
-
-
-@contextmanager
-def _allowing(data: DataModule[Any], forget: bool) -> Iterator[None]:
-    before, data.may_forget = data.may_forget, forget
-    try:
-        yield
-    finally:
-        data.may_forget = before
 
 
 def _print_comparison(old: Model[Any], new: Model[Any], data: DataModule[Any], trainer: Trainer) -> None:

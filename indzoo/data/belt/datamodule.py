@@ -139,8 +139,8 @@ class BeltDataModule(DataModule[BeltExample]):
             self.splits["train"] += [example for example in self.splits[split] if example.marks]
             self.splits[split] = [example for example in self.splits[split] if not example.marks]
 
-    def camera_images(self) -> list[StoredImage]:
-        return [example.image for example in self.splits["train"] if not isinstance(example, BeltTile)]
+    def camera_images(self, examples: list[BeltExample]) -> list[StoredImage]:
+        return [example.image for example in examples if not isinstance(example, BeltTile)]
 
     def has_label(self, example: BeltExample) -> bool:
         return bool(example.marks)

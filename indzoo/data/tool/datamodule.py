@@ -207,8 +207,8 @@ class ToolDataModule(DataModule[ToolExample]):
         high = example.image.frame().grey(_box((size[0] - rows) // 2, (size[1] - columns) // 2, rows, columns))
         return self._degrade(high, example, rng)[None], high[None]
 
-    def camera_images(self) -> list[StoredImage]:
-        return [example.low or example.image for example in self.splits["train"]]
+    def camera_images(self, examples: list[ToolExample]) -> list[StoredImage]:
+        return [example.low or example.image for example in examples]
 
     def has_label(self, example: ToolExample) -> bool:
         return example.low is not None  # a real pair teaches a lens, which sharp images alone would unteach

@@ -1,6 +1,6 @@
 """Outlining a wear land and its cutting edge with a pretrained segmenter, all of which learns the rig."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -161,6 +161,9 @@ class ToolWear(Model[Wear]):
     def needs(self) -> DataRequirements:
         self._load_sharpener()
         return replace(super().needs(), job=WearRequirements(sharpens=self.sharpener is not None))
+
+    def check_options(self, names: Iterable[str]) -> None:
+        WearPipeline(rig={}).check_options(names, JobOptions())  # it may have learnt no rig yet
 
     def adapt_to(self, found: DatasetInfo) -> None:
         super().adapt_to(found)
