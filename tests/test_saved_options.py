@@ -91,3 +91,20 @@ def test_an_option_of_another_job_is_refused_before_any_data_is_read(make, optio
         indzoo.fit(model, "no-folder", "a.safetensors", **options)
     with pytest.raises(indzoo.InputError, match=cause):
         indzoo.test(model, "no-folder", **options)
+
+
+@pytest.mark.parametrize("options", [{"unlabelled": "welds/test"}, {"simulated_share": 0.5}])
+def test_the_papers_augmentation_refuses_what_only_the_wide_one_uses(welds, options):
+    with pytest.raises(indzoo.InputError, match=f"would not use {next(iter(options))}"):
+        indzoo.PoolDataModule(welds, "paper", **options).setup("fit")
+
+
+def test_a_share_in_per_cent_is_refused(welds):
+    with pytest.raises(indzoo.InputError, match="between 0 and 1"):
+        indzoo.PoolDataModule(welds, simulated_share=25)
+
+
+def test_tiles_refuse_the_columns_of_whole_scans():
+    photos("trainA/a.png", "trainB/b.png")
+    with pytest.raises(indzoo.InputError, match="has tiles"):
+        indzoo.BeltDataModule(".", belt=(0, 50)).setup("fit")

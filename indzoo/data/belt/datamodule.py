@@ -127,6 +127,8 @@ class BeltDataModule(DataModule[BeltExample]):
             pairs = zip(store.read(labelled), labelled, strict=True)
             scans = [read_scan(image, record, self.belt, self.sidewall) for image, record in pairs]
             return by_split(scans, [record.split for record in labelled]) | {NOTES: label_notes(labelled)}
+        if (self.belt or self.sidewall) and len(self.roots) == 1:
+            raise InputError(f"belt and sidewall are columns of whole scans, and {root} has tiles. Leave them out.")
         train: list[BeltExample] = [BeltTile(image, belt=[(0, image.size[1])]) for image in read_tiles("traina")]
         train += [BeltTile(image, sidewall=[(0, image.size[1])]) for image in read_tiles("trainb")]
         test: list[BeltExample] = [BeltTile(image) for image in read_tiles("testa")]

@@ -31,6 +31,7 @@ from indzoo.simulate.welds import SceneCache
 
 _PAPER_SAMPLES = 48  # of each frame, in an epoch
 _UNLABELLED_FOLDERS = {"unlabelled", "unlabeled"}
+_SIMULATED_SHARE = 0.25
 _MOST_UNLABELLED = 24  # evenly spaced frames; all are outlined again in each epoch
 _PSEUDO_LABELLED_SHARE = 0.4  # of the real samples, at most
 _SLOWER_DRAWING = 16  # than in a run of simulated frames alone, as few are needed to remind a model
@@ -77,7 +78,7 @@ class PoolDataModule(DataModule[PoolExample]):
         self,
         root: Roots | None,
         augmentation: str | None = None,
-        simulated_share: float = 0.25,
+        simulated_share: float = _SIMULATED_SHARE,
         batch_size: int | None = None,
         epoch_samples: int | None = None,
         group: str | None = None,
@@ -91,6 +92,8 @@ class PoolDataModule(DataModule[PoolExample]):
         super().__init__(root, batch_size, epoch_samples, group, bit_depth, num_workers, seed, roi)
         if augmentation not in (None, "wide", "paper"):
             raise InputError(f"augmentation must be 'wide' or 'paper', not {augmentation!r}.")
+        if not 0 <= simulated_share <= 1:
+            raise InputError(f"simulated_share must lie between 0 and 1, not {simulated_share}.")
         self._augmentation, self.simulated_share = augmentation, simulated_share
         self.unlabelled, self.sides = unlabelled, sides
         self.scenes = SceneCache(seed)
@@ -153,8 +156,15 @@ class PoolDataModule(DataModule[PoolExample]):
 
     def prepare(self, stage: str | None) -> None:
         if stage == "fit":
+            self._check_wide_options()
             self.pseudo_labelled = []
             self.unlabelled_images = self._read_unlabelled() if self.augmentation == "wide" else []
+
+    def _check_wide_options(self) -> None:
+        asks_for_simulated = self.simulated_share not in (0, _SIMULATED_SHARE)
+        if self.augmentation == "paper" and (self.unlabelled or asks_for_simulated):
+            name = "unlabelled" if self.unlabelled else "simulated_share"
+            raise InputError(f"The paper's augmentation would not use {name}. Leave it out, or give augmentation=wide.")
 
     def _read_unlabelled(self) -> list[StoredImage]:
         files = self._given_unlabelled() or self.unlabelled_files
