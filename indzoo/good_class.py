@@ -55,6 +55,11 @@ def means_any_defect(name: str) -> bool:
     return means_reject(name) or bool(re.fullmatch(_DEFECT, _words(name)))
 
 
+def are_yes_and_no(names: Iterable[str]) -> bool:
+    """Return whether the classes are the two answers to a question, which may be "good?" or "defective?"."""
+    return set(map(_plain, names)) in ({"0", "1"}, {"yes", "no"}, {"y", "n"}, {"true", "false"})
+
+
 def mentions_defect(name: str) -> bool:
     return bool(re.search(rf"\b({_REJECT}|{_DEFECT})\b", _words(name)))
 

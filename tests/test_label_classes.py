@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from label_files import CORNER, labelme, photos, shape, write
 
@@ -186,6 +187,8 @@ def test_a_box_named_ok_marks_a_good_part():
         ("uncracked", "crack", False),
         ("GoodParts", "crack", False),
         ("OK品", "crack", False),
+        ("0", "1", False),
+        ("No", "Yes", False),
     ],
 )
 def test_an_unclear_good_class_is_a_question_that_normal_class_answers(good, other, is_outlined):
@@ -305,3 +308,50 @@ def test_a_later_save_of_the_same_page_takes_back_what_it_lacks(folder, second_n
     correct(files[1], {"today/d.png" if repeats else "today/e.png": "good"}, 2, sessions[1])
     labels, _ = learnt("line") if folder == "line" else learnt("line", *files)
     assert labels.get("c") == (None if is_undone else "crack")
+
+
+def test_frames_of_one_scene_with_no_good_class_are_a_question():
+    photos(*(f"line/{folder}/{folder}{number}.png" for folder in ("Gutteile", "Kratzer") for number in range(5)))
+    with pytest.raises(InputError, match=r"Gutteile or Kratzer\?.*same scene"):
+        learnt("line")
+    assert "Good parts: Gutteile" in learnt("line", normal_class="Gutteile")[1]
+    shutil.move("line", "defects")
+    assert "No class is taken for good parts" in learnt("defects")[1]
+
+
+def write_noise(side, **counts):
+    rng = np.random.default_rng(0)
+    for folder, count in counts.items():
+        for number in range(count):
+            write(f"{folder}/{number}.png", rng.integers(256, size=(side, side), dtype=np.uint8))
+
+
+def test_large_frames_that_are_mostly_of_one_class_are_a_question():
+    write_noise(240, Gutteile=20, Kratzer=5)
+    with pytest.raises(InputError, match="most of them are 'Gutteile'"):
+        learnt()
+
+
+@pytest.mark.parametrize(("side", "dents"), [(64, 5), (240, 20)])
+def test_crops_of_defects_need_no_answer(side, dents):
+    write_noise(side, Delle=dents, Kratzer=20)
+    assert "No class is taken for good parts" in learnt()[1]
+
+
+@pytest.mark.parametrize(
+    ("tool", "document"),
+    [
+        ("Label Studio", [{"annotations": [{"result": [{"from_name": "label", "to_name": "image", "value": {}}]}]}]),
+        ("VIA", {"b.png1": {"filename": "b.png", "regions": [{"shape_attributes": {"name": "rect"}}]}}),
+        ("Supervisely", {"objects": [{"classTitle": "crack", "geometryType": "polygon"}]}),
+        ("Datumaro", {"categories": {}, "items": [{"id": "b", "annotations": [{"label_id": 0}]}]}),
+        ("Create ML", [{"image": "b.png", "annotations": [{"label": "crack", "coordinates": {}}]}]),
+    ],
+)
+def test_outlines_in_a_format_that_is_not_read_are_never_dropped_silently(tool, document):
+    photos("good/a.png", "crack/b.png")
+    write("export.json", document)
+    with pytest.raises(InputError, match=f"{tool}'s format"):
+        learnt()
+    labelled("crack/b", CRACK)
+    assert learnt()[0] == {"a": "good", "b": "crack"}

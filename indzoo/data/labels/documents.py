@@ -20,6 +20,25 @@ from indzoo.errors import InputError
 
 DOCUMENT_SUFFIXES = frozenset({".json", ".xml", ".txt", ".csv", ".names", ".labels", *SETTINGS_SUFFIXES})
 _SIGNS_OF_ANNOTATION = re.compile(rb'"(shapes|annotations|categories|file_name)"|<annotations?[ >]')
+_SIGNS_OF_UNREAD_FORMATS = {
+    "Label Studio": ('"from_name"', '"to_name"'),
+    "VIA": ('"shape_attributes"',),
+    "Supervisely": ('"geometryType"',),
+    "Datumaro": ('"items"', '"label_id"'),
+    "Create ML": ('"annotations"', '"coordinates"'),
+}
+
+
+def unread_formats(files: list[Path]) -> list[str]:
+    """Return a problem for each JSON file of a labelling tool whose format is not read."""
+    problems: list[str] = []
+    for file in files:
+        with collect_errors(problems, file):
+            text = file.read_text("ascii", "ignore") if file.suffix.lower() == ".json" else ""
+            for tool, signs in _SIGNS_OF_UNREAD_FORMATS.items():
+                if all(sign in text for sign in signs):
+                    raise InputError(f"{file} is in {tool}'s format, which is not read. Export as COCO, YOLO or VOC.")
+    return problems
 
 
 def read_document(file: Path, images: Images, problems: list[str]) -> list[Annotation]:

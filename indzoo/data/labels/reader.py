@@ -14,6 +14,7 @@ from indzoo.data.labels.documents import (
     read_all_settings,
     read_document,
     stated_splits,
+    unread_formats,
 )
 from indzoo.data.labels.layout import Layout, is_label_folder, spelling_clashes
 from indzoo.data.labels.mask_files import find_masks
@@ -98,6 +99,8 @@ def _read_folder(root: Path, problems: list[str]) -> tuple[list[Labelled], list[
     if not one_file:
         annotations += read_masks([path for path in pictures if path in masks], documents, problems)
         annotations += read_yolo(documents, settings, images.has_namesake, problems)
+    if not annotations and not problems:  # class folders would be learnt without their outlines
+        problems += unread_formats([root] if one_file else documents)
     splits = listed_splits(documents, stated, images, problems)
 
     # Beside a table's images there may be others, and their annotations don't matter.

@@ -18,10 +18,12 @@ from indzoo.camera import Box
 from indzoo.data.examples import Example, by_split
 from indzoo.data.labels import Labelled, Shape, label_notes, read_labelled
 from indzoo.data.labels.reader import assumed_note
+from indzoo.data.sheet.whole_frames import sign_of_a_line
 from indzoo.data.store import ImageStore, StoredImage
 from indzoo.errors import InputError, counted, raise_all, suggest
 from indzoo.good_class import (
     GOOD_NAMES,
+    are_yes_and_no,
     may_mean_good,
     means_any_defect,
     means_batch,
@@ -137,7 +139,23 @@ class SheetLabels:
         """Return one root's examples by split."""
         records = [record for record in self._records[root] if self._classes[record]]
         examples = [self._example(record, image) for record, image in zip(records, store.read(records), strict=True)]
+        self._check_are_crops(root, examples)
         return by_split(examples, [record.split for record in records])
+
+    def _check_are_crops(self, root: Path, examples: list[SheetExample]) -> None:
+        """Stop if no class is good, and yet the images look like a line's frames. This holds in any language."""
+        folder = root if root.is_dir() else root.parent
+        if self._good_names or self._named or means_any_defect(folder.resolve().name):
+            return
+        if any(example.shapes or example.image.corrected or example.label == self.good for example in examples):
+            return
+        labels = [example.label for example in examples]
+        candidates = sorted(name for name in set(labels) - self._model_classes if not mentions_defect(name))
+        if candidates and (sign := sign_of_a_line([example.image for example in examples], labels)):
+            raise InputError(
+                f"Which class is that of good parts: {' or '.join(candidates)}? The images look like a line's frames: "
+                f"{sign}. No class is named good, so {_NAME_IT}. If all are defects, rename {folder} to defects."
+            )
 
     def _example(self, record: Labelled, image: StoredImage) -> SheetExample:
         """Make an example. An outline outranks its image's folder, and one outside the roi is no defect."""
@@ -333,7 +351,7 @@ class SheetLabels:
                 unclear |= self._outlined
             remedy = "outline an image of each, under its defect's name"
         else:
-            unclear = labels if any(map(means_any_defect, labels)) else set()
+            unclear = labels if any(map(means_any_defect, labels)) or are_yes_and_no(labels) else set()
             remedy = "name each folder after its defect"
         if candidates := sorted(name for name in unclear & new if not mentions_defect(name)):
             raise InputError(
