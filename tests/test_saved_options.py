@@ -108,3 +108,15 @@ def test_tiles_refuse_the_columns_of_whole_scans():
     photos("trainA/a.png", "trainB/b.png")
     with pytest.raises(indzoo.InputError, match="has tiles"):
         indzoo.BeltDataModule(".", belt=(0, 50)).setup("fit")
+
+
+@pytest.mark.parametrize(("saved", "option"), [({"mm_per_pixel": 0.1}, "--mm-per-pixel"), (RECTANGLE, "--rectangle")])
+def test_none_drops_a_saved_scale(cli, welds, saved, option):
+    pool_model(**saved).save("a.safetensors")
+    assert cli(f"predict a.safetensors welds/test/b.png --out out {option} none")[0] == 0
+    assert "another resolution" not in Path("out/results.csv").read_text("utf-8")
+
+
+def test_a_config_that_is_nested_very_deep_is_named(cli):
+    write("deep.yaml", "roi: " + "[" * 600)
+    assert "deep.yaml is not YAML" in cli("predict m s --config deep.yaml")[0]

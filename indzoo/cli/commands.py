@@ -214,6 +214,8 @@ def _drop_saved(model: Any, options: Options) -> None:
     for name, value in options.items():
         if value is None and name in model.camera:
             model.camera[name] = None
+            if name == "rectangle":
+                model.camera["rectangle_mm"] = None
 
 
 def parse(name: str, words: Sequence[str]) -> dict[str, Any]:

@@ -98,7 +98,7 @@ class CommandParser:
         """Yields a file's options as they would be typed."""
         try:
             config = yaml.safe_load(user_path(file).read_bytes()) or {}
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, RecursionError) as error:
             raise InputError(f"{file} is not YAML: {error}") from None
         if not isinstance(config, dict):
             raise InputError(f"{file} must hold one option a line, as `name: value`.")
@@ -112,8 +112,10 @@ class CommandParser:
         return name
 
     def _as_json_list(self, name: str, value: str) -> str:
-        """Turns `a,b` into a list if the option's type takes one. Any other value is returned as it is."""
+        """Turns `a,b` into a list if the option's type takes one, and `none` into null unless it takes text."""
         kinds = [kind for kind in self.types[name] if kind is not NoneType]
+        if value == "none" and NoneType in self.types[name] and set(kinds) <= {int, float}:
+            return "null"
         lists = [kind for kind in kinds if get_origin(kind) in (tuple, list, Sequence)]
         takes_a_path = any(get_origin(kind) is os.PathLike for kind in kinds)  # a file's name may hold a comma
         if not lists or takes_a_path or value == "null" or value.startswith(("[", "{")):
