@@ -19,8 +19,9 @@ _PERHAPS_GOOD = re.compile(
 _NEGATED = re.compile(r"(?:no|non|not|un|without|无) ?(.+)|(.+?) ?(?:free|less)")
 _REJECT = r"ng|n ?ok|n ?i ?o|not? ?(good|ok)|bad|fail(s|ed)?|reject(s|ed)?|scrap|ausschuss|不合格品?|不良品?|次品"
 _DEFECT = r"defect(s|ive)?|faulty|abnormal|anomal(y|ies|ous)|缺陷"
+_UNCHECKED = r"un(sorted|checked|reviewed|label+ed)|to ?do|(to )?review|to ?(check|label|sort)|未标注|待标注"
 _BATCH = re.compile(
-    r"((week|kw|day|shift|batch|lot|coil) ?\d[\d ]*)|20\d\d ?[01]\d( ?[0-3]\d)?|un(sorted|checked|reviewed)|to ?do"
+    r"((week|wk|[ck]w|day|shift|batch|lot|coil) ?\d[\d ]*)|第 ?\d+ ?[周天批]|20\d\d ?[01]\d( ?[0-3]\d)?"
 )
 
 
@@ -66,7 +67,12 @@ def mentions_defect(name: str) -> bool:
 
 def means_batch(name: str) -> bool:
     """Return whether a folder's name says only when its images were taken, or that nobody has sorted them."""
-    return bool(_BATCH.fullmatch(_plain(name)))
+    return bool(_BATCH.fullmatch(_plain(name))) or means_unchecked(name)
+
+
+def means_unchecked(name: str) -> bool:
+    """Return whether a folder's name says that nobody has looked at its images yet."""
+    return bool(re.fullmatch(_UNCHECKED, _words(name)))
 
 
 def _plain(name: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from label_files import CORNER, labelme, photos, shape, write
+from label_files import CORNER, coco, labelme, photos, shape, write
 
 import indzoo
 from indzoo.data.sheet.examples import SheetLabels
@@ -129,6 +129,27 @@ def test_images_that_are_good_only_for_being_empty_are_counted(folder):
     assert "Taken as good only because no label marks anything: 2 images" in printed
 
 
+@pytest.mark.parametrize("folder", ["todo", "unlabelled", "To_Check_2", "待标注"])
+def test_an_empty_image_that_nobody_has_looked_at_is_left_out(folder):
+    write_coco(["images/a"], ["images/b", f"{folder}/c"])
+    labels, printed = learnt()
+    assert labels == {"a": "crack", "b": "good"}
+    assert "Left out: 1 image" in printed
+
+
+def test_an_empty_image_that_is_named_as_a_reject_stops_the_fit():
+    write_coco(["NG_001"], ["OK_001", "NG_002"])
+    with pytest.raises(InputError, match=r"NG_002\.png has no shapes, but is named as a reject"):
+        learnt()
+
+
+def test_an_area_that_a_cvat_attribute_marks_to_ignore_is_refused_in_coco_too():
+    photos("a.png")
+    write("all.json", coco("a.png", attributes={"ignore": True}))
+    with pytest.raises(InputError, match="ignore"):
+        learnt()
+
+
 def test_yolo_images_with_no_label_file_are_counted():
     photos("a.png", "b.png")
     write("a.txt", "0 0.5 0.5 0.2 0.2")
@@ -222,9 +243,10 @@ def test_defects_alone_need_no_option_and_the_lack_of_good_parts_is_said():
 
 def test_classes_are_found_below_batches():
     photos("day1/good/a.png", "day1/crack/b.png", "2027-01-05/good/c.png", "week12/d.png")
+    photos("第13周/e.png", "review/f.png")
     labels, printed = learnt()
     assert labels == {"a": "good", "b": "crack", "c": "good"}
-    assert "Left out: 1 image" in printed
+    assert "Left out: 3 images" in printed
 
 
 @pytest.mark.parametrize("image", ["monday/good/c.png", "good/NG/c.png"])

@@ -43,7 +43,8 @@ def read_coco(file: Path, document: dict[str, Any], problems: list[str]) -> list
                 raise InputError(f"there is no image with the id {image_id}. Export it again.")
             if category_id not in names:
                 raise InputError(f"there is no category with the id {category_id}. Export it again.")
-            name = IGNORE_NAME if entry.get("ignore") else class_name(names[category_id])
+            is_ignored = entry.get("ignore") or (entry.get("attributes") or {}).get("ignore") in (True, "true")
+            name = IGNORE_NAME if is_ignored else class_name(names[category_id])
             if entry.keys() & {"bbox", "segmentation", "keypoints"}:
                 image.shapes += _shapes(name, entry, image)
             else:

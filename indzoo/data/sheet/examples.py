@@ -29,6 +29,7 @@ from indzoo.good_class import (
     means_batch,
     means_good,
     means_reject,
+    means_unchecked,
     mentions_defect,
 )
 from indzoo.io.files import fingerprint
@@ -284,8 +285,9 @@ class SheetLabels:
                     label = self._stated_class(record, remarks, sorted_as)
                     if label is None and record.annotated and not marks_good and record not in replaced:
                         _check_not_among_rejects(record, root)
-                        label = self.good
-                        empty.append(record)
+                        if not any(map(means_unchecked, _folders_from(root, record))):
+                            label = self.good
+                            empty.append(record)
                 except InputError as error:
                     if record not in replaced:
                         problems.append(f"{record.path} {error}")
@@ -430,10 +432,16 @@ def _twins(originals: list[Labelled], corrections: list[Labelled]) -> Iterator[t
                 yield original, corrected
 
 
-def _check_not_among_rejects(record: Labelled, root: Path) -> None:
-    """Refuse to take an image as good below a folder such as `NG`, which may be the root itself."""
+def _folders_from(root: Path, record: Labelled) -> tuple[str, ...]:
+    """Return the names of all folders that an image lies in, from the root's own down."""
     top = root.absolute() if root.is_dir() else root.absolute().parent
-    below = record.path.absolute().parts[len(top.parts) : -1]
-    for name in (top.resolve().name, *below):
+    return top.resolve().name, *record.path.absolute().parts[len(top.parts) : -1]
+
+
+def _check_not_among_rejects(record: Labelled, root: Path) -> None:
+    """Refuse to take an image as good below a folder such as `NG`, or under a name such as `NG_012`."""
+    if means_reject(record.path.stem):
+        raise InputError("has no shapes, but is named as a reject. Outline it, or move it to a folder named good.")
+    for name in _folders_from(root, record):
         if means_reject(name):
             raise InputError(f"has no shapes, but lies in {name!r}. Outline it, or move it to a folder named good.")
