@@ -120,7 +120,9 @@ def time_the_page(weights: Path, images: Path, folder: Path) -> None:
         meter.send("Performance.enable", {"timeDomain": "threadTicks"})
 
         def busy() -> float:
-            return {own["name"]: own["value"] for own in meter.send("Performance.getMetrics")["metrics"]}["ThreadTime"]
+            return {entry["name"]: entry["value"] for entry in meter.send("Performance.getMetrics")["metrics"]}[
+                "ThreadTime"
+            ]
 
         tab.goto(page.path.as_uri())
         shown, opened = tab.evaluate(FIRST_PAINT), busy()

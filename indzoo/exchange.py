@@ -118,6 +118,10 @@ class SheetInfo:
     samples: Sequence[Any] = ()
     """A line's `SegSample`s, which the model only reads."""
 
+    @property
+    def is_line(self) -> bool:
+        return self.shrink is not None
+
 
 @dataclass(frozen=True)
 class DatasetInfo:

@@ -33,7 +33,8 @@ def test_they_open_whole_and_give_what_they_gave(old, name):
         assert model.bit_depth == 12
         assert model.card == {"data": "drawn"}
         assert model.provenance.seen == {"0123456789ab": "train"}
-        torch.testing.assert_close(model.state_dict(), load_file(old / f"{name}.safetensors"), rtol=0, atol=0)
+        tensors = {key.removeprefix("classifier."): tensor for key, tensor in model.state_dict().items()}
+        torch.testing.assert_close(tensors, load_file(old / f"{name}.safetensors"), rtol=0, atol=0)
         with torch.no_grad():
             outputs = model.eval().outputs(images)
         for key, values in gave.items():

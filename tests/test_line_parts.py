@@ -134,8 +134,8 @@ def test_where_parts_overlap_the_limit_stays_on_the_safe_side_and_says_so():
 
 def test_one_plain_sign_stops_a_part_however_usual_the_others_are():
     rng = np.random.default_rng(0)
-    names = ["flaw", "defect", "patch", "area", "texture", "layout"]
-    good = [dict(zip(names, rng.normal(10, 1, 6), strict=True)) for _ in range(60)]
+    names = ["flaw", "defect", "patch", "area", "layout"]
+    good = [dict(zip(names, rng.normal(10, 1, 5), strict=True)) for _ in range(60)]
     scale = fit_scale(good, [part | {"defect": 30} for part in good[:10]])
     limit = choose_limit([scale.score(scale.deviations(part)) for part in good], [])
     for name in names:

@@ -6,13 +6,13 @@ import pytest
 import skimage.data
 import timm
 import torch
-from indzoo.models.sheet_defect_net.calibration import best_temperature
 from lightning.pytorch.loggers import CSVLogger
 from zoo import shipped, trainer
 
 import indzoo
 from indzoo.data.sheet.transforms import augment_crop
 from indzoo.images import to_bytes
+from indzoo.models.sheet_defect_net.classifier_calibration import best_temperature
 from indzoo.networks.folding import fold_batch_norms
 from indzoo.networks.inception_se import SqueezeExcite
 from indzoo.networks.mode import evaluating
@@ -30,10 +30,10 @@ def write(counts, root="data", seed=0):
 @pytest.fixture(scope="module")
 def line():
     """Three defects and good sheet, learnt from seven images each. It has never seen a dent."""
-    data = indzoo.SheetDataModule.simulated(7, good=True, epoch_samples=64)
-    data.splits = {split: [e for e in own if e.label != "dent"] for split, own in data.splits.items()}
+    data = indzoo.SheetDataModule.simulated(7, good=True, epoch_samples=960)
+    data.use_splits({split: [e for e in examples if e.label != "dent"] for split, examples in data.splits.items()})
     model = indzoo.load("sheet-defect-net")
-    trainer().fit(model, data)
+    trainer(max_epochs=2).fit(model, data)
     return model.eval()
 
 
@@ -44,7 +44,7 @@ def test_verdicts_on_a_new_line(line):
     assert np.mean([r.verdict == "ok" for r in results[None]]) > 0.7
     assert not any(r.verdict == "ok" for kind in DEFECTS[1:] for r in results[kind])
     assert np.mean([r.verdict == "review" for r in results["dent"]]) > 0.7
-    assert all(sum(r.probabilities.values()) == pytest.approx(1) for own in results.values() for r in own)
+    assert all(sum(r.probabilities.values()) == pytest.approx(1) for of_class in results.values() for r in of_class)
 
 
 def large_frame_with_a_small_defect():

@@ -247,10 +247,14 @@ def test_a_line_learns_from_images_and_masks_and_learns_again():
         trainer().fit(best, DataLoader(TensorDataset(torch.rand(2, 1, 64, 64), torch.tensor([0, 1]))))
 
 
-def test_masks_that_hold_no_class_numbers_are_refused():
-    loader = DataLoader(TensorDataset(torch.rand(2, 1, 64, 64), torch.full((2, 1, 64, 64), 255)))
-    with pytest.raises(indzoo.InputError, match="holds 255"):
-        trainer().fit(indzoo.load("sheet-defect-net", classes=["good", "pit"]), loader)
+@pytest.mark.parametrize(
+    ("value", "classes", "cause"),
+    [(255, ["good", "pit"], "holds 255"), (1 / 255, ["good", "pit"], "divide"), (1, ["dent", "pit"], "0 is good")],
+)
+def test_masks_that_hold_no_class_numbers_are_refused(value, classes, cause):
+    loader = DataLoader(TensorDataset(torch.rand(2, 1, 64, 64), torch.full((2, 1, 64, 64), value)))
+    with pytest.raises(indzoo.InputError, match=cause):
+        trainer().fit(indzoo.load("sheet-defect-net", classes=classes), loader)
 
 
 def test_a_lines_loss_is_the_whole_segmentation_loss_and_its_rate_is_obeyed():

@@ -48,7 +48,7 @@ class MemoryBank(nn.Module):
         clean = features[is_clean]
         self.mean = clean.mean(0)
         self.whitening = _whitening(clean - self.mean, self.shrinkage, self.decorrelate)
-        features = self.normalize(features)
+        features = self._normalize(features)
         self.places = _place_codes(features * is_clean[..., None])
         patches = self._with_places(features)[is_clean]
         kept = _coreset(patches, self.capacity)
@@ -56,7 +56,7 @@ class MemoryBank(nn.Module):
         self.sources = sources[:, None].expand_as(is_clean)[is_clean][kept]
         self.to(device)
 
-    def normalize(self, features: Tensor) -> Tensor:
+    def _normalize(self, features: Tensor) -> Tensor:
         """Returns ... x C features as the memory compares them."""
         return (features - self.mean) @ self.whitening
 
@@ -65,7 +65,7 @@ class MemoryBank(nn.Module):
 
         A remembered picture is scored as a new one `without_source` of its own.
         """
-        queries = self.normalize(maps.flatten(2).mT)
+        queries = self._normalize(maps.flatten(2).mT)
         queries = queries if anywhere else self._with_places(queries)
         patches = self.patches[:, : queries.shape[2]]
         norms = patches.square().sum(1)

@@ -41,10 +41,7 @@ class PatchBackbone(nn.Module):
         config = self.body.pretrained_cfg
         self.register_buffer("mean", torch.tensor(config["mean"]).view(-1, 1, 1), persistent=False)
         self.register_buffer("spread", torch.tensor(config["std"]).view(-1, 1, 1), persistent=False)
-        self.requires_grad_(False).eval().to(memory_format=torch.channels_last)
-
-    def train(self, mode: bool = True) -> PatchBackbone:
-        return super().train(False)  # its batch norms never learn
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     def forward(self, pictures: Tensor) -> Tensor:
         inputs = (resize(pictures, self.input_size) - self.mean) / self.spread
@@ -82,10 +79,11 @@ def memory_size(picture_size: Iterable[float], side: float) -> tuple[int, int]:
 
 
 class PartMemory(nn.Module):
-    """Gives a picture's distance from every good part, at four scales.
+    """Gives a picture's distance from every good part, at three scales.
 
-    `patch` and `area` are maps, of single cells and of three by three. `texture` is one number for the frame's mean
-    features, and `layout` one for its thumbnail, which holds the light and colour that a backbone learns to ignore.
+    `patch` and `area` are maps, of single cells and of three by three. `layout` is one number for the frame's
+    thumbnail, which holds the light and colour that a backbone learns to ignore. The frame's mean features are left
+    out: they drift with every new batch of good parts.
     """
 
     def __init__(self, backbone: PatchBackbone) -> None:
@@ -93,7 +91,6 @@ class PartMemory(nn.Module):
         self.backbone = backbone
         # A flaw shows in directions that good parts hardly use, and a wrong shape in those that they use most.
         self.patch, self.area = MemoryBank(_PATCHES, shrinkage=0.01), MemoryBank(_AREAS, shrinkage=0.5)
-        self.texture = MemoryBank(_FRAMES, shrinkage=10.0, decorrelate=False)
         self.layout = MemoryBank(_FRAMES, shrinkage=0.1, decorrelate=False)
 
     @property
@@ -113,17 +110,13 @@ class PartMemory(nn.Module):
         areas = _areas(features)
         clean_share = _areas(is_clean[:, None].float())[:, 0]
         self.area.fit(areas, clean_share == clean_share.max(), sources)
-        whole = torch.ones(len(features), 1, 1, dtype=torch.bool)
-        self.texture.fit(self._texture(areas), whole, sources)
-        self.layout.fit(thumbnails, whole, sources)
+        self.layout.fit(thumbnails, torch.ones(len(features), 1, 1, dtype=torch.bool), sources)
 
     def distances(self, features: Tensor, thumbnails: Tensor, without_source: int | None = None) -> dict[str, Tensor]:
         with full_precision(features):
-            areas = _areas(features)
             return {
                 "patch": self.patch(features, without_source),
-                "area": self.area(areas, without_source),
-                "texture": self.texture(self._texture(areas), without_source),
+                "area": self.area(_areas(features), without_source),
                 "layout": self.layout(thumbnails, without_source),
             }
 
@@ -132,9 +125,6 @@ class PartMemory(nn.Module):
         features, thumbnails = self.describe(pictures)
         with full_precision(features):
             return self.distances(features, thumbnails) | {"anywhere": self.area(_areas(features), anywhere=True)}
-
-    def _texture(self, areas: Tensor) -> Tensor:
-        return self.area.normalize(areas.mean((2, 3)))[:, :, None, None]
 
 
 def _areas(maps: Tensor) -> Tensor:

@@ -41,8 +41,8 @@ class CropSampler:
         self.defects: dict[int, list[tuple[SegSample, np.ndarray]]] = defaultdict(list)
         """For each class number, the samples that show it and some of its pixels."""
         for sample in samples:
-            for number in np.unique(sample.target[sample.target > CLEAN]):
-                points = np.argwhere(sample.target == number)
+            for number in np.unique(sample.training_target[sample.training_target > CLEAN]):
+                points = np.argwhere(sample.training_target == number)
                 self.defects[int(number)].append((sample, points[:: len(points) // 500 + 1].copy()))
 
     def batch(self, rng: Generator, count: int = BATCH_SIZE) -> tuple[Tensor, Tensor, Tensor]:
@@ -102,7 +102,7 @@ def _crop(
     span = np.minimum(whole, np.rint(wanted * np.exp(rng.uniform(-0.2, 0.2, 2))) if rng.random() < 0.6 else wanted)
     top, left = np.clip(point - span * rng.uniform(0.15, 0.85, 2), 0, whole - span).astype(int)
     part = slice(top, top + int(span[0])), slice(left, left + int(span[1]))
-    picture, target = sample.picture[part].astype(np.float32), sample.target[part]
+    picture, target = sample.picture[part].astype(np.float32), sample.training_target[part]
     picture = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_CUBIC)
     target = cv2.resize(target.view(np.uint8), size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     if angle:

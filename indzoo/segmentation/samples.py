@@ -1,6 +1,7 @@
 """A line's frames at the segmenter's resolution, each with what is known of its defects."""
 
 import math
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -32,18 +33,20 @@ class SegSample:
     picture: np.ndarray
     """HxWxC float16."""
     target: np.ndarray
-    """HxW int8: CLEAN, UNKNOWN or a class number."""
+    """HxW int8, from the labels alone: CLEAN, UNKNOWN or a class number."""
     exposure: Exposure
     """The light and focus that the frame came with."""
     name: str = ""
     source: str = ""
     """Its part or coil. Frames of one source are alike, so none of them may vouch for another."""
     fold: int | None = None
-    """The decoder that never learns from it. None for a validation image, from which nothing learns."""
+    """The decoder that never learns from it. None for a validation image, which only helps to calibrate."""
     boxes: list[tuple[int, Box]] = field(default_factory=list)
     """The defects that are known only by their class and their box."""
     image_label: int = CLEAN
     """The class of a defect that the frame has, in a place that nobody marked."""
+    pseudo_label: np.ndarray | None = None
+    """The target with the model's guess of where those two lie."""
     hard_negatives: list[Point] = field(default_factory=list)
     """The clean spots that the segmenter took for defects."""
 
@@ -55,16 +58,13 @@ class SegSample:
     def lacks_outlines(self) -> bool:
         return bool(self.image_label or self.boxes)
 
-    def labelled_target(self) -> np.ndarray:
-        """Returns the target without any pseudo-label: UNKNOWN wherever a defect may lie that nobody outlined."""
-        target = np.full_like(self.target, UNKNOWN) if self.image_label else self.target.copy()
-        for _, (x0, y0, x1, y1) in self.boxes:
-            target[y0:y1, x0:x1] = UNKNOWN
-        return target
+    @property
+    def training_target(self) -> np.ndarray:
+        return self.target if self.pseudo_label is None else self.pseudo_label
 
     def clean_cells(self, size: Sequence[int], margin: int) -> np.ndarray:
         """Returns the cells of a map of `size` that lie over `margin` cells from anything but labelled clean sheet."""
-        doubtful = (self.labelled_target() != CLEAN).astype(np.float32)
+        doubtful = (self.target != CLEAN).astype(np.float32)
         touched = cv2.resize(doubtful, size[::-1], interpolation=cv2.INTER_AREA) > 0
         return cv2.dilate(touched.view(np.uint8), np.ones((2 * margin + 1, 2 * margin + 1), np.uint8)) == 0
 
@@ -99,8 +99,8 @@ def _area(annotation: Annotation) -> int:
     return (x1 - x0) * (y1 - y0) if mask is None else int(mask.sum())
 
 
-def choose_shrink(sizes: Sequence[tuple[int, int]], annotations: Iterable[Annotation]) -> int:
-    """Returns the whole factor by which frames of these sizes can be shrunk without losing their defects."""
+def choose_shrink(sizes: Sequence[tuple[int, int]], annotations: Iterable[Annotation], has_unmarked: bool) -> int:
+    """Returns the whole factor by which frames can be shrunk without losing their marked or unmarked defects."""
     pixels = float(np.median([height * width for height, width in sizes]))
     wanted = math.ceil(math.sqrt(pixels / _COMFORTABLE_PIXELS))
     if wanted == 1:
@@ -108,10 +108,14 @@ def choose_shrink(sizes: Sequence[tuple[int, int]], annotations: Iterable[Annota
     widths = defaultdict(list)
     for name, (x0, y0, x1, y1), mask in annotations:
         widths[name].append(min(x1 - x0, y1 - y0) if mask is None else measure_mask(mask).width)
-    if not widths:
-        return min(wanted, _MOST_SHRINK_UNMARKED)
-    narrowest = min(float(np.quantile(of_class, 0.25)) for of_class in widths.values())
-    return max(1, min(wanted, int(narrowest / _LEAST_WIDTH)))
+    allowed = [int(np.quantile(of_class, 0.25) / _LEAST_WIDTH) for of_class in widths.values()]
+    if has_unmarked or not widths:
+        allowed.append(_MOST_SHRINK_UNMARKED)
+    return max(1, min(wanted, *allowed))
+
+
+def fingerprint(pixels: np.ndarray) -> str:
+    return f"{zlib.crc32(np.ascontiguousarray(pixels).data):08x}"
 
 
 def assign_folds(samples: Sequence[SegSample], labels: Sequence[str]) -> None:
@@ -126,7 +130,7 @@ def assign_folds(samples: Sequence[SegSample], labels: Sequence[str]) -> None:
     for first_fold, members in enumerate(sorted(by_class.values(), key=len)):
         if len({sample.source for sample in members}) < FOLDS:  # one decoder would never learn this class
             for sample in members:
-                sample.source = sample.name
+                sample.source = fingerprint(sample.picture)  # copies of an image stay together
         free = list(dict.fromkeys(sample.source for sample in members if sample.source not in fold_of_source))
         for place, source in enumerate(free):
             fold_of_source[source] = (first_fold + place * FOLDS // len(free)) % FOLDS

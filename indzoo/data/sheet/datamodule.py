@@ -209,7 +209,7 @@ class SheetDataModule(DataModule[SheetExample]):
         colour = any(example.image.is_colour for example in train)
         info = SheetInfo(self.classes, self.good, photo_size, colour)
         if self.line:
-            samples = self.line.all_samples()
+            samples = [*self.line.samples, *self.line.validation]
             exposure = ranges_of(sample.exposure for sample in samples)
             info = replace(info, exposure=exposure, shrink=self.line.shrink, samples=samples)
         elif self.good:

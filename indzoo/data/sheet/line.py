@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +42,8 @@ class SegmentationDataset:
     ) -> None:
         self.defects, self.turns = sorted(_classes_of(training) - {good}), turns
         marked = (annotation for example in training for annotation in annotations_of(example))
-        self.shrink = shrink or choose_shrink([example.image.size for example in training], marked)
+        has_unmarked = any(example.label != good and not example.shapes for example in training)
+        self.shrink = shrink or choose_shrink([example.image.size for example in training], marked, has_unmarked)
         colour = any(example.image.is_colour for example in training)
         # A validation image may show a class that the training images lack.
         every_defect = self.defects + sorted(_classes_of(validation) - {good, *self.defects})
@@ -63,16 +63,12 @@ class SegmentationDataset:
         self.validation = [sample_of(example) for example in within_budget(validation, self.shrink)]
         self.crops = CropSampler(self.samples, len(self.defects), turns)
 
-    def all_samples(self) -> list[SegSample]:
-        """Returns copies for the model, which later pseudo-labels leave as they are."""
-        return [replace(sample) for sample in [*self.samples, *self.validation]]
-
     def unlabelled_samples(self) -> list[SegSample]:
         return [sample for sample in self.samples if sample.lacks_outlines]
 
     def set_pseudo_labels(self, targets: Sequence[np.ndarray]) -> None:
         for sample, target in zip(self.unlabelled_samples(), targets, strict=True):
-            sample.target = target
+            sample.pseudo_label = target
         self.crops = CropSampler(self.samples, len(self.defects), self.turns)
 
     def set_hard_negatives(self, maps: Sequence[np.ndarray]) -> None:

@@ -48,8 +48,8 @@ class FastSheetDefectNet(SheetTask):
         normal_class: the class of good sheet, which passes as ok. A class named good, ok, normal, no_defect or
             defect_free is taken for it unless another is given.
         size: the least side that images are resized to, for the classifier or for a line's memory of good parts.
-        window: the height and width of the training photos. A much larger frame is seen in windows of this size.
-        colour: whether the network sees colour.
+        window: the training photos' height and width, which a fit sets. A much larger frame is seen in such windows.
+        colour: whether the network sees colour. A fit sets this too.
         backbone: any timm model by name, such as vit_small_patch14_reg4_dinov2, in place of those in the package.
             It is downloaded the first time. A classifier needs a convolutional one.
         pretrained: False leaves a new backbone's weights random, and downloads nothing.
@@ -139,6 +139,10 @@ class FastSheetDefectNet(SheetTask):
     def describe_loader(self) -> SheetInfo:
         _, targets = first_batch(self.trainer)
         if has_masks(targets):
+            if self.normal_class is None:
+                raise InputError(
+                    f"A mask's 0 is good, but none of {self.classes} is. Give classes=['good', ...] or normal_class."
+                )
             return LineTraining.describe_loader(self.trainer.train_dataloader, self.classes, self.normal_class)
         if self.segmenter is not None:
             raise InputError(
@@ -155,10 +159,10 @@ class FastSheetDefectNet(SheetTask):
             print(f"The chosen pass limit {self.hparams['pass_limit']} belongs to the earlier weights, and is dropped.")
             self.pass_limit = None
         super().prepare_to_learn(data)
-        if data.shrink is None:
-            self._start_classifier()
-        else:
+        if data.is_line:
             self._start_line(data)
+        else:
+            self._start_classifier()
 
     def _start_classifier(self) -> None:
         self.segmenter = self.line_training = None
@@ -172,6 +176,8 @@ class FastSheetDefectNet(SheetTask):
         """Makes new decoders, as ones that had learnt these images before would flatter the limit."""
         if self.hparams["backbone_learning_rate"]:
             raise InputError("A line's backbones stay frozen, so leave backbone_learning_rate at 0.")
+        if self.trainer.precision in ("16-true", "bf16-true"):
+            raise InputError("A line measures its distances in float32. Use mixed precision, such as bf16-mixed.")
         assert data.shrink is not None
         state = LineState.for_photos(self.window, data.shrink, self.hparams["size"])
         backbone = self.hparams["backbone"]
@@ -200,13 +206,11 @@ class FastSheetDefectNet(SheetTask):
             groups.append({"params": self.delegate.network.parameters(), "lr": backbone_rate})
         return with_schedule(self, torch.optim.SGD(groups, _CLASSIFIER_RATE if rate is None else rate, momentum=0.9))
 
-    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        """Turns a plain DataLoader's (images, masks) into what a SheetDataModule would have given."""
-        if self.segmenter is None or self.trainer.predicting or len(batch) != 2:
-            return batch
-        if self.line_training and self.trainer.training:
-            return self.line_training.crops_of(batch, self.settings(), seed=self.trainer.fit_loop.total_batch_idx)
-        return LineTraining.frames_of(batch, self.settings())
+    def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
+        if self.line_training and has_masks(batch[-1]):  # a plain DataLoader's; a SheetDataModule cuts the crops itself
+            crops = self.line_training.crops_of(batch, self.settings(), seed=self.trainer.fit_loop.total_batch_idx)
+            batch = [part.to(self.device) for part in crops]
+        return super().training_step(batch, batch_idx)
 
     def pseudo_label(self, samples: Sequence[SegSample]) -> list[np.ndarray]:
         """Returns targets for samples whose defects nobody outlined. `PseudoLabeling` calls this."""
@@ -215,7 +219,7 @@ class FastSheetDefectNet(SheetTask):
             return [self.line_training.pseudo_label(sample) for sample in samples]
 
     def mask_logits(self, sample: SegSample) -> np.ndarray:
-        """Returns how suspect each spot of a sample is. `HardNegativeMining` calls this."""
+        """Returns a sample's smoothed, held-out logits of any flaw. `HardNegativeMining` calls this."""
         assert self.line_training
         with self.inferring():
             return peaks_of(self.line_training.held_out_logits(sample).max(0))
@@ -231,7 +235,14 @@ class FastSheetDefectNet(SheetTask):
 
     def validation_step(self, batch: Sequence[Any], batch_idx: int) -> None:
         if not (self.line_training and self.trainer.sanity_checking):  # a new line has no memory before it trains
-            super().validation_step(batch, batch_idx)
+            super().validation_step(self._with_truths(batch), batch_idx)
+
+    def test_step(self, batch: Sequence[Any], batch_idx: int) -> None:
+        super().test_step(self._with_truths(batch), batch_idx)
+
+    def _with_truths(self, batch: Sequence[Any]) -> Sequence[Any]:
+        """Returns a plain DataLoader's (images, masks) as a SheetDataModule gives them, and any other batch as it is."""
+        return LineTraining.frames_of(batch, self.settings()) if len(batch) == 2 and has_masks(batch[1]) else batch
 
     def on_train_end(self) -> None:
         if self.line_training and self.trainer.is_global_zero:

@@ -27,7 +27,7 @@ from indzoo.pipelines.segmentation import peaks_of, segment_tiled
 from indzoo.pipelines.sheet.alignment import Pose, learn_alignment
 from indzoo.pipelines.sheet.evidence import AREA, DEFECT, FLAW, PATCH, memory_view, summarize
 from indzoo.segmentation.crops import CropSampler
-from indzoo.segmentation.samples import FOLDS, SegSample, assign_folds, choose_shrink
+from indzoo.segmentation.samples import FOLDS, SegSample, assign_folds, choose_shrink, fingerprint
 
 _ENOUGH_GOOD = 5  # with fewer good parts, the clean areas of outlined frames stand in for them too
 _MOST_REMEMBERED = 150  # frames
@@ -49,7 +49,7 @@ class LineTraining:
 
     def __init__(self, segmenter: DefectSegmenter, samples: Sequence[SegSample]) -> None:
         self.segmenter, self.samples = segmenter, samples
-        self.folds = {sample.name: sample.fold for sample in samples}
+        self.by_name = {sample.name: sample for sample in samples}
         self.sources = {source: number for number, source in enumerate(dict.fromkeys(s.source for s in samples))}
         self.distances: dict[str, tuple[dict[str, np.ndarray], Pose]] = {}
         """Each sample's maps of distance from the memory, and its pose, by its name."""
@@ -57,15 +57,16 @@ class LineTraining:
     # A plain DataLoader
 
     @staticmethod
-    def describe_loader(loader: Any, classes: Sequence[str], normal_class: str | None) -> SheetInfo:
+    def describe_loader(loader: Any, classes: Sequence[str], good: str) -> SheetInfo:
         """Returns what one pass over (images, masks) says of the line."""
-        good = normal_class or classes[0]
         defects = [name for name in classes if name != good]
-        frames, truths = zip(*read_loader(loader, good, defects), strict=True)
+        # Sorted, so that a shuffled loader gives every process, and a resumed fit, the same folds.
+        pairs = sorted(read_loader(loader, good, defects), key=lambda pair: fingerprint(pair[0].pixels))
+        frames, truths = zip(*pairs, strict=True)
         sizes = [frame.size for frame in frames]
-        shrink = choose_shrink(sizes, (mark for truth in truths for mark in truth.marks))
+        shrink = choose_shrink(sizes, (mark for truth in truths for mark in truth.marks), has_unmarked=False)
         colour = any(frame.pixels.ndim == 3 and np.ptp(frame.pixels, axis=2).any() for frame in frames)
-        samples = [sample_of(*pair, defects, shrink, colour) for pair in zip(frames, truths, strict=True)]
+        samples = [sample_of(*pair, defects, shrink, colour) for pair in pairs]
         assign_folds(samples, [truth.label for truth in truths])
         exposure = ranges_of(sample.exposure for sample in samples)
         return SheetInfo(classes, good, np.max(sizes, 0).tolist(), colour, exposure, shrink, samples)
@@ -78,16 +79,21 @@ class LineTraining:
         frames, truths = zip(*read_batch(batch[0], batch[1], good, defects), strict=True)
         return list(frames), torch.tensor([settings.classes.index(truth.label) for truth in truths]), list(truths)
 
+    @torch.compiler.disable
     def crops_of(self, batch: Sequence[Tensor], settings: SheetSettings, seed: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns (images, masks) as a training batch: crops with made-up flaws, targets and folds."""
-        frames, _, truths = self.frames_of(batch, settings)
-        defects = [name for name in settings.classes if name != settings.normal_class]
-        samples = []
-        for frame, truth in zip(frames, truths, strict=True):
-            sample = sample_of(frame, truth, defects, self.segmenter.state.shrink, settings.colour)
-            sample.fold = self.folds.get(sample.name, int(sample.name, 16) % FOLDS)  # an augmented image is a new one
-            samples.append(sample)
-        return CropSampler(samples, len(defects)).batch(np.random.default_rng([torch.initial_seed(), seed + 1]))
+        """Returns (images, masks) as a training batch: crops with made-up flaws, targets and folds.
+
+        An image that was not read at the start may be an augmented copy of any that was, and to learn from it could
+        leak that one into its held-out decoder. So a sample that was read takes its place.
+        """
+        rng = np.random.default_rng([torch.initial_seed(), seed + 1])
+        frames, _, _ = self.frames_of(batch, settings)
+        stand_ins = rng.integers(len(self.samples), size=len(frames))
+        samples = [
+            self.by_name.get(fingerprint(frame.pixels), self.samples[stand_in])
+            for frame, stand_in in zip(frames, stand_ins, strict=True)
+        ]
+        return CropSampler(samples, self.segmenter.defects).batch(rng)
 
     # Scoring the samples
 
@@ -121,7 +127,8 @@ class LineTraining:
     def _reference_samples(self) -> list[SegSample]:
         """Returns the samples that show what good parts are like."""
         good = [sample for sample in self.samples if sample.is_good]
-        return good if len(good) >= _ENOUGH_GOOD else [sample for sample in self.samples if not sample.image_label]
+        has_enough = sum(sample.fold is not None for sample in good) >= _ENOUGH_GOOD
+        return good if has_enough else [sample for sample in self.samples if not sample.image_label]
 
     def _measure_distances(self) -> None:
         """Fills the memory, unless a checkpoint has, and notes how far each sample is from it."""
@@ -180,7 +187,7 @@ class LineTraining:
             peaks[sample] = smoothed.max((2, 3))
             clean_peaks[sample] = smoothed.max((2, 3), where=is_clean, initial=smoothed.min())
             held_out = Maps(*(self._as_tensor(maps[None, _held_out(sample)]) for maps in (masks, classes)))
-            targets = self._as_tensor(sample.labelled_target().clip(max=classes.shape[1])[None])
+            targets = self._as_tensor(sample.target.clip(max=classes.shape[1])[None])
             losses.append(segmentation_loss(held_out, class_numbers(targets), loss))
 
         references = self._reference_samples()
@@ -224,7 +231,7 @@ class LineTraining:
         # The decoders outline more finely than the memory, so they are believed wherever they see the defect.
         trusted = [name for name in (DEFECT, FLAW, PATCH, AREA) if deviations[name] > _TRUSTED_DEVIATION]
         if not trusted:
-            return sample.labelled_target()
+            return sample.target
         name = max(trusted, key=deviations.__getitem__)
         if name in (DEFECT, FLAW) or FLAW in trusted:
             name = DEFECT if name == DEFECT else FLAW

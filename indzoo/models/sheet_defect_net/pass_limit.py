@@ -7,9 +7,9 @@ from scipy.stats import binomtest
 
 from indzoo.errors import counted
 from indzoo.metrics.verdicts import auroc
-from indzoo.pipelines.sheet.evidence import AREA, DEFECT, FLAW, LAYOUT, PATCH, TEXTURE, EvidenceScale
+from indzoo.pipelines.sheet.evidence import AREA, DEFECT, FLAW, LAYOUT, PATCH, EvidenceScale
 
-_WEIGHTS = {FLAW: 1.0, DEFECT: 1.0, PATCH: 0.8, AREA: 0.4, TEXTURE: 0.15, LAYOUT: 0.1}  # before any defect is known
+_WEIGHTS = {FLAW: 1.0, DEFECT: 1.0, PATCH: 0.8, AREA: 0.4, LAYOUT: 0.1}  # before any defect is known
 _PRIOR_AUROC, _PRIOR_DEFECTS = 0.75, 2  # a few defects say little of which kind of evidence is best
 _FALSE_REJECTS = 0.05  # the share of good parts that a limit from them alone stops
 _CAUTIOUS_REJECTS = 0.1  # the same once there are defects, as later ones are often fainter than the first few

@@ -1,7 +1,7 @@
 """Reading a user's own DataLoader: what kind of batches it has, and a line's samples from (images, masks)."""
 
-import zlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence, Sized
 from itertools import islice
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 from indzoo.camera import Frame
 from indzoo.errors import InputError
 from indzoo.metrics.verdicts import Truth
-from indzoo.segmentation.samples import SegSample, make_sample
+from indzoo.segmentation.samples import SegSample, fingerprint, make_sample
 
 _MOST_FRAMES = 500  # a loader may have no end
 
@@ -40,9 +40,12 @@ def without_ranks(loader: Any) -> Any:
 
 
 def read_loader(loader: Any, good: str, defects: Sequence[str]) -> list[tuple[Frame, Truth]]:
-    """Returns one pass over a loader of (images, masks)."""
-    every = (pair for images, masks in without_ranks(loader) for pair in read_batch(images, masks, good, defects))
-    return list(islice(every, _MOST_FRAMES))
+    """Returns one pass over a loader of (images, masks), or an even share of a long one."""
+    loader = without_ranks(loader)
+    every = (pair for images, masks in loader for pair in read_batch(images, masks, good, defects))
+    count = len(loader.dataset) if isinstance(loader.dataset, Sized) else 0
+    step = max(1, math.ceil(count / _MOST_FRAMES))
+    return list(islice(every, 0, step * _MOST_FRAMES, step))
 
 
 def read_batch(images: Tensor, masks: Tensor, good: str, defects: Sequence[str]) -> Iterator[tuple[Frame, Truth]]:
@@ -53,7 +56,10 @@ def read_batch(images: Tensor, masks: Tensor, good: str, defects: Sequence[str])
         raise InputError("Images must lie in [0, 1]. Leave out any normalising: the model does that itself.")
     if masks.shape not in ((len(images), *images.shape[2:]), (len(images), 1, *images.shape[2:])):
         raise InputError(f"Masks must be N x H x W or N x 1 x H x W like the images, not {list(masks.shape)}.")
-    numbers = masks.reshape(len(images), *images.shape[2:]).float().round().cpu().numpy()
+    numbers = masks.reshape(len(images), *images.shape[2:]).float().cpu().numpy()
+    if 0 < numbers.max() < 0.5:
+        raise InputError(f"A mask holds {numbers.max():g}, but must hold class numbers. Don't divide masks by 255.")
+    numbers = numbers.round()
     if numbers.min() < 0 or numbers.max() > len(defects):
         raise InputError(
             f"A mask holds {numbers.max():g}, but must hold class numbers: 0 for good, then one for each of {defects}. "
@@ -75,5 +81,5 @@ def _marks(mask: np.ndarray, defects: Sequence[str]) -> Iterator[tuple[str, tupl
 def sample_of(frame: Frame, truth: Truth, defects: Sequence[str], shrink: int, colour: bool) -> SegSample:
     """Returns a sample that is named by its pixels, so that it is known again in a later batch."""
     sample = make_sample(frame, truth.label, truth.marks, defects, shrink, colour)
-    sample.name = sample.source = f"{zlib.crc32(np.ascontiguousarray(frame.pixels).data):08x}"
+    sample.name = sample.source = fingerprint(frame.pixels)
     return sample

@@ -11,13 +11,13 @@ _NEAR_BEST = 0.5  # logits
 
 def pseudo_mask_from_boxes(sample: SegSample, logits: np.ndarray) -> np.ndarray:
     """Returns the target with its boxes filled in. A tight box has some of its defect in every row and column."""
-    target = sample.labelled_target()
+    target = sample.target.copy()
     logits = cv2.resize(logits, target.shape[::-1])
     for number, (x0, y0, x1, y1) in sample.boxes:
         inside = logits[y0:y1, x0:x1]
         best_of_row, best_of_column = inside.max(1, keepdims=True), inside.max(0, keepdims=True)
         marked = (inside > 0) | (inside > best_of_row - _NEAR_BEST) | (inside > best_of_column - _NEAR_BEST)
-        target[y0:y1, x0:x1][marked] = number
+        target[y0:y1, x0:x1][marked & (sample.target[y0:y1, x0:x1] == UNKNOWN)] = number
     return target
 
 

@@ -22,7 +22,7 @@ from indzoo.networks.segmenter import Backbone, Maps, pretrained_segmenter
 from indzoo.pipelines.base import as_batch
 from indzoo.pipelines.segmentation import working_size
 from indzoo.pipelines.sheet.alignment import Alignment
-from indzoo.pipelines.sheet.evidence import DEFECT, EVEN_SUSPICION, FLAW, LAYOUT, TEXTURE, WORST_CELLS, EvidenceScale
+from indzoo.pipelines.sheet.evidence import DEFECT, EVEN_SUSPICION, FLAW, LAYOUT, WORST_CELLS, EvidenceScale
 from indzoo.pipelines.sheet.line import ODDS_SLOPE, REMEMBER, SEGMENT, LinePipeline
 from indzoo.segmentation.samples import CLEAN, FOLDS, UNKNOWN, make_sample
 
@@ -103,6 +103,8 @@ class DefectSegmenter(Delegate):
 
     def validation_loss(self, batch: Sequence[Any], loss: Loss, settings: SheetSettings) -> Tensor:
         """Returns the mean loss on whole frames, with their labels and truths."""
+        if len(batch) != 3:
+            raise InputError("A line is validated on batches of (images, masks), or from a SheetDataModule.")
         frames, _, truths = batch
         defects = [name for name in settings.classes if name != settings.normal_class]
         device, losses = self.memory.backbone.mean.device, []
@@ -110,7 +112,7 @@ class DefectSegmenter(Delegate):
             named = [*defects, *{truth.label, *(name for name, _, _ in truth.marks)} - {*settings.classes}]
             sample = make_sample(frame, truth.label, truth.marks, named, self.state.shrink, settings.colour)
             pictures = torch.from_numpy(as_batch([sample.picture])).to(device).float()
-            targets = torch.from_numpy(sample.labelled_target().clip(max=self.defects + 1))[None].to(device)
+            targets = torch.from_numpy(sample.target.clip(max=self.defects + 1))[None].to(device)
             losses.append(segmentation_loss(self.decoders(self.backbone(pictures)), class_numbers(targets), loss))
         return torch.stack(losses).mean()
 
@@ -166,7 +168,7 @@ class DefectSegmenter(Delegate):
         suspicion = together.maximum(scale.least_weight * squares.amax(1)).sqrt()
         score = suspicion / (suspicion + EVEN_SUSPICION)
         defective = torch.sigmoid(ODDS_SLOPE * (score - (settings.pass_limit or self.state.limit)))
-        gross = deviations[LAYOUT].maximum(deviations[TEXTURE]).relu() / settings.thresholds.gross_deviation
+        gross = deviations[LAYOUT].relu() / settings.thresholds.gross_deviation
         return {
             "probabilities": frame_probabilities(defective, masks[:, -1:], classes, settings),
             "strangeness": gross if self.defects else gross.maximum(2 * defective),

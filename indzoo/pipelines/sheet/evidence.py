@@ -8,10 +8,10 @@ import numpy as np
 
 from indzoo.pipelines.sheet.alignment import Alignment, Pose
 
-# What the segmenter has learnt: how flaws look in general, and how the labelled defects do.
+# What the decoders have learnt: a FLAW is any mark at all, and a DEFECT is one like the labelled classes.
 FLAW, DEFECT = "flaw", "defect"
 # How far the picture is from every good part; see `networks.part_memory`.
-PATCH, AREA, TEXTURE, LAYOUT = "patch", "area", "texture", "layout"
+PATCH, AREA, LAYOUT = "patch", "area", "layout"
 ANYWHERE = "anywhere"  # AREA, if places didn't matter. It is no evidence, but tells a wrong shape from a flaw.
 
 WORST_CELLS = {PATCH: 5, AREA: 2, ANYWHERE: 2}  # a map of distances counts by the mean of its worst few cells

@@ -21,7 +21,6 @@ from indzoo.pipelines.sheet.evidence import (
     FLAW,
     LAYOUT,
     PATCH,
-    TEXTURE,
     EvidenceScale,
     memory_view,
     summarize,
@@ -38,6 +37,7 @@ WRONG_SHAPE = "the part's shape or position is unlike every good part's"
 NOVEL_FLAW = "a flaw of no known class"
 
 _GUMBEL_SCALE = math.sqrt(6) / math.pi  # the mean of a maximum rises by this many deviations, times log(area)
+_COARSEST_OUTLINE = 25  # times a small defect's area, which the memory's outline of it may cover
 ODDS_SLOPE = 20.0  # how fast the probability of good falls as the score passes the limit
 
 
@@ -47,6 +47,8 @@ class _Evidence(NamedTuple):
     class_logits: np.ndarray
     mask_logits: np.ndarray
     deviations: dict[str, float]
+    by_chance: float
+    """The deviations that a large frame's worst spot gains by chance alone. `deviations` are without them."""
     is_misshapen: bool
 
 
@@ -100,14 +102,14 @@ class LinePipeline(Pipeline[Classified]):
             window = picture[2 * rows.start : 2 * rows.stop, 2 * columns.start : 2 * columns.stop]
             view, pose = memory_view(window, self.memory_size, self.alignment)
             for name, [[distances]] in network(as_batch([view]), REMEMBER).items():
-                values[name] = max(values.get(name, 0.0), summarize(name, distances))
+                values[name] = float(np.maximum(values.get(name, 0.0), summarize(name, distances)))  # keeps NaN
                 if name in maps:
                     on_frame = maps[name][rows, columns]
                     np.maximum(on_frame, pose.apply(cv2.resize(distances, on_frame.shape[::-1])), out=on_frame)
         area = 4 * height * width / math.prod(self.window) if len(parts) > 1 else 1
         by_chance = _GUMBEL_SCALE * math.log(max(1, area))
         deviations = {name: value - by_chance for name, value in self.scale.deviations(values).items()}
-        return _Evidence(maps, class_logits, mask_logits, deviations, self._is_misshapen(values, deviations))
+        return _Evidence(maps, class_logits, mask_logits, deviations, by_chance, self._is_misshapen(values, deviations))
 
     def _is_misshapen(self, values: dict[str, float], deviations: dict[str, float]) -> bool:
         """Returns whether the thumbnail is far off, or the worst areas would be half as strange in another place."""
@@ -126,7 +128,7 @@ class LinePipeline(Pipeline[Classified]):
 
     def _judge(self, frame: Frame, evidence: _Evidence, score: float, options: JobOptions) -> Classified:
         defective = 1 / (1 + math.exp(ODDS_SLOPE * (self.pass_limit - score)))
-        gross = max(evidence.deviations[LAYOUT], evidence.deviations[TEXTURE], 0) / self.thresholds.gross_deviation
+        gross = max(evidence.deviations[LAYOUT], 0) / self.thresholds.gross_deviation
         result = Classified(
             frame=frame,
             label=self.normal_class,
@@ -148,9 +150,10 @@ class LinePipeline(Pipeline[Classified]):
 
         regions = self._find_regions(frame, evidence, options)
         chief = regions[0]
+        shows_wrong_shape = evidence.is_misshapen and any(region.unfamiliar for region in regions)
         if chief.verdict == "defect":
-            reason = f"found {chief.label}" + (f", and {WRONG_SHAPE}" if evidence.is_misshapen else "")
-        elif evidence.is_misshapen:
+            reason = f"found {chief.label}" + (f", and {WRONG_SHAPE}" if shows_wrong_shape else "")
+        elif shows_wrong_shape:
             reason = WRONG_SHAPE
         else:
             reason = NOVEL_FLAW if chief.unfamiliar else f"perhaps {chief.label}"
@@ -168,9 +171,9 @@ class LinePipeline(Pipeline[Classified]):
         )
 
     def _is_other_product(self, evidence: _Evidence) -> bool:
-        """Returns whether most of the frame is worse than the worst place of a usual good part."""
-        is_gross = max(evidence.deviations[TEXTURE], evidence.deviations[LAYOUT]) > self.thresholds.gross_deviation
-        return is_gross and np.median(evidence.maps[AREA][::4, ::4]) > self.scale.level(AREA, 2)
+        """Returns whether most of the frame is plainly worse than the worst patch of a good part."""
+        usual = float(np.median(evidence.maps[PATCH][::4, ::4]))
+        return usual > self.scale.level(PATCH, self.thresholds.plain_deviation)
 
     def _probabilities(self, defective: float, odds: dict[str, float]) -> dict[str, float]:
         """Returns each class's probability. Good and defective are even at the pass limit."""
@@ -187,10 +190,10 @@ class LinePipeline(Pipeline[Classified]):
         for name in placed:
             # A labelled defect is named wherever it is plain. The others show only what stopped the part.
             is_plain = evidence.deviations[name] > self.thresholds.plain_deviation
-            shows_shape = evidence.is_misshapen and name == AREA
-            if name == strongest or shows_shape or (is_plain and (name == DEFECT or not outlines)):
+            is_shape = evidence.is_misshapen and name == AREA
+            if name == strongest or is_shape or (is_plain and (name == DEFECT or not outlines)):
                 found = self._outline(name, evidence, frame.size)
-                new = [outline for outline in found if shows_shape or not any(map(outline.touches, outlines))]
+                new = [outline for outline in found if not any(_explains(other, outline) for other in outlines)]
                 outlines += new
                 regions += [self._region(frame, name, outline, options) for outline in new]
         return sorted(regions, key=lambda region: (region.verdict != "defect", region.unfamiliar, -region.score))
@@ -199,7 +202,7 @@ class LinePipeline(Pipeline[Classified]):
         """Returns the outlines on one kind's map: always its worst spot, and others only if they are plain."""
         peaks = evidence.maps[name]
         highest = float(peaks.max())
-        least = min(self.scale.level(name, self.thresholds.plain_deviation), highest - 1e-3)
+        least = min(self.scale.level(name, self.thresholds.plain_deviation + evidence.by_chance), highest - 1e-3)
         if name in (PATCH, AREA):
             deviations = (peaks - self.scale.means[name]) / self.scale.spreads[name]
             worst = float(deviations.max())
@@ -236,3 +239,8 @@ class LinePipeline(Pipeline[Classified]):
             mask=outline.mask,
             **measure_mask(outline.mask, options.mm_per_pixel)._asdict(),
         )
+
+
+def _explains(finer: Outline, coarser: Outline) -> bool:
+    """Returns whether two outlines are one flaw. A sliver along the edge of a missing piece doesn't account for it."""
+    return finer.touches(coarser) and _COARSEST_OUTLINE * finer.mask.sum() >= coarser.mask.sum()

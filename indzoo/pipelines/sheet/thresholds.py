@@ -15,7 +15,7 @@ class SheetThresholds:
     plain_deviation: float = 2.0
     """A region is shown beside the worst one, and its class is believed, from this deviation."""
     gross_deviation: float = 6.0
-    """From this deviation of the whole frame, the reason is its shape, or that it is another product."""
+    """From this deviation of the frame's thumbnail, the reason is the part's shape."""
     outline_depth: float = 1.5
     """A defect that is nowhere sure is outlined this many logits under its peak."""
     made_up_odds: float = 0.75
