@@ -183,20 +183,6 @@ def test_an_outline_that_depends_on_the_zoom_is_withheld():
     assert "label a few frames" in pool.reason
 
 
-@pytest.mark.parametrize("turns", range(4))
-def test_a_tail_that_only_the_wide_look_follows_out_of_the_picture_is_kept(turns):
-    def loses_the_tail_close_up(images, stage):
-        is_close = len(images) == 2  # a close look comes with its mirror image
-        return sure_maps(images[..., 2::4, 2::4] - (0.8 if is_close else 0.4))
-
-    image = np.zeros((200, 300), np.uint8)
-    image[70:130, 20:220], image[70:130, 220:] = 255, 150
-    frame = Frame(np.rot90(image, turns).copy())
-    [pool] = DistancePoolPipeline(256).run(loses_the_tail_close_up, [frame], JobOptions())
-    assert pool.cut_off
-    assert pool.length == pytest.approx(280, rel=0.03)
-
-
 @pytest.mark.parametrize(("teeth", "found"), [(0, True), (0.25, False)])
 def test_a_ragged_outline_is_withheld(teeth, found):
     star = ellipse((0, 0), 60) * (1 + teeth * np.sin(9 * TURN))[:, None] + 100

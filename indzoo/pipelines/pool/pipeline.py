@@ -11,14 +11,7 @@ from indzoo.camera import Frame, JobOptions, Slices
 from indzoo.geometry import outline_iou, rescale_outline, trace_region, trace_ridge
 from indzoo.pipelines.base import MAIN, Network, Pipeline, as_batch
 from indzoo.pipelines.pool.thresholds import PoolThresholds
-from indzoo.pipelines.pool.windows import (
-    corner_of,
-    extent_of,
-    frame_outline,
-    is_cut_by_window,
-    is_well_framed,
-    sides_reached,
-)
+from indzoo.pipelines.pool.windows import corner_of, extent_of, frame_outline, is_cut_by_window, is_well_framed
 from indzoo.pipelines.resizing import resize_frame
 from indzoo.results.pool import Pool
 
@@ -111,16 +104,8 @@ class PoolPipeline(Pipeline[Pool]):
             _ramp(wide.confidence, thresholds.wide_confidence),
         )
         if self.refiner_size and look.confidence >= thresholds.no_pool_confidence:
-            look = self.refine(network, frame, look)
-        return wide.cap_confidence(look.confidence) if self._has_lost_tail(look, wide, frame) else look
-
-    def _has_lost_tail(self, close: Look, wide: Look, frame: Frame) -> bool:
-        """Whether a sure wide look follows the pool much further than the close one, and out of the picture."""
-        if close.contour is None or wide.contour is None or wide.confidence < self.thresholds.tail_confidence:
-            return False
-        leaves = (sides_reached(wide.contour, frame) & ~sides_reached(close.contour, frame)).any()
-        close_length, wide_length = (max(cv2.minAreaRect(contour)[1]) for contour in (close.contour, wide.contour))
-        return bool(leaves) and wide_length >= self.thresholds.tail_gain * close_length
+            return self.refine(network, frame, look)
+        return look
 
     def refine(self, network: Network, frame: Frame, look: Look) -> Look:
         """Returns the refiner's look if it agrees. It knows fewer kinds of weld, so it may correct but never find."""

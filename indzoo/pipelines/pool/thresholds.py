@@ -46,12 +46,6 @@ class PoolThresholds:
     ridge_share: float = 0.45
     """The share of the strong edges that the paper's outline must hold for full confidence."""
 
-    # A faint tail that leaves the picture can be lost from close by. The wide look is then taken.
-    tail_gain: float = 1.25
-    """How many times as long as the close outline the wide one must be."""
-    tail_confidence: float = 0.75
-    """The confidence that the wide look needs."""
-
     # The refiner
     refiner_iou: float = 0.92
     """The IoU with the first outline from which the refiner's is taken."""

@@ -36,11 +36,6 @@ def is_cut_by_window(contour: np.ndarray, window: Slices, frame: Frame) -> bool:
     return bool((before | after).any())
 
 
-def sides_reached(contour: np.ndarray, frame: Frame) -> np.ndarray:
-    """Returns whether an outline reaches the frame's left, top, right and bottom side."""
-    return np.concatenate([contour.min(0) <= 0, contour.max(0) >= np.array(frame.size[::-1]) - 1])
-
-
 def is_well_framed(contour: np.ndarray, window: Slices, frame: Frame, thresholds: PoolThresholds) -> bool:
     """Whether the window leaves room round the outline, and not too much."""
     tightest, loosest = (frame_outline(contour, zoom, frame, thresholds) for zoom in thresholds.framed_zooms)
