@@ -129,6 +129,8 @@ def test_lightnings_callbacks_keep_the_best_epoch_and_stop_after_it(name):
 @pytest.mark.parametrize("name", WITH_WEAR)
 def test_validation_logs_the_metrics_that_the_model_names(name):
     model = SMALL_MODELS[name]()
+    if name == "sheet-defect-net":  # it knows other classes than the simulator's
+        trainer().fit(model, small_data(model))
     [scores] = trainer().validate(model, small_data(model), verbose=False)
     assert np.isfinite(scores[model.monitor])
     assert model.best_epoch_by[0] in scores

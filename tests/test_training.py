@@ -253,10 +253,10 @@ def test_a_backbone_gives_timms_own_features(backbone):
     images, config = torch.rand(1, 3, 64, 64), timm.data.resolve_model_data_config(timm.create_model(backbone))
     mean, spread = (torch.tensor(config[key]).view(3, 1, 1) for key in ("mean", "std"))
     with torch.no_grad():
-        torch.testing.assert_close(ours.standardised(images), (images - mean) / spread)
+        torch.testing.assert_close(ours.classifier.network.standardised(images), (images - mean) / spread)
         if backbone != "resnet18":
             theirs((images - mean) / spread)
-            for maps in ours.maps(images):
+            for maps in ours.classifier.maps(images, ours.settings()):
                 same_shape = [output for output in seen if output.shape == maps.shape]
                 assert min((output - maps).abs().max() for output in same_shape) < 1e-3 * maps.abs().max()
 

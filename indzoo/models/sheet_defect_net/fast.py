@@ -241,7 +241,7 @@ class FastSheetDefectNet(SheetTask):
         super().test_step(self._with_truths(batch), batch_idx)
 
     def _with_truths(self, batch: Sequence[Any]) -> Sequence[Any]:
-        """Returns a plain DataLoader's (images, masks) as a SheetDataModule gives them, and any other batch as it is."""
+        """Returns a plain DataLoader's (images, masks) as a SheetDataModule gives them; other batches unchanged."""
         return LineTraining.frames_of(batch, self.settings()) if len(batch) == 2 and has_masks(batch[1]) else batch
 
     def on_train_end(self) -> None:
