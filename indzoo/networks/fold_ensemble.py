@@ -14,7 +14,7 @@ from indzoo.networks.segmenter import Decoder, Maps
 
 
 class FoldEnsemble(nn.ModuleList):
-    """Its first map marks any flaw at all. If there are `classes` of real defect, a second map marks only those.
+    """Decoders whose first map marks any flaw. If there are `classes` of real defect, a second marks only those.
 
     Its class logits have one more channel than `classes`, for made-up flaws.
     """

@@ -32,8 +32,10 @@ class SheetSettings:
 class Delegate(nn.Module):
     """Holds the networks of one way to inspect sheet. The model keeps the settings, and gives them with each call."""
 
-    fitted_limit: float | None = None
-    """The pass limit that `fit` set. A classifier has none."""
+    @property
+    def fitted_limit(self) -> float | None:
+        """The pass limit that `fit` set. A classifier has none."""
+        return None
 
     def forward(self, images: Tensor, settings: SheetSettings) -> Tensor:
         """Returns N x classes logits."""

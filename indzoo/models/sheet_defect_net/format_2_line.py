@@ -50,7 +50,10 @@ class Format2Line(Delegate):
         self.heads = nn.ModuleList(Decoder(maps=2, kinds=classes) for _ in range(_FOLDS))
         self.probes = nn.ModuleList(_Probe(classes - 1) for _ in range(_FOLDS))
         self.register_buffer("located", torch.tensor(0.0))
-        self.fitted_limit = score_of(Limits(*line["limits"]).passing)
+
+    @property
+    def fitted_limit(self) -> float:
+        return score_of(Limits(*self.line["limits"]).passing)
 
     def header(self) -> dict[str, Any]:
         return self.classifier.header() | {"format_2_line": self.line}
@@ -84,7 +87,7 @@ class Format2Line(Delegate):
         size = images.shape[2] // self.line["shrink"] + 1, images.shape[3] // self.line["shrink"] + 1
         maps = self.find(normalize_exposure_batch(resize(images if settings.colour else luma(images), size)))
         peaks = F.avg_pool2d(maps["flaw"], 3, 1, 1, count_include_pad=False).amax((2, 3))
-        defective = torch.sigmoid(peaks[:, KNOWN] - logit_of(self.pipeline(settings).pass_limit))
+        defective = torch.sigmoid(peaks[:, KNOWN] - logit_of(settings.pass_limit or self.fitted_limit))
         centre, reach = (images.new_tensor(self.line["look"][name]) for name in ("centre", "reach"))
         unlikeness = ((maps["look"].mean((2, 3)) - centre) / reach).square().mean(1).sqrt()
         novelty = (peaks[:, ANY] - Limits(*self.line["limits"]).novel).exp()
@@ -105,7 +108,7 @@ class Format2Line(Delegate):
             colour=settings.colour,
             window=settings.window,
             limits=list(self.line["limits"]),
-            pass_limit=settings.pass_limit or score_of(Limits(*self.line["limits"]).passing),
+            pass_limit=settings.pass_limit or self.fitted_limit,
             exposure=settings.exposure,
             look=self.line["look"],
             naming_side=self.classifier.input_side(settings) if self.line["names_by_window"] else None,

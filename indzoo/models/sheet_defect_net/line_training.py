@@ -88,7 +88,7 @@ class LineTraining:
         """
         rng = np.random.default_rng([torch.initial_seed(), seed + 1])
         frames, _, _ = self.frames_of(batch, settings)
-        stand_ins = rng.integers(len(self.samples), size=len(frames))
+        stand_ins = rng.integers(len(self.samples), size=len(frames)).tolist()
         samples = [
             self.by_name.get(fingerprint(frame.pixels), self.samples[stand_in])
             for frame, stand_in in zip(frames, stand_ins, strict=True)
