@@ -14,7 +14,7 @@ from torch.nn import functional as F
 import indzoo
 from indzoo.camera import Frame
 from indzoo.defects import LAYERS
-from indzoo.exchange import DataRequirements
+from indzoo.exchange import BeltRequirements, DataRequirements
 from indzoo.networks.cyclegan import _ConvToGrey, _InstanceNorm
 from indzoo.networks.pixels import enlarge, resize
 from indzoo.networks.precision import full_precision
@@ -64,7 +64,7 @@ def test_a_pipeline_resizes_as_training_does(colour, size):
 def test_tyres_from_the_cache_depend_on_their_number_alone():
     def scans(numbers):
         data = indzoo.BeltDataModule.simulated(0)
-        data.needs, data.ranks = DataRequirements(side=32, layers=LAYERS), 2
+        data.needs, data.ranks = DataRequirements(side=32, job=BeltRequirements(layers=LAYERS)), 2
         return {n: data.training_batch([n])["simulated"][..., :16, :16].numpy().tobytes() for n in numbers}
 
     in_order = scans(range(100))

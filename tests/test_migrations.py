@@ -38,17 +38,17 @@ def test_an_old_threshold_reaches_every_kind_of_file(suffix, monkeypatch):
     assert indzoo.load(format_2_folder() / f"pool{suffix}").pipeline().thresholds.confidence == 0.123
 
 
-def test_loading_and_resuming_rename_tensors_alike(monkeypatch):
-    model, run = SMALL_MODELS["tool-sr"](), trainer()
+def test_loading_and_resuming_rename_tensors_alike():
+    model, run = SMALL_MODELS["sheet-defect-net-paper"](), trainer()
     run.fit(model, small_data(model))
     run.save_checkpoint("a.ckpt")
     checkpoint = torch.load("a.ckpt")
     checkpoint["indzoo"]["format"] = 2
-    checkpoint["state_dict"] = {f"old_{key}": tensor for key, tensor in checkpoint["state_dict"].items()}
-    torch.save(checkpoint, "a.ckpt")
-    monkeypatch.setitem(migrations._PREFIXES_OF_FORMAT_2, "FastToolSR", {"old_network.": "network."})
+    old_keys = {key.removeprefix("classifier."): tensor for key, tensor in checkpoint["state_dict"].items()}
+    assert old_keys.keys() != checkpoint["state_dict"].keys()
+    torch.save(checkpoint | {"state_dict": old_keys}, "a.ckpt")
 
-    resumed = SMALL_MODELS["tool-sr"]()
+    resumed = SMALL_MODELS["sheet-defect-net-paper"]()
     trainer().fit(resumed, small_data(resumed), ckpt_path="a.ckpt")
-    for twin in (indzoo.load("a.ckpt"), indzoo.FastToolSR.load_from_checkpoint("a.ckpt"), resumed):
+    for twin in (indzoo.load("a.ckpt"), indzoo.SheetDefectNet.load_from_checkpoint("a.ckpt"), resumed):
         torch.testing.assert_close(twin.state_dict(), model.state_dict(), rtol=0, atol=0)

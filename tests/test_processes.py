@@ -64,7 +64,7 @@ def test_what_the_processes_learnt_of_the_data_comes_back(strategy):
     assert finished(start("in_a_notebook", strategy)) == 0
     model = indzoo.load("a.safetensors")
     assert (model.classes, model.window, len(model.provenance.seen)) == (list(CLASSES), (40, 40), 24)
-    assert model.space.means.any()
+    assert model.classifier.space.means.any()
 
 
 def on_a_cluster(nodes, epochs):
