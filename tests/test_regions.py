@@ -99,3 +99,17 @@ def test_an_outline_follows_a_fading_ridge_and_gets_no_wider_where_it_is_plain()
     assert followed[10].all() and not (flaw > 0)[10, -10:].any()
     assert np.array_equal(followed[:, :40], flaw[:, :40] > 0)
     assert not (with_faint_ridges(np.full((9, 9), -4, np.float32)) > 0).any()
+
+
+@pytest.mark.parametrize("noise", [1, 2, 4])
+def test_a_blank_frame_with_sensor_noise_is_blank_among_smooth_parts(noise):
+    rng = np.random.default_rng(noise)
+    y, x = np.indices((200, 200))
+
+    def seen(levels):
+        return exposure_of(np.float32(levels + rng.normal(0, noise, levels.shape))[..., None] / 255)
+
+    parts = [np.where(np.hypot(y - 100, x - 100) < radius, 170.0, 40.0) for radius in (60, 65, 70)]
+    usual = ranges_of(map(seen, parts))
+    assert check_quality(seen(parts[1]), usual) is None
+    assert check_quality(seen(np.full((200, 200), 140.0)), usual) == "the frame is blank"

@@ -97,7 +97,9 @@ def check_quality(seen: Exposure, usual: Ranges | None, margins: QualityMargins 
         return TOO_DARK
     if seen.light > most.light * margins.light_factor or seen.white > most_white:
         return TOO_BRIGHT
-    featureless = seen.detail < least.detail / margins.blank_factor
+    # On smooth parts, sensor noise alone can pass for their detail. But it is finer than anything that a lens draws.
+    only_noise = seen.sharpness > most.sharpness * margins.sharpness_factor
+    featureless = only_noise or seen.detail < least.detail / margins.blank_factor
     if seen.spread < margins.least_spread or (featureless and seen.spread < least.spread / margins.blank_factor):
         return BLANK
     slack = margins.faint_slack if least.detail * most.light < margins.faint_detail else 1.0
