@@ -84,6 +84,8 @@ class PartScores:
 
     def figures(self) -> dict[str, float]:
         """Returns the figures that the parts allow: there are no escapes without defects."""
+        if not self.judged:
+            return {}
         good, defective = self.scores(good=True), self.scores(good=False)
         faults = Counter(part.fault for part in self.judged)
         figures = {"review_share": float(np.mean([part.verdict == "review" for part in self.judged]))}

@@ -176,7 +176,7 @@ class FastSheetDefectNet(SheetTask):
         """Makes new decoders, as ones that had learnt these images before would flatter the limit."""
         if self.hparams["backbone_learning_rate"]:
             raise InputError("A line's backbones stay frozen, so leave backbone_learning_rate at 0.")
-        if self.trainer.precision in ("16-true", "bf16-true"):
+        if self._trainer and self._trainer.precision in ("16-true", "bf16-true"):
             raise InputError("A line measures its distances in float32. Use mixed precision, such as bf16-mixed.")
         assert data.shrink is not None
         state = LineState.for_photos(self.window, data.shrink, self.hparams["size"])
