@@ -8,7 +8,7 @@ import pytest
 from label_files import CORNER, coco, labelme, photos, shape, write
 
 import indzoo
-from indzoo.data.sheet.examples import SheetLabels
+from indzoo.data.sheet.classes import SheetLabels
 from indzoo.errors import InputError
 from indzoo.good_class import usual_good_class
 from indzoo.io.files import fingerprint

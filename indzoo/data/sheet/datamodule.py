@@ -16,7 +16,8 @@ from indzoo.data.base import DataModule
 from indzoo.data.image_set import Roots
 from indzoo.data.sampling import shuffled_place
 from indzoo.data.sheet.calibration import CalibrationDataset
-from indzoo.data.sheet.examples import SheetExample, SheetLabels, describe_classes, good_among
+from indzoo.data.sheet.classes import SheetLabels, describe_classes, good_among
+from indzoo.data.sheet.examples import SheetExample
 from indzoo.data.sheet.line import SegmentationDataset, annotations_of, within_budget
 from indzoo.data.sheet.transforms import CropTransform
 from indzoo.data.store import ImageStore, StoredImage
